@@ -1,0 +1,1 @@
+"""Models, budgets, fan-out, the sandbox and errors."""

@@ -1,0 +1,24 @@
+"""What an answer is: tasks, extraction, equality, voting, the arithmetic check and scores."""
+
+from metareason.metrics.arithmetic import check_arithmetic
+from metareason.metrics.equality import Grade, equivalent
+from metareason.metrics.extract import extract_answer
+from metareason.metrics.scoring import accuracy
+from metareason.metrics.tasks import ChoiceTask, Game24Task, MathTask, Task, TextTask, task_from_dict
+from metareason.metrics.voting import Vote, vote
+
+__all__ = [
+    "ChoiceTask",
+    "Game24Task",
+    "Grade",
+    "MathTask",
+    "Task",
+    "TextTask",
+    "Vote",
+    "accuracy",
+    "check_arithmetic",
+    "equivalent",
+    "extract_answer",
+    "task_from_dict",
+    "vote",
+]

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import pairwise
 
-from metareason.metrics.arithmetic_allowances import agrees, is_excused, is_supposed, stated_number
+from metareason.metrics.arithmetic_allowances import agrees, is_excused, is_fraction, is_supposed, stated_number
 from metareason.metrics.arithmetic_sides import Equation, equations
 from metareason.metrics.arithmetic_tokens import Token, tokenize
 from metareason.metrics.arithmetic_values import evaluate, spell
@@ -14,7 +15,7 @@ MAX_CHARACTERS = 100_000
 _RELATION = re.compile(r"[=≈≃]|\\approx|\\simeq|equal|\bis (?:[a-z]+ )?[-\\$€£(\d]")
 _REMAINDER = re.compile(
     r"(?:[ ,($]|\\[() ,]|\\text ?\{){0,8}(?:[a-z]+,? ){0,2}?(?:with (?:a )?)?(?:remainder|rem\.?|R|r)(?: of| is|:)?"
-    r"(?:[ }$]|\\[() ,]){0,8}(\d{1,30})(?![.,/]?\d)"
+    r"(?:[ }$]|\\[() ,]){0,8}(-?\d{1,30})(?![.,/]?\d)"
 )
 
 
@@ -59,13 +60,13 @@ def _claims(text: str) -> Iterator[Claim]:
             continue
         end, correction = right[-1].end, None
         if (remainder := _REMAINDER.match(text, end)) and (division := _whole_division(equation)):
-            quotient, rest = divmod(*division)
-            holds = (stated, int(remainder[1])) == (quotient, rest)
+            quotient, rest = divmod(division[0], division[1])
+            holds = stated * division[1] + int(remainder[1]) == division[0]
             end, correction = remainder.end(), f"{quotient}{text[end : remainder.start(1)]}{rest}"
         elif not (holds := agrees(equation, value, stated)):
-            if remainder or is_supposed(equation, text) or is_excused(equation, value, stated, text):
+            if remainder or is_supposed(equation, value - stated, text) or is_excused(equation, value, stated, text):
                 continue
-            correction = _correction(right, value, text)
+            correction = _correction(right, value, stated, text)
         start = left[0].start
         start -= left[0].money and text[start - 1] in text[start:end]  # A currency sign, and not LaTeX's dollar.
         yield Claim(text[start:end], start, end, holds, value, right[0].start, None if holds else correction)
@@ -73,27 +74,31 @@ def _claims(text: str) -> Iterator[Claim]:
 
 def _whole_division(equation: Equation) -> tuple[int, int] | None:
     """Return the dividend and the divisor if the equation divides one whole number by another."""
-    kinds = " ".join(token.kind for token in equation.left)
-    if kinds not in ("number / number", "frac ( number ) ( number )") or len(equation.right) != 1:
+    if not is_fraction(equation.left) or stated_number(equation.right) is None:
         return None
     top, bottom = (token.value for token in equation.left if token.kind == "number")
+    top *= -1 if equation.left[0].kind == "-" else 1
     return (int(top), int(bottom)) if top.denominator == bottom.denominator == 1 else None
 
 
-def _correction(right: list[Token], value: Fraction, text: str) -> str | None:
+def _correction(right: list[Token], value: Fraction, stated: Fraction, text: str) -> str | None:
     """Write `value` in the style of the right side, if that is a single number or fraction."""
-    kinds = " ".join(token.kind for token in right).removeprefix("- ")
-    written = text[right[0].start : right[-1].end]
-    if kinds == "number / number":
-        return spell(value, fraction="{}/{}")
-    if kinds == "frac ( number ) ( number )" or (kinds == "number" and "frac" in written):
-        return spell(value, fraction=r"\frac{{{}}}{{{}}}")
-    number = stated_number(right)
+    inner = right
+    while inner[0].kind == "(" and inner[-1].kind == ")":  # Keep the braces of \boxed{}.
+        inner = inner[1:-1]
+    before, written, after = (
+        text[start:end] for start, end in pairwise((right[0].start, inner[0].start, inner[-1].end, right[-1].end))
+    )
+    number = stated_number(inner)
+    if is_fraction(inner) or (number and "frac" in written):
+        return before + spell(value, fraction=r"\frac{{{}}}{{{}}}" if "frac" in written else "{}/{}") + after
     if number is None:
         return None
-    percent = "%" in kinds
-    spelled = spell(value * 100 if percent else value, number.places, grouped="," in number.text, money=number.money)
+    # The left side of "20 + 15 = 36%" is in percent already, and that of "1/4 = 20%" is not.
+    if inner[-1].kind == "%" and abs(value) <= max(Fraction(1), 10 * abs(stated)):
+        value *= 100
+    spelled = spell(abs(value), number.places, grouped="," in number.text, money=number.money)
     if "{,}" in number.text:
         spelled = spelled.replace(",", "{,}")
-    before, after = text[right[0].start : number.start], text[number.end : right[-1].end]
-    return re.sub("[-−–] ?", "", before) + spelled + after
+    currency = text[inner[0].start : number.start].lstrip("-−– ")
+    return f"{before}{'-' if value < 0 else ''}{currency}{spelled}{text[number.end : inner[-1].end]}{after}"

@@ -3,24 +3,32 @@
 import re
 from dataclasses import replace
 from fractions import Fraction
-from itertools import pairwise
+from itertools import dropwhile, pairwise, takewhile
 
-from metareason.metrics.arithmetic_sides import OPERATORS, Equation
+from metareason.metrics.arithmetic_sides import Equation
 from metareason.metrics.arithmetic_tokens import Token
 from metareason.metrics.arithmetic_units import UNITS, Unit, factors, measures
 from metareason.metrics.arithmetic_values import evaluate, last_place
+from metareason.metrics.arithmetic_words import OPERATORS
 
 _APPROXIMATE = Fraction(1, 20)
 _CALCULATOR = Fraction(1, 10**9)
+_LAST_DIGIT_ERROR = 5
 _MAX_ROUNDED = 8
 _NEARBY = 120
+_CONTEXT = 400
 _DENIED = re.compile(
     r"contradict|false|impossible|absurd|incorrect|wrong|invalid|mistake|\\neq?\b|≠|\bno solution"
-    r"|(?:not|n't|never) (?:\w+ )?(?:true|possible|hold|correct|right|valid|work|satisf|equal|the case|a (?:solution|root))",
+    r"|(?:not|n't|never) (?:\w+ )?(?:true|possible|hold|correct|right|valid|work|satisf|equal"
+    r"|the case|a (?:solution|root))",
     re.IGNORECASE,
 )
 _ASKED = re.compile(r"\b(?:whether|if|suppose|assume|assuming|claims?|said|says|wrote)\b[^.,:\n]*\Z", re.IGNORECASE)
-_OTHER_SYSTEM = re.compile(r"\bp?mod(?:ulo|ular)?\b|\\bmod|\bbase[- ](?!of|is|[a-z]{6})|binary|octal|\\equiv|≡")
+_NEW_SUBJECT = re.compile(r"(?:\.|\\\]|\$\$)\s+(?!This|That|It\b|Which|But|However|Clearly|Contra|False|No)(?=[A-Z])")
+_MODULUS = re.compile(r"\b[pb]?mod(?:ulo|ular|ulus)?\b[ {}$\\(]{0,6}(\d{1,30}(?![\d^]))?", re.IGNORECASE)
+_BASE = re.compile(
+    r"\b(?:in base|base[- ]\$?(?:\d|two|three|four|five|six|seven|eight|nine)|binary|octal)", re.IGNORECASE
+)
 
 
 def stated_number(side: list[Token]) -> Token | None:
@@ -60,19 +68,20 @@ def is_excused(equation: Equation, value: Fraction, stated: Fraction, text: str)
         abs(reading - stated) < slack or reading == stated for reading in (value, *_readings(equation, value, text))
     ):
         return True
-    return _runs_on(equation, value) or _is_ambiguous(equation) or _converts(equation, value, stated, slack)
+    if _runs_on(equation, value) or _is_ambiguous(equation) or _adds_unlike_things(equation):
+        return True
+    return _converts(equation, value, stated, slack)
 
 
-def is_supposed(equation: Equation, text: str) -> bool:
+def is_supposed(equation: Equation, difference: Fraction, text: str) -> bool:
     """Whether the writer asks about the equation, denies it, or works in another base or with a modulus."""
     start, end = equation.left[0].start, equation.right[-1].end
     before, after = text[max(0, start - _NEARBY) : start], text[end : end + _NEARBY]
-    return bool(
-        re.match(r"[ $\\)]*\?", after)
-        or _ASKED.search(before)
-        or _DENIED.search(after)
-        or _OTHER_SYSTEM.search(f"{before} {after}")
-    )
+    if re.match(r"[ $\\)]*\?", after) or _ASKED.search(before) or _DENIED.search(_NEW_SUBJECT.split(after)[0]):
+        return True
+    around = text[max(0, start - _CONTEXT) : end + _CONTEXT]
+    moduli = [int(digits or 0) for digits in _MODULUS.findall(around)]
+    return bool(_BASE.search(around)) or any(not modulus or difference % modulus == 0 for modulus in moduli)
 
 
 def _may_be_no_calculation(equation: Equation) -> bool:
@@ -80,8 +89,10 @@ def _may_be_no_calculation(equation: Equation) -> bool:
     left = equation.left
     if stated_number(left):  # day 2 = 3 + 4
         return True
-    if is_fraction(left) and left[-1].label:  # 1/2 inch = 20 miles
+    if is_fraction(left) and left[-1].label and not left[-1].spaced:  # 1/2 inch = 20 miles
         return True
+    if equation.relation.text.startswith("which"):  # In "9 - 20% of 5, which is 1", only the last term is meant.
+        return is_fraction(left) or any(token.kind in ("+", "-") for token in left) or not stated_number(equation.right)
     if equation.relation.text.startswith("is"):  # the largest odd factor of 5! is 15
         return not equation.opens_clause or not (stated_number(equation.right) or is_fraction(equation.right))
     return False
@@ -98,8 +109,10 @@ def _slack(equation: Equation, value: Fraction, stated: Fraction) -> Fraction | 
     if number is not None and (number.places or value.denominator != 1 or stated.denominator != 1):
         slack = _step(equation.right, number)
     if any(token.places for token in equation.right):
-        slack += abs(value) * _CALCULATOR
-    if equation.relation.kind == "≈":
+        slack = max(slack, abs(value) * _CALCULATOR)
+    if equation.relation.kind == "≈" and number is not None and number.places > 1:
+        slack *= _LAST_DIGIT_ERROR  # So many digits claim more than a rough size.
+    elif equation.relation.kind == "≈":
         slack += abs(value) * _APPROXIMATE
         if number is not None and number.value and number.value.denominator == 1:  # 1449 ≈ 1000
             digits = str(number.value)
@@ -117,8 +130,13 @@ def _slack(equation: Equation, value: Fraction, stated: Fraction) -> Fraction | 
             moved = evaluate([*side[:at], nudged, *side[at + 1 :]])
             if moved is None:
                 return None
-            slack += abs(moved - total)
+            slack += abs(moved - total) * _rounding(side[at], fresh)
     return slack
+
+
+def _rounding(number: Token, fresh: bool) -> Fraction:
+    """Return how far off the last digit may be: a whole unit if it may have been cut off, as in 0.66."""
+    return Fraction(1) if fresh or number.text.endswith(("6", ".", "…", "dots")) else Fraction(1, 2)
 
 
 def _looks_rounded(number: Token) -> bool:
@@ -174,6 +192,9 @@ def _is_ambiguous(equation: Equation) -> bool:
             or ("/ (" in kinds and ") (" in kinds and "frac" not in kinds)
         ):
             return True
+        # "Half of 6 + 4" may be 7 or 5.
+        if any(token.kind in ("+", "-") for token in dropwhile(lambda token: token.text != "of", side)):
+            return True
         # 50 + 10% may be 55.
         percents = kinds.count("%")
         if percents < kinds.count("number") and any(
@@ -182,12 +203,24 @@ def _is_ambiguous(equation: Equation) -> bool:
             return True
         if any(token.kind == "number" and "frac" in token.text and side is equation.left for token in side):
             return True
-        # 2010-2015 = 6 years; 12 (3) as a note; 007
-        if any(a.kind == "number" and b.text == "(" and b.spaced for a, b in pairwise(side)) and side is equation.right:
+        # The bracket in "$10 (25% fee)" is a note.
+        noted = side is equation.right or any(token.label or token.money for token in side)
+        if noted and any(a.kind == "number" and b.text == "(" and b.spaced for a, b in pairwise(side)):
             return True
         if any(len(token.text) > 1 and token.text.isdecimal() and token.text[0] == "0" for token in side):
             return True
     return False
+
+
+def _adds_unlike_things(equation: Equation) -> bool:
+    """Whether a term may stand for several of what the result counts, as in `3 boxes + 2 pens = 26 pens`."""
+    if any(token.kind in ("*", "/") for token in equation.left):
+        return False
+    counted, *terms = (
+        {word for word in takewhile(lambda word: word != "of", token.label) if word.endswith("s")}
+        for token in (equation.right[-1], *equation.left)
+    )
+    return any(term & counted for term in terms) and any(term and not term & counted for term in terms)
 
 
 def _units(side: list[Token]) -> list[Unit]:
@@ -201,7 +234,7 @@ def _converts(equation: Equation, value: Fraction, stated: Fraction, slack: Frac
     given, wanted = set(_units(left)), set(_units(right))
     units = given | wanted
     sums = any(token.kind in "+-" for token in (*left[1:], *right[1:]))
-    labels = {token.label[0] for token in left if token.label}
+    labels = {token.label[0] for token in left if token.label} - {"/"}
     if any(len(label) == 1 for label in labels) and not any(token.label for token in right):  # 2 m + 3 = 7
         return True
     # 2 adults + 3 children = $40 speaks of their prices.

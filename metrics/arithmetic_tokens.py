@@ -27,10 +27,15 @@ class Token:
     label: tuple[str, ...] = ()  # The words that follow a quantity, such as "boxes".
 
 
+def word_set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
 _WORDS = r"\\(?:text(?:bf|it|rm)?|mathrm|mbox)\s?\{[^{}]{0,200}\}"
 # The first pattern that matches wins.
 _PATTERNS = {
-    "break": r"\n[ \t]{0,40}(?:[-*•](?=[ \t])|\d{1,2}[.)](?=[ \t]))?|\\\\|\\[\[\]]|\$\$|\\(?:begin|end)\{(?:al|eq|ga|sp)\w{1,9}\*?\}",
+    "break": r"\n[ \t]{0,40}(?:[-*•](?=[ \t])|\d{1,2}[.)](?=[ \t]))?"
+    r"|\\\\|\\[\[\]]|\$\$|\\(?:begin|end)\{(?:al|eq|ga|sp)\w{1,9}\*?\}",
     "space": r"[^\S\n]+|\\[ ,;:!]|&",
     "word": r"[^\W\d_²³¼-¾⅐-⅞]+(?:['’-][a-z]{2,}|['’][st]?(?![(\w]))*",
     "symbol": r"\d{1,9}(?::\d+)+|\d{1,9}(?:,\d{1,2}|,\d{4,}|\.\d+\.\d+|\.(?=\\[od]))(?!\d)|\.{2,}|//|\\\\",
@@ -43,7 +48,7 @@ _PATTERNS = {
     "money": r"\\?\$|[€£¥₹]",
     "power": r"(?<=[\d)])\*\*(?=[\d(])|(?<=[\d)] )\*\*(?= [\d(])",
     "skip": r"\*\*|`|\\[()]|\\(?:left|right|[bB]igg?[lr]?|displaystyle|boxed|mathbf)(?![a-zA-Z])",
-    "stop": r"[-=]+>|[<>!=]=|[.,;:?<>\"“”—→⇒≠≤≥]|!(?<![\d)}]!)"
+    "stop": r"[-=]{1,3}>|[<>!=]=|[.,;:?<>\"“”—→⇒≠≤≥]|!(?<![\d)}]!)"
     r"|\\(?:q?quad|implies|[Rr]ightarrow|[lg]eq?|neq?|therefore)(?![a-zA-Z])",
     "other": r"\\[a-zA-Z]+|\\?.",
 }
@@ -66,8 +71,8 @@ _SPELLINGS = {
     "tilde": "~",
 }
 _KINDS = {spelling: kind for kind, spellings in _SPELLINGS.items() for spelling in spellings.split()}
-_SHORT_WORDS = frozenset("am an as at be by do go he if in is it me my no of on or pm so to up us we".split())
-_FUNCTIONS = frozenset("sin cos tan cot sec csc log exp gcd lcm max abs det mod modulo choose phi theta alpha".split())
+_SHORT_WORDS = word_set("am an as at be by do go he if in is it me my no of on or pm so to up us we")
+_FUNCTIONS = word_set("sin cos tan cot sec csc log exp gcd lcm max abs det mod modulo choose phi theta alpha")
 _MAX_DIGITS = 300
 
 

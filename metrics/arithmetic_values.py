@@ -147,7 +147,7 @@ def spell(
         return sign + fraction.format(size.numerator, size.denominator)
     shown = next((count for count in range(max(places, 4) + 1) if 10**count % size.denominator == 0), None)
     if shown is None:
-        shown = max(places, 2)
+        shown = min(max(places, 2), 4)
         while size * 10**shown < 10:  # Keep two significant digits.
             shown += 1
     elif money and (shown or places):

@@ -3,6 +3,7 @@
 import datetime
 import logging
 import re
+from collections.abc import Callable
 from decimal import Decimal
 from pathlib import Path
 
@@ -18,6 +19,8 @@ PROBLEM_NAMES = ("problem", "question")
 ANSWER_NAMES = ("answer", "solution")
 _LONG_ANSWER = 200
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_ESCAPED_LATEX = re.compile("\\x08[a-z]|\\frac|\\times|\\text{|\\theta|\\right")  # As JSON reads \b, \f, \t and \r.
+_NO_BREAK_SPACE = re.compile("[\\u00a0\\u202f]")
 
 
 def from_file(path: Path, problem_column: str | None, answer_column: str | None) -> list[dspy.Example]:
@@ -53,14 +56,27 @@ def from_rows(
     if not all(ids) or len(set(ids)) < len(ids):
         ids = [str(number) for number in range(1, len(rows) + 1)]
     examples = [_example(id, row, problem, answer) for id, row in zip(ids, rows, strict=True)]
-    long = [row for row, item in zip(rows, examples, strict=True) if len(item.answer or "") > _LONG_ANSWER]
-    if long:
-        logger.warning(
-            "%s: the answer looks like a whole solution (%d such rows). Mark the result with #### or \\boxed{}.",
-            long[0].where,
-            len(long),
-        )
+    _warn(rows, examples)
     return examples
+
+
+def _warn(rows: list[Row], examples: list[dspy.Example]) -> None:
+    """Name the first row of each kind that can be used, but is probably not what its author meant."""
+    scored = any(item.answer for item in examples)
+    doubts: dict[str, Callable[[Row, str | None], bool]] = {
+        "there is no answer, so the problem will not be scored": lambda row, answer: scored and not answer,
+        "the answer looks like a whole solution. Mark the result with #### or \\boxed{}": (
+            lambda row, answer: len(answer or "") > _LONG_ANSWER
+        ),
+        "a LaTeX command has lost its backslash. In JSON, write \\\\frac for \\frac": (
+            lambda row, answer: any(
+                isinstance(cell, str) and _ESCAPED_LATEX.search(cell) for cell in row.cells.values()
+            )
+        ),
+    }
+    for doubt, applies in doubts.items():
+        if found := [row for row, item in zip(rows, examples, strict=True) if applies(row, item.answer)]:
+            logger.warning("%s: %s (%d of %d rows).", found[0].where, doubt, len(found), len(rows))
 
 
 def _column(source: str, columns: list[str], named: str | None, usual: tuple[str, ...]) -> str | None:
@@ -106,7 +122,7 @@ def _text(row: Row, column: str) -> str:
     if isinstance(value, Decimal):
         return f"{value:f}"
     if isinstance(value, str) and not _SURROGATE.search(value):
-        return value.replace("\r\n", "\n").strip()
+        return _NO_BREAK_SPACE.sub(" ", value).replace("\r\n", "\n").strip()
     if isinstance(value, str):
         reason = "holds half of a Unicode character"
     elif isinstance(value, Unusable):

@@ -173,7 +173,8 @@ def _no_header(path: Path, names: Collection[str], first: str) -> InputError:
         return InputError(f"{path} is empty.")
     return InputError(
         f"{path} has no header: none of its first {HEADER_ROWS} rows has a column named {' or '.join(names)}. "
-        f"It begins with {first.strip()[:100]!r}. Name your columns with --problem-column and --answer-column."
+        f"It begins with {first.strip()[:100]!r}. Name your columns with --problem-column and --answer-column, "
+        "and use only one kind of delimiter in the header."
     )
 
 

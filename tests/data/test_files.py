@@ -1,0 +1,216 @@
+import csv
+import datetime
+import gzip
+import io
+import json
+
+import openpyxl
+import pyarrow
+import pyarrow.parquet
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from metareason.data import load
+from metareason.runtime.errors import InputError
+
+HEADER = ("problem", "answer")
+ROWS = [("What is 3 × 4, in £; and why?", "12"), ('Write "seven" with\nthree digits.', "007"), ("Half of 1?", "1/2")]
+OBJECTS = [dict(zip(HEADER, row, strict=True)) for row in ROWS]
+JSONL = "".join(json.dumps(row) + "\n" for row in OBJECTS)
+
+
+def table(rows=(HEADER, *ROWS), **dialect):
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n", **dialect).writerows(rows)
+    return text.getvalue()
+
+
+def workbook(*sheets, style=None):
+    book = openpyxl.Workbook()
+    for rows in sheets:
+        sheet = book.create_sheet()
+        for row in rows:
+            sheet.append(row)
+    if style:
+        sheet["B2"].number_format = style
+    book.save(data := io.BytesIO())
+    return data.getvalue()
+
+
+def parquet(columns):
+    pyarrow.parquet.write_table(pyarrow.table(columns), data := io.BytesIO())
+    return data.getvalue()
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(name, content, **options):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return load(tmp_path / name, **options)
+
+    return read
+
+
+def pairs(examples):
+    return [(example.problem, example.answer) for example in examples]
+
+
+SAME = {
+    "plain.csv": table(),
+    "semicolons.csv": table(delimiter=";"),
+    "tabs.tsv": table(delimiter="\t"),
+    "quoted.CSV": table(quoting=csv.QUOTE_ALL),
+    "bom.csv": table().encode("utf-8-sig"),
+    "utf16.txt": table(delimiter="\t").encode("utf-16"),
+    "windows.csv": table().encode("cp1252"),
+    "crlf.csv": table().replace("\n", "\r\n"),
+    "no-break-spaces.csv": table().replace(" ", "\u00a0"),
+    "empty-rows.csv": table([(), HEADER, ("", ""), *ROWS, (), (" ", "")]),
+    "title.csv": "Problem set 3, with answers\n\n" + table(delimiter=";"),
+    "names.csv": table([(" QUESTION ", " Solution"), *ROWS]),
+    "joined.csv": table([HEADER, ROWS[0], HEADER, *ROWS[1:]]),
+    "lines.jsonl": JSONL,
+    "windows.jsonl": JSONL.replace("\n", "\r\n\r\n").encode("utf-8-sig"),
+    "packed.jsonl.gz": gzip.compress(JSONL.encode()),
+    "list.json": json.dumps(OBJECTS, indent=2),
+    "wrapped.json": json.dumps({"version": 1, "data": OBJECTS}),
+    "plain.parquet": parquet({"Question": [row[0] for row in ROWS], "Answer": [row[1] for row in ROWS]}),
+    "plain.xlsx": workbook([HEADER, *ROWS]),
+    "title.xlsx": workbook([["Notes"]], [["Week 3"], [], (None, *HEADER), [], *((None, *row) for row in ROWS)]),
+}
+
+
+@pytest.mark.parametrize("name", SAME)
+def test_how_a_file_was_saved_changes_nothing(read, name, caplog):
+    assert pairs(read(name, SAME[name])) == ROWS
+    assert not caplog.messages
+
+
+CELL = st.text("ab1 ,;|\t\"'\n", max_size=12).map(lambda text: f"x{text}x")
+
+
+@settings(max_examples=150, deadline=None, derandomize=True, database=None)
+@given(
+    rows=st.lists(st.tuples(CELL, CELL), min_size=1, max_size=3),
+    extra=st.sampled_from(["", "id", "Notes, if any", "teacher's note", 'the "key"']),
+    place=st.integers(0, 2),
+    delimiter=st.sampled_from(",;\t"),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+)
+def test_the_delimiter_is_found_whatever_the_cells_hold(tmp_path_factory, rows, extra, place, delimiter, quoting):
+    lines = [(*row[:place], extra, *row[place:]) for row in (HEADER, *rows)]
+    path = tmp_path_factory.getbasetemp() / "any.csv"
+    path.write_text(table(lines, delimiter=delimiter, quoting=quoting))
+    assert pairs(load(path)) == rows
+
+
+@pytest.mark.parametrize(
+    ("cell", "answer"),
+    [
+        ("1.50", "1.50"),
+        ("NA", "NA"),
+        ("3 + 4 = 7\n#### 7", "7"),
+        (r"First \boxed{1}, then \boxed{\frac{1}{2}}.", r"\frac{1}{2}"),
+        ("#### Step 1\nAdd, to get \\boxed{9}.", "9"),
+    ],
+)
+def test_an_answer_is_bare_or_marked(read, cell, answer):
+    assert read("a.csv", table([HEADER, ("?", cell)]))[0].answer == answer
+
+
+@pytest.mark.parametrize("number", ["0", "1.50", "1e3", "12345678901234567890123"])
+def test_json_numbers_stay_as_spelled(read, number):
+    assert read("a.jsonl", f'{{"problem": "?", "answer": {number}}}')[0].answer == number
+
+
+@pytest.mark.parametrize(
+    ("value", "style", "answer"),
+    [(0, "General", "0"), (7, "000", "007"), (0.1 + 0.2, "0.0", "0.3"), (1 / 3, "# ?/?", "1/3"), (0.25, "0%", "25%")],
+)
+def test_spreadsheet_numbers_read_as_their_author_meant(read, value, style, answer):
+    assert read("a.xlsx", workbook([HEADER, ("?", value)], style=style))[0].answer == answer
+
+
+def test_parquet_floats_gain_no_digits(read):
+    columns = {"problem": ["a", "b", "c"], "answer": pyarrow.array([0.1, 4, float("nan")], "float32")}
+    assert [example.answer for example in read("a.parquet", parquet(columns))] == ["0.1", "4", None]
+
+
+def test_options_name_other_columns(read):
+    text = "Quiz\nAufgabe;Ergebnis;answer\n1 + 1?;2;no\n"
+    assert pairs(read("a.csv", text, problem_column="aufgabe", answer_column="Ergebnis")) == [("1 + 1?", "2")]
+
+
+def test_optional_columns_are_kept(read):
+    (example,) = read("a.csv", "ID,problem,answer,solution,type,level\nq7,?,2,Add.,Algebra,Level 3\n")
+    assert dict(example.labels()) == {"id": "q7", "answer": "2", "solution": "Add.", "subject": "Algebra", "level": "3"}
+
+
+def test_repeated_ids_give_way_to_positions(read):
+    assert [example.id for example in read("a.csv", "id,problem\nx,a\nx,b\n")] == ["1", "2"]
+
+
+def test_a_file_without_answers_loads(read):
+    assert pairs(read("a.csv", "problem\nAdd 1, 2 and 3.\n")) == [("Add 1, 2 and 3.", None)]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "warning"),
+    [
+        ("a.csv", "problem,result\na,1\n", "--answer-column"),
+        ("a.csv", "problem,answer\na,1\nb,\n", "line 3: there is no answer"),
+        ("a.csv", "problem,solution\na," + "Add. " * 50, "line 2: the answer looks like a whole solution"),
+        ("a.jsonl", r'{"problem": "?", "answer": "\frac{1}{2}"}', "line 1: a LaTeX command has lost its backslash"),
+        ("a.jsonl", r'{"problem": "?", "answer": "So \boxed{2}"}', "line 1: a LaTeX command has lost its backslash"),
+    ],
+)
+def test_a_doubtful_row_is_named(read, caplog, name, content, warning):
+    read(name, content)
+    assert warning in caplog.text
+
+
+BAD = {
+    "empty.csv": ("", "is empty"),
+    "header-only.csv": ("problem,answer\n", "has no problems"),
+    "no-header.csv": ("a,b\n1,2\n", "has no header.*--problem-column"),
+    "two-delimiters.csv": ("a;b,problem,answer\n1,2,3\n", "has no header.*only one kind of delimiter"),
+    "no-column.csv": ("text,answer\na,1\n", "no column named problem or question, only 'text', 'answer'"),
+    "no-problem.csv": ('Title\nproblem,answer\n"a\nb",1\n,2\n', "line 5 has no 'problem'"),
+    "extra-cell.csv": ("problem,answer\nAdd 1, 2,3\n", "line 2 has 3 cells"),
+    "open-quote.csv": ('problem,answer\n"a,1\nb,2\n', "line 2: .*quotation mark"),
+    "twice.csv": ("problem,answer,Answer\na,1,2\n", "line 2: 'answer' is there twice"),
+    "open-box.csv": ("problem,answer\na,\\boxed{1\n", "line 2: .*no complete answer"),
+    "cut.jsonl": (JSONL[:-9], "line 3: .*not valid"),
+    "list.jsonl": ('{"problem": "a", "answer": [1]}', "line 1: 'answer' must be text or a number"),
+    "surrogate.jsonl": (r'{"problem": "\ud83d"}', "half of a Unicode character"),
+    "strings.json": ('["a"]', "item 1 is not an object"),
+    "deep.json": ("[" * 100_000, "nested too deeply"),
+    "date.xlsx": (workbook([HEADER, ("?", datetime.date(2025, 1, 2))]), "row 2: 'answer' is stored as a date"),
+    "formula.xlsx": (workbook([HEADER, ("?", "=1+1")]), "row 2: .*never calculated"),
+    "error.xlsx": (workbook([HEADER, ("?", "#DIV/0!")]), "row 2: .*#DIV/0!"),
+    "text.xlsx": ("text", "not a readable xlsx"),
+    "text.parquet": ("text", "not a readable Parquet"),
+    "cut.jsonl.gz": (gzip.compress(JSONL.encode())[:-20], "cannot be read"),
+    "other.docx": ("text", "not of a known kind"),
+    "long.csv": ("problem\n" + "a\n" * 100_001, "limit of 100,000 rows"),
+}
+
+
+@pytest.mark.parametrize("name", BAD)
+def test_a_bad_file_is_refused_with_its_cause(read, name):
+    content, message = BAD[name]
+    with pytest.raises(InputError, match=f"{name}.*{message}"):
+        read(name, content)
+
+
+def test_a_file_past_the_size_limit_is_refused(tmp_path):
+    with (tmp_path / "big.csv").open("wb") as file:
+        file.truncate(100_000_001)
+    with pytest.raises(InputError, match="limit of 100 MB"):
+        load(tmp_path / "big.csv")
+
+
+def test_a_named_column_must_exist(read):
+    with pytest.raises(InputError, match="no column named 'gold'"):
+        read("a.csv", table(), answer_column="gold")

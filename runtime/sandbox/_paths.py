@@ -1,5 +1,6 @@
 """Which files belong to Python. `sys.path` and `sys.prefix` cannot say: they often name a user's project or home."""
 
+import functools
 import importlib.util
 import os
 import site
@@ -29,6 +30,7 @@ def import_path() -> list[str]:
     return [str(folder) for folder in dict.fromkeys([*searched, *sorted(wanted)]) if folder in wanted]
 
 
+@functools.cache
 def python_files() -> list[str]:
     """The standard library, installed packages and shared libraries, as real paths."""
     paths = [Path(sysconfig.get_path("stdlib")), *_site_packages(), *map(Path, _SYSTEM)]

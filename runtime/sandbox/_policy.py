@@ -39,7 +39,7 @@ def unconfined_allowed() -> bool:
 
 
 def confinement() -> str:
-    """What confines programs here, such as `rlimits+landlock+seccomp`. It starts with `unconfined` if too little does."""
+    """What confines programs here, such as `rlimits+landlock+seccomp`. If too little does, `unconfined ...`."""
     return describe(probe())
 
 

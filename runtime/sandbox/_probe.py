@@ -6,5 +6,5 @@ from .confine import confine
 
 
 def main() -> None:
-    os.write(1, " ".join(confine(memory_mb=256)).encode())
+    os.write(1, " ".join(confine(memory_mb=256, needs_open=False)).encode())
     os._exit(0)

@@ -3,7 +3,6 @@
 import ast
 import builtins
 import contextlib
-import importlib
 import io
 import json
 import math
@@ -18,6 +17,7 @@ from typing import Any, NoReturn
 import numpy
 import sympy
 
+from . import _imports
 from ._wire import MARK, MAX_ERROR, encode, shorten
 from .confine import confine, is_complete, lower_limit
 
@@ -68,6 +68,10 @@ class _Host:
         self._outgoing.write(MARK + encode(message))
         self._outgoing.flush()
 
+    def read_module(self, path: str) -> str | None:
+        self.send(module=path)
+        return self.receive()
+
     def tool(self, name: str) -> Callable[..., Any]:
         def call(*args: object, **kwargs: object) -> Any:
             self.send(tool=name, args=args, kwargs=kwargs)
@@ -82,8 +86,8 @@ class _Host:
 
 def warm_up() -> None:
     """Load, once for all forks, what SymPy and NumPy would load on first use."""
-    for name in ("numpy.random", "fractions", "decimal", "statistics", "cmath"):
-        importlib.import_module(name)
+    _imports.preload()
+    sympy.Dummy._base_dummy_index = 10**7  # SymPy draws it at random, and it decides the order of some sets.
     x = sympy.Symbol("x")
     sympy.solve(x**2 - 2, x)
     sympy.simplify(sympy.sin(x) / x + 1)
@@ -99,8 +103,10 @@ def main(readable: list[str]) -> NoReturn:
         if sys.platform != "win32":
             # The host keeps the time. This ends a busy program whose host is suspended.
             lower_limit(resource.RLIMIT_CPU, math.ceil(request["timeout"]) + 5)
-        layers = confine(request["memory_mb"], readable)
+        layers = confine(request["memory_mb"], readable, needs_open=False)
         host.send(layers=layers)
+        if "no-open" in layers:
+            _imports.import_through(host.read_module)
         if is_complete(layers) or request["unconfined"]:
             host.send(error=_outcome(request, host))
     finally:
@@ -154,9 +160,11 @@ def _describe(error: BaseException) -> str:
     """The error's type and message, and the program's own line nearest to it."""
     frames = traceback.walk_tb(error.__traceback__)
     lines: list[int | None] = [line for frame, line in frames if frame.f_code.co_filename == _FILENAME]
+    message = ""
     if isinstance(error, SyntaxError) and error.filename == _FILENAME:
         lines, message = [error.lineno], error.msg
     else:
-        message = str(error)
+        with contextlib.suppress(Exception):  # The program's own exception class may be unprintable.
+            message = str(error)
     text = shorten(f"{type(error).__name__}: {message}" if message else type(error).__name__, MAX_ERROR - 20)
     return f"{text} (line {lines[-1]})" if lines else text

@@ -14,7 +14,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..errors import InputError
+from ._imports import read_module
 from ._launch import START_SECONDS
+from ._paths import python_files
 from ._policy import NOTICE, can_run_code, confinement, describe, unconfined_allowed
 from ._wire import MARK, encode, shorten
 from ._workers import Worker, start_worker
@@ -133,6 +135,8 @@ class _Run:
                         return shorten(_ADDRESS.sub("", error))
                     case {"tool": str(name), "args": list(args), "kwargs": dict(kwargs)} if name in self._tools:
                         self._worker.send(self._call(name, args, kwargs))
+                    case {"module": str(path)} if "no-open" in layers:
+                        self._worker.send(encode(read_module(path, python_files())))
                     case _:
                         raise _CutShort("The program sent a message that could not be read.")
 

@@ -107,8 +107,8 @@ def _argument(index: int) -> bytes:
     return _op(_LOAD, _ARGUMENTS_AT + 8 * index)
 
 
-def _assemble(machine: int) -> bytes:
-    read_only = _op(_IF_ANY_BIT, _WRITING, skip_if_true=1) + _ALLOW + _DENY
+def _assemble(machine: int, may_open: bool) -> bytes:
+    read_only = _op(_IF_ANY_BIT, _WRITING, skip_if_true=1) + _ALLOW + _DENY if may_open else _DENY
     native = _when(
         _AUDIT_ARCH[machine],
         _op(_LOAD, _NUMBER_AT),
@@ -120,13 +120,13 @@ def _assemble(machine: int) -> bytes:
     return _op(_LOAD, _ARCH_AT) + native + _DENY
 
 
-def restrict() -> None:
+def restrict(may_open: bool) -> None:
     """Make every call outside the list fail with `PermissionError`. Raises OSError where that cannot be done."""
     name = os.uname().machine
     if name not in _MACHINES or sys.maxsize < 2**32:
         raise OSError(f"no seccomp filter for this Python on {name}")
     machine = _MACHINES.index(name)
-    code = _assemble(machine)
+    code = _assemble(machine, may_open)
     instructions = ctypes.create_string_buffer(code)
     program = struct.pack("HP", len(code) // 8, ctypes.addressof(instructions))
     if syscall(_SECCOMP[machine], _SET_MODE_FILTER, _ALL_THREADS, program):

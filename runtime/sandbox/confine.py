@@ -12,7 +12,7 @@ if sys.platform != "win32":
     import resource
 
 
-def confine(memory_mb: int, readable: Sequence[str] | None = None) -> tuple[str, ...]:
+def confine(memory_mb: int, readable: Sequence[str] | None = None, *, needs_open: bool = True) -> tuple[str, ...]:
     """Give up the user's files, writing, the network, and new processes and threads.
 
     Open pipes stay usable, and installed modules can still be imported. Call it before starting any thread, since
@@ -21,36 +21,40 @@ def confine(memory_mb: int, readable: Sequence[str] | None = None) -> tuple[str,
     Args:
         memory_mb: How much more memory the process may take.
         readable: The files and folders that stay readable. By default, Python's own.
+        needs_open: If false, a kernel without Landlock hides files by letting none be opened (the layer `no-open`).
 
     Returns:
         The layers that took effect, such as `("rlimits", "landlock", "seccomp")`. A missing one is no error.
     """
     paths = python_files() if readable is None else readable
     sys.dont_write_bytecode = True
-    layers: dict[str, Callable[[], None]] = {}
+    active: list[str] = []
+
+    def apply(names: str, restrict: Callable[..., None], argument: object) -> None:
+        with contextlib.suppress(OSError):
+            restrict(argument)
+            active.extend(names.split())
+
     if sys.platform == "win32":
-        layers["job"] = lambda: _job.restrict(memory_mb)
+        apply("job", _job.restrict, memory_mb)
     else:
-        layers["rlimits"] = lambda: _limit_resources(memory_mb)
+        apply("rlimits", _limit_resources, memory_mb)
     if sys.platform == "darwin":
-        layers["seatbelt"] = lambda: _seatbelt.restrict(paths)
+        apply("seatbelt", _seatbelt.restrict, paths)
     if sys.platform == "linux":
         with contextlib.suppress(OSError):
             _libc.prctl(_libc.PR_SET_NO_NEW_PRIVS, 1)  # Landlock and seccomp ask it of an unprivileged process.
             _libc.prctl(_libc.PR_SET_DUMPABLE, 0)
-        layers["landlock"] = lambda: _landlock.restrict(paths)
-        layers["seccomp"] = _seccomp.restrict  # Last, since it forbids the calls that set up the others.
-    active = []
-    for name, apply in layers.items():
-        with contextlib.suppress(OSError):
-            apply()
-            active.append(name)
+        apply("landlock", _landlock.restrict, paths)
+        # Last, since it forbids the calls that set up the others.
+        may_open = needs_open or "landlock" in active
+        apply("seccomp" if may_open else "seccomp no-open", _seccomp.restrict, may_open)
     return tuple(active)
 
 
 def is_complete(layers: Collection[str]) -> bool:
     """Whether these layers guard files, the network and processes alike."""
-    return "seatbelt" in layers or ("landlock" in layers and "seccomp" in layers)
+    return "seatbelt" in layers or ("seccomp" in layers and ("landlock" in layers or "no-open" in layers))
 
 
 def lower_limit(kind: int, value: int) -> None:

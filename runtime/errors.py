@@ -13,6 +13,10 @@ class BranchError(MetareasonError):
     """A role gave no usable reply. It costs the branch that asked, and the other branches go on."""
 
 
+class CutOffError(BranchError):
+    """A reply ended at the limit on its length."""
+
+
 class LimitReachedError(BranchError):
     """A problem's limit on calls, tokens, dollars or seconds is spent."""
 

@@ -1,0 +1,81 @@
+"""Showing steps and results in a terminal. What a model wrote is only ever shown as text."""
+
+import re
+import textwrap
+import threading
+from typing import Any, TextIO
+
+import dspy
+from rich.console import Console
+from rich.text import Text
+
+from metareason.programs.steps import Step
+from metareason.runtime.usage import Usage
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_STYLES = {"objective": "bold", "concept": "cyan", "sub_concept": "cyan", "failure": "red", "solution": "green"}
+_VERDICTS = {
+    "code": "checked by code",
+    "evaluator": "passed by the evaluator",
+    "fixer": "from the fixer",
+    "unchecked": "unchecked",
+}
+
+
+def plain(text: str) -> str:
+    """The text without the control characters that a terminal would obey."""
+    return _CONTROL.sub("", text)
+
+
+class GrowingTree:
+    """Prints each step when it is made, under the number of its branch, since branches grow at the same time."""
+
+    def __init__(self, file: TextIO) -> None:
+        self._console, self._lock = Console(file=file, highlight=False, soft_wrap=True), threading.Lock()
+        self._waiting = self._console.status("working")
+
+    def __enter__(self) -> "GrowingTree":
+        if self._console.is_terminal:
+            self._waiting.start()
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        if self._console.is_terminal:
+            self._waiting.stop()
+
+    def add(self, path: tuple[int, ...], step: Step) -> None:
+        number = ".".join(str(index + 1) for index in path[:2])
+        margin = "  " * len(path) + (f"{number} " if number else "")
+        lines = [
+            (f"{'repaired' if tried.repaired else 'rejected'}: ", f"{tried.text} [{tried.reason}]".strip(), "yellow")
+            for tried in step.rejected
+        ]
+        title = step.name or step.kind.replace("_", "-")
+        verdict = f" [{_VERDICTS[step.verdict]}]" if step.verdict else ""
+        body = "\n".join(filter(None, [step.reason and f"({step.reason})", step.text + verdict]))
+        lines.append((f"{title}: ", body, _STYLES.get(step.kind, "blue")))
+        extras = {"output: ": step.output, "error: ": step.error, "answer: ": step.answer}
+        lines += [(name, text, "magenta") for name, text in extras.items() if text]
+        with self._lock:
+            for name, text, style in lines:
+                text = textwrap.indent(re.sub(r"\n\s*\n", "\n", plain(text)), " " * (len(margin) + 2)).lstrip()
+                self._console.print(Text.assemble((margin, "dim"), (name, style), text))
+
+
+def describe_usage(usage: Usage) -> str:
+    """Calls, tokens and cost in a line."""
+    cost = f", ${usage.cost:.4f}" if usage.cost else ""
+    calls = f"{usage.calls:,} call{'s' * (usage.calls != 1)}"
+    return f"{calls}, {usage.prompt_tokens:,} prompt + {usage.completion_tokens:,} completion tokens{cost}"
+
+
+def print_result(result: dspy.Prediction, model: str) -> None:
+    """The answer, the tally and the usage."""
+    rows = {
+        "Answer": result.answer or "none",
+        "Votes": ", ".join(f"{answer} ({count})" for answer, count in result.votes.items()),
+        "Stopped": result.stopped,
+        "Usage": f"{describe_usage(result.usage)} ({model})",
+        "Paid": describe_usage(result.paid) + "; the rest came from the cache" if result.paid != result.usage else "",
+    }
+    print("\n" + "\n".join(f"{name}: {plain(text)}" for name, text in rows.items() if text))

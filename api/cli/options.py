@@ -1,0 +1,130 @@
+"""The options that commands share, and building what they name."""
+
+import argparse
+import logging
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from metareason.runtime.errors import InputError
+
+if TYPE_CHECKING:
+    import dspy
+
+DEFAULT_PROGRAM = "auto"
+
+
+def positive(kind: type[int] | type[float]) -> Callable[[str], Any]:
+    """An argument type for numbers above 0."""
+
+    def number(text: str) -> float:
+        if not 0 < kind(text) < float("inf"):
+            raise argparse.ArgumentTypeError(f"must be above 0, not {text}")
+        return kind(text)
+
+    return number
+
+
+def add_program_options(parser: argparse.ArgumentParser) -> None:
+    """The program, its settings and its models."""
+    add = parser.add_argument_group("program").add_argument
+    add("--program", default=DEFAULT_PROGRAM, metavar="NAME|FILE", help=_PROGRAM_HELP)
+    add("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting, such as budget_tokens=2000")
+    add = parser.add_argument_group("model").add_argument
+    add("--model", default="local", metavar="NAME", help="local (the default), a GGUF file, or any LiteLLM name")
+    add("--api-base", metavar="URL", help="an OpenAI-compatible chat server; its key is read from METAREASON_API_KEY")
+    add("--role-model", action="append", default=[], metavar="ROLE=NAME", help="a model for one role")
+    add("--temperature", type=float, metavar="X", help="the sampling temperature (default: 0.7)")
+    add("--max-tokens", type=positive(int), metavar="N", help="the longest reply")
+    add("--concurrency", type=positive(int), default=8, metavar="N", help="the most requests in flight (default: 8)")
+    add("--no-cache", action="store_true", help="neither read nor write the cache of replies")
+
+
+_PROGRAM_HELP = f"{DEFAULT_PROGRAM} (the default), mdtoc, com, cot, cot-sc, another baseline, or a saved program"
+
+
+def add_data_options(parser: argparse.ArgumentParser, split: str) -> None:
+    """Which problems."""
+    parser.add_argument("data", metavar="DATA", help="a benchmark's name, `sample`, a file, or hf:OWNER/NAME")
+    add = parser.add_argument_group("data").add_argument
+    add("--split", default=split, metavar="NAME", help=f"train, validation or test (default: {split})")
+    add("--limit", type=positive(int), metavar="N", help="the first N problems, or with --seed a sample of N")
+    add("--seed", type=int, metavar="N", help="the seed of that sample")
+    add("--data-dir", metavar="DIR", help="a folder that holds the benchmarks, instead of the hub")
+    add("--problem-column", metavar="NAME", help="the column of the problems, if its name is unusual")
+    add("--answer-column", metavar="NAME", help="the column of the answers, if its name is unusual")
+    add("--passages", choices=["supporting", "all"], default="supporting", help="what HotpotQA's search looks in")
+
+
+def add_json_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON object; progress goes to standard error")
+
+
+def load_examples(args: argparse.Namespace) -> list["dspy.Example"]:
+    """The problems that the data options name."""
+    import random
+
+    from metareason.data import load
+
+    examples = load(
+        args.data,
+        args.split,
+        args.data_dir,
+        problem_column=args.problem_column,
+        answer_column=args.answer_column,
+        passages=args.passages,
+    )
+    if args.seed is not None:  # Shuffled whole, so that a larger limit keeps the problems of a smaller one.
+        random.Random(args.seed).shuffle(examples)
+    return examples[: args.limit]
+
+
+def build_program(args: argparse.Namespace) -> "dspy.Module":
+    """The program that the options name, with its per-role models."""
+    from metareason.programs.catalog import PROGRAMS
+    from metareason.programs.role import assign_models, roles_named
+
+    settings = {key.replace("-", "_").lower(): _setting(value) for key, value in _pairs("--set", args.set).items()}
+    if args.program in PROGRAMS:
+        program = PROGRAMS[args.program](**settings)
+    elif Path(args.program).exists() or re.search(r"[/\\.]", args.program):
+        from metareason.programs.saving import load
+
+        program = load(args.program, **settings)
+    else:
+        raise InputError(f"There is no program {args.program!r}. Give a saved file, or one of {', '.join(PROGRAMS)}.")
+    names = _pairs("--role-model", args.role_model)
+    for role in names:  # Before any weights are fetched.
+        roles_named(program, role)
+    assign_models(program, {role: build_model(args, name) for role, name in names.items()})
+    return program
+
+
+def build_model(args: argparse.Namespace, name: str | None = None) -> "dspy.LM":
+    """The main model, or another with the same options. `NAME@URL` gives that one a server of its own."""
+    from metareason.runtime.models import is_local, lm
+
+    # We report a cut-off reply ourselves, in the place where it happened.
+    logging.getLogger("dspy.clients.lm").setLevel(logging.ERROR)
+    api_base = None if name and is_local(name) else args.api_base
+    if name and (own := re.fullmatch(r"(.+?)@(https?://.+)", name)):
+        name, api_base = own.groups()
+    return lm(
+        name or args.model,
+        api_base=api_base,
+        temperature=args.temperature,
+        max_tokens=args.max_tokens,
+        cache=not args.no_cache,
+    )
+
+
+def _pairs(option: str, given: Iterable[str]) -> dict[str, str]:
+    for pair in given:
+        if not re.match(r"[^=]+=", pair):
+            raise InputError(f"{option} takes NAME=VALUE, and {pair!r} is not that.")
+    return {name.strip(): value.strip() for name, _, value in (pair.partition("=") for pair in given)}
+
+
+def _setting(text: str) -> str | None:
+    return None if text.lower() in ("none", "null") else text

@@ -1,0 +1,63 @@
+"""The adapter that small models can follow."""
+
+from typing import Any
+
+import dspy
+from dspy.adapters.base import Prompt
+from dspy.clients.requests import CLIENT_KEYS, build_request
+from dspy.lm15 import Message
+from dspy.utils.exceptions import AdapterParseError
+
+from metareason.programs.prompts import Signature, grammar, marked, reply_text, system_text, user_text
+from metareason.programs.replies import read_reply
+from metareason.runtime.llama import LlamaEngine
+from metareason.signatures.frame import Opening
+
+
+class PlainAdapter(dspy.Adapter):
+    """Short prompts in plain language, and lenient reading of replies.
+
+    What stays the same comes first, so that a server can reuse the prefix: instructions, then demonstrations as
+    earlier turns, then the problem, then the working. On llama.cpp a grammar holds the reply to its frame, and
+    working that is to be continued is given as the start of the reply.
+    """
+
+    def __call__(
+        self,
+        lm: dspy.BaseLM,
+        lm_kwargs: dict[str, Any],
+        signature: Signature,
+        demos: list[dict[str, Any]],
+        inputs: dict[str, Any],
+    ) -> list[dict[str, Any]]:
+        field = marked(signature.input_fields, Opening)
+        opening = inputs.get(field, "") if field else ""
+        on_llama = isinstance(lm.engine, LlamaEngine)
+        prompt = self.format(signature, demos, {**inputs, field: ""} if on_llama and field else inputs)
+        if on_llama and opening:
+            prompt = Prompt((*prompt.messages, Message.assistant(opening)), prompt.system)
+        elif on_llama and (frame := grammar(signature, inputs)):
+            lm_kwargs = {**lm_kwargs, "grammar": frame}
+        options = {key: value for key, value in lm_kwargs.items() if key in {"cache", "rollout_id", *CLIENT_KEYS}}
+        text = lm(build_request(lm, prompt, lm_kwargs), **options).text or ""
+        if opening and not text.startswith(opening.rstrip()):
+            if not on_llama:
+                self.parse(signature, text)  # An empty reply must not pass for the opening.
+            text = opening + ("" if on_llama else "\n") + text
+        return [self.parse(signature, text)]
+
+    def format(self, signature: Signature, demos: list[dict[str, Any]], inputs: dict[str, Any]) -> Prompt:
+        opening = marked(signature.input_fields, Opening)
+        messages = []
+        for demo in map(dict, demos):
+            # A demonstration's working is whole, so its opening would only repeat it.
+            asked, replied = user_text(signature, {**demo, opening: ""}), reply_text(signature, demo)
+            if asked and replied:
+                messages += [Message.user(asked), Message.assistant(replied)]
+        return Prompt((*messages, Message.user(user_text(signature, inputs))), system_text(signature, inputs) or None)
+
+    def parse(self, signature: Signature, completion: str) -> dict[str, Any]:
+        try:
+            return read_reply(signature, completion)
+        except ValueError as error:
+            raise AdapterParseError(type(self).__name__, signature, completion, str(error)) from error

@@ -1,0 +1,141 @@
+"""Writing a signature as a short prompt in plain language, and as a grammar for the frame of its reply."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, get_origin
+
+import dspy
+from pydantic.fields import FieldInfo
+
+from metareason.signatures.frame import Between, Code, Context, Line, OneOf, Opening, Stated, Unless, Working, mark
+
+Signature = type[dspy.Signature]
+Values = Mapping[str, Any]
+
+
+def label(name: str) -> str:
+    """How a field is named in prompts and replies."""
+    return name.replace("_", " ").capitalize()
+
+
+def is_list(field: FieldInfo) -> bool:
+    return get_origin(field.annotation) is list
+
+
+def is_prose(field: FieldInfo) -> bool:
+    """Whether the field is written without a label."""
+    return bool(mark(field, Working)) and not mark(field, Line)
+
+
+def marked(fields: Mapping[str, FieldInfo], kind: type) -> str | None:
+    """The name of the first field with this mark."""
+    return next((name for name, field in fields.items() if mark(field, kind)), None)
+
+
+def system_text(signature: Signature, inputs: Values) -> str:
+    """What stays the same from one call to the next."""
+    if context := marked(signature.input_fields, Context):
+        return inputs.get(context, "")
+    if marked(signature.output_fields, OneOf):  # Its form lists the options, which change.
+        return signature.instructions
+    return f"{signature.instructions} {_form(signature, inputs)}"
+
+
+def user_text(signature: Signature, inputs: Values) -> str:
+    """The inputs, in the signature's order, then whatever instructions change from call to call."""
+    hidden, closing = {marked(signature.input_fields, Context)}, []
+    if None not in hidden:
+        closing.append(f"{signature.instructions} {_form(signature, inputs)}")
+    for name, field in signature.output_fields.items():
+        if bounds := mark(field, Between):
+            hidden |= {bounds.fewest, bounds.most}
+            count = " to ".join(dict.fromkeys(str(inputs.get(key, 1)) for key in (bounds.fewest, bounds.most)))
+            closing.append(f"Give {count} {label(name).lower().removesuffix('s' if count == '1' else '')}.")
+        if choice := mark(field, OneOf):
+            hidden.add(choice.options)
+            closing.append(_form(signature, inputs))
+    shown = {name: inputs.get(name) for name in signature.input_fields if name not in hidden}
+    parts = [_entry(name, value) for name, value in shown.items() if value not in (None, "")]
+    if len(parts) == 1 and not closing and shown.get("problem"):
+        return str(shown["problem"])
+    opening = marked(signature.input_fields, Opening)
+    if opening and inputs.get(opening):
+        closing.append("Continue from the working so far.")
+    return "\n\n".join([*parts, *closing])
+
+
+def reply_text(signature: Signature, outputs: Values) -> str:
+    """The reply that a demonstration shows."""
+    text = ""
+    for name, field in signature.output_fields.items():
+        value = outputs.get(name)
+        if value in (None, ""):
+            continue
+        if is_prose(field):
+            text += f"{value}\n"
+        elif not mark(field, Stated):
+            text += _entry(name, value) + "\n"
+        elif not ("answer is" in text.rstrip().rpartition("\n")[2] or "\\boxed" in text):
+            text += f"The answer is: {value}\n"
+    return text.strip()
+
+
+def _entry(name: str, value: Any) -> str:
+    if isinstance(value, list):
+        return f"{label(name)}:\n" + "\n".join(f"{number}. {item}" for number, item in enumerate(value, 1))
+    text = ("yes" if value else "no") if isinstance(value, bool) else str(value)
+    # A history starts on its own line however short it is, so that it stays a prefix of itself as it grows.
+    return label(name) + (":\n" if name.endswith("so_far") else ": ") + text
+
+
+def _form(signature: Signature, inputs: Values) -> str:
+    if marked(signature.output_fields, Stated):
+        return 'End with "The answer is: ..."'
+    lines = []
+    for name, field in signature.output_fields.items():
+        described = field.json_schema_extra["desc"]
+        hint = "" if described.startswith("${") else described
+        if mark(field, Code):
+            lines.append("```python\n...\n```")
+        elif is_prose(field):
+            lines.append("...")
+        elif choice := mark(field, OneOf):
+            lines.append(f"{label(name)}: {' or '.join(inputs.get(choice.options, ()))}")
+        elif field.annotation is bool:
+            lines.append(f"{label(name)}: yes or no" + (f" ({hint})" if hint else ""))
+        else:
+            lines.append(label(name) + (":\n1. " if is_list(field) else ": ") + (f"({hint})" if hint else "..."))
+    return "Reply in this form:\n" + "\n".join(lines)
+
+
+def grammar(signature: Signature, inputs: Values) -> str | None:
+    """A llama.cpp grammar that fixes the labels and the number of items, or None for a reply of free text.
+
+    It leaves the content free: a model whose every line is dictated runs on without end.
+    """
+    rules: list[str] = []
+    for name, field in signature.output_fields.items():
+        start = _literal(("\n" if rules else "") + f"{label(name)}:")
+        if mark(field, Code):
+            rules.append(_literal("```python\n") + " [^`]+ " + _literal("```"))
+        elif choice := mark(field, OneOf):
+            rules.append(f"{start} ({' | '.join(_literal(f' {option}') for option in inputs[choice.options])})")
+        elif bounds := mark(field, Between):
+            items = ""
+            for number in range(inputs[bounds.most], 0, -1):
+                items = _literal(f"\n{number}.") + f" line {items}"
+                items = items if number <= inputs[bounds.fewest] else f"({items})?"
+            rules.append(f"{start} {items}")
+        elif field.annotation is bool:
+            rules.append(f'{start} (" yes" | " no")')
+        elif mark(field, Unless):
+            rules[-1] = rules[-1].removesuffix(")") + f" {start} line)"
+        elif mark(field, Line):
+            rules.append(f"{start} line")
+        else:
+            return None
+    return f'root ::= {" ".join(rules)} "\\n"?\nline ::= " " [^ \\n] [^\\n]*'
+
+
+def _literal(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)

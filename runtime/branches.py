@@ -1,0 +1,91 @@
+"""Running independent branches at once, so that their results never depend on timing."""
+
+import asyncio
+import contextvars
+import threading
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import dspy
+
+from metareason.runtime.budget import Meter
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_MOST_THREADS = 64
+
+
+def branch_path() -> tuple[int, ...]:
+    """Where the current branch lies: its index in each enclosing `fan_out`."""
+    return dspy.settings.get("branch", ())
+
+
+@contextmanager
+def one_problem() -> Iterator[None]:
+    """Number the requests of a problem from the start, unless an enclosing module already does."""
+    with dspy.context(asked=dspy.settings.get("asked", Counter())):
+        yield
+
+
+def sample_id(request: Hashable) -> str:
+    """A name for this request that no other request of the problem has, and that is the same on a rerun."""
+    asked, path = dspy.settings.get("asked", Counter()), branch_path()
+    asked[path, request] += 1  # No lock: a path belongs to one thread at a time.
+    return f"{'.'.join(map(str, path))}/{asked[path, request]}"
+
+
+def fan_out(work: Callable[[Item], Result], items: Iterable[Item], start: int = 0) -> list[Result]:
+    """Call `work` on each item in its own branch, numbered from `start`, and return the results in order.
+
+    Branches keep the caller's DSPy settings, and their calls join its trace in branch order. Under
+    `dspy.context(in_order=True)` they run one after another.
+    """
+    trace, path = dspy.settings.trace, branch_path()
+
+    def branch(index: int, item: Item) -> tuple[Result, list[Any]]:
+        with dspy.context(trace=[], branch=(*path, index)):
+            return work(item), dspy.settings.trace
+
+    jobs = list(enumerate(items, start))
+    if len(jobs) < 2 or dspy.settings.get("in_order"):
+        done = [branch(*job) for job in jobs]
+    else:
+        pool = ThreadPoolExecutor(min(len(jobs), _MOST_THREADS))
+        try:
+            futures = [pool.submit(contextvars.copy_context().run, branch, *job) for job in jobs]
+            pool.shutdown()  # Even if one fails: the others' calls must be counted before the error is.
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+        done = [future.result() for future in futures]
+    if trace is not None:
+        trace.extend(call for _, calls in done for call in calls)
+        del trace[: -dspy.settings.max_trace_size or None]
+    return [result for result, _ in done]
+
+
+@contextmanager
+def at_most(requests: int) -> Iterator[None]:
+    """Cap the requests in flight over all problems and branches of this block."""
+    with dspy.context(gate=threading.Semaphore(requests)):
+        yield
+
+
+async def in_thread(work: Callable[..., Result], *args: Any, **kwargs: Any) -> Result:
+    """Await blocking work that calls a model. Cancelling the task stops it at its next call."""
+    meter = Meter()
+
+    def run() -> Result:
+        with meter.running():
+            return work(*args, **kwargs)
+
+    # A thread of its own, because the loop's shared pool would cap concurrency at the number of cores.
+    pool = ThreadPoolExecutor(1)
+    try:
+        return await asyncio.wrap_future(pool.submit(contextvars.copy_context().run, run))
+    finally:
+        meter.cancel("Cancelled.")
+        pool.shutdown(wait=False)

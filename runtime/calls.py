@@ -1,0 +1,144 @@
+"""One metered call to a model: the budget, the sample's identity, the charge, and what each failure costs."""
+
+import os
+import re
+import zlib
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import Any
+
+import dspy
+from dspy.clients.backend_selection import resolve
+from dspy.clients.costs import estimate_cost
+from dspy.lm15 import Request, Response
+from dspy.utils import exceptions as errors
+
+from metareason.runtime.branches import sample_id
+from metareason.runtime.budget import active_meters, admit, charge, halt
+from metareason.runtime.errors import BranchError, CutOffError, InputError, ModelError, RunStopped
+from metareason.runtime.usage import Usage
+
+# Servers other than OpenAI's report an overflow only in words.
+_OVERFLOW = re.compile(r"(?i)context[ _](size|length|window)|maximum model length|prompt is too long|too many tokens")
+_CHARACTERS_A_TOKEN = 4
+
+
+class MeteredLM:
+    """Stands in for a model while an adapter calls it on behalf of a role."""
+
+    def __init__(self, lm: dspy.BaseLM, role: str) -> None:
+        self._lm, self._role = lm, role
+        self.paid = False
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._lm, name)
+
+    def __call__(self, request: Request, **options: Any) -> Response:
+        sample = self._sample(request, options.pop("rollout_id", None))
+        if request.config.seed is not None:  # Or every sample would be the same one.
+            seed = (request.config.seed + zlib.crc32(sample.encode())) % 2**31
+            request = replace(request, config=replace(request.config, seed=seed))
+        self.paid, self._tracker = False, dspy.settings.usage_tracker
+        with dspy.settings.get("gate") or nullcontext(), dspy.context(usage_tracker=self):
+            admit()
+            try:
+                response = self._lm(request, rollout_id=sample, **options)
+            except errors.LMError as error:
+                raise self._meaning(error) from None
+        usage = self._usage(request, response)
+        charge(self._role, usage, paid=self.paid)
+        if usage.cost is None and any(meter.budget.dollars for meter in active_meters()):
+            raise InputError(f"No price is known for {self._lm.model}, so set a limit on tokens, not on dollars.")
+        if usage.cut_off:
+            raise CutOffError(f"the {self._role}'s reply was cut off at the limit on its length")
+        return response
+
+    def add_usage(self, model: str, usage: dict[str, Any]) -> None:
+        """DSPy tells its usage tracker only of replies that were not cached, which is how we know what was paid."""
+        self.paid = True
+        if self._tracker:
+            self._tracker.add_usage(model, usage)
+
+    def _sample(self, request: Request, given: Any) -> str:
+        # Optimizers vary the model's own rollout id to get fresh samples. DSPy's cache ignores the server's address.
+        own = [given, self._lm.kwargs.get("rollout_id"), getattr(dspy.settings.lm, "kwargs", {}).get("rollout_id")]
+        server = self._lm.kwargs.get("api_base") or getattr(self._lm.engine, "identity", "")
+        prompt = hash((request.model, str(request.system), *(message.text for message in request.messages)))
+        return f"{own}/{zlib.crc32(server.encode())}/{sample_id(prompt)}"
+
+    def _usage(self, request: Request, response: Response) -> Usage:
+        prompt, completion = response.usage.input_tokens, response.usage.output_tokens
+        if prompt is None:
+            prompt = len(str(request.system or "") + "".join(m.text or "" for m in request.messages))
+            prompt //= _CHARACTERS_A_TOKEN
+        return Usage(
+            calls=1,
+            prompt_tokens=prompt,
+            completion_tokens=len(response.text or "") // _CHARACTERS_A_TOKEN if completion is None else completion,
+            cached_tokens=response.usage.cache_read_tokens or 0,
+            cost=price(self._lm, response),
+            cut_off=response.finish_reason == "length",
+        )
+
+    def _meaning(self, error: errors.LMError) -> BaseException:
+        """Whether a failure costs the branch, the problem or the run. DSPy has already retried what may pass."""
+        model, said = self._lm.model, _without_keys(" ".join(str(error).split()), self._lm)[:400]
+        if isinstance(error, errors.ContextWindowExceededError) or (
+            isinstance(error, errors.LMInvalidRequestError) and _OVERFLOW.search(said)
+        ):
+            return BranchError(f"the {self._role}'s prompt outgrew the model's context")
+        if isinstance(error, errors.LMAuthError | errors.LMBillingError):
+            return halt(RunStopped(f"The key for {model} is missing or was refused: {said}"))
+        if isinstance(error, errors.LMTransportError):
+            return halt(RunStopped(f"The server of {model} cannot be reached: {said}"))
+        if isinstance(
+            error, errors.LMUnsupportedModelError | errors.LMConfigurationError | errors.LMUnsupportedFeatureError
+        ):
+            return halt(RunStopped(f"The model {model} cannot be used: {said}"))
+        return ModelError(f"The model {model} failed: {said}")
+
+
+class MeteredAdapter:
+    """Meters every call that an adapter makes.
+
+    Roles do this for themselves. Set as DSPy's adapter, it also meters plain `dspy.Predict` calls.
+    """
+
+    def __init__(self, adapter: dspy.Adapter | None, role: str = "other") -> None:
+        self.chosen: dspy.Adapter | None = adapter.chosen if isinstance(adapter, MeteredAdapter) else adapter
+        self._adapter = self.chosen or dspy.XMLAdapter(use_native_function_calling=True)
+        self._role = role
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_adapter"), name)
+
+    def __call__(self, lm: dspy.BaseLM, *args: Any, **kwargs: Any) -> list[dict[str, Any]]:
+        metered = MeteredLM(lm, self._role)
+        try:
+            return self._adapter(metered, *args, **kwargs)
+        except errors.AdapterParseError:
+            charge(self._role, Usage(unparsable=1), paid=metered.paid)
+            raise
+
+
+def price(lm: dspy.BaseLM, response: Response) -> float | None:
+    """What a reply costs in dollars at the model's list price, or None if that is unknown."""
+    if not isinstance(lm.engine, str):
+        return 0.0 if getattr(lm.engine, "free", False) else None
+    if lm.model.startswith("hosted_vllm/"):  # Nobody lists its price, and DSPy would download the list to find out.
+        return None
+    try:
+        route = resolve(lm)
+        provider, model = route.provider, route.model
+    except Exception:  # noqa: BLE001  A name that only LiteLLM knows. Its reply then carries the cost.
+        provider, model = None, lm.model
+    return estimate_cost(response, provider=provider, requested_model=model)[0]
+
+
+def _without_keys(text: str, lm: dspy.BaseLM) -> str:
+    """Servers quote the key that they refuse."""
+    keys = [value for name, value in os.environ.items() if name.endswith(("_KEY", "_TOKEN")) and len(value) > 5]
+    for key in [*keys, lm.kwargs.get("api_key")]:
+        if key and key != "none":
+            text = text.replace(key, "[key]")
+    return re.sub(r"(?<=://)[^/@\s]+@", "", text)

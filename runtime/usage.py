@@ -1,0 +1,42 @@
+"""What model calls cost."""
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Usage(BaseModel):
+    """Calls, tokens and dollars, in total and per role. Two of them add up with `+`.
+
+    `cached_tokens` are the prompt tokens that the server took from its prefix cache. `cost` is in dollars, and None
+    when no call had a known price.
+    """
+
+    model_config = ConfigDict(frozen=True)
+
+    calls: int = 0
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    cached_tokens: int = 0
+    cost: float | None = None
+    unparsable: int = 0
+    cut_off: int = 0
+    roles: dict[str, "Usage"] = {}
+
+    @property
+    def tokens(self) -> int:
+        """Prompt and completion tokens together."""
+        return self.prompt_tokens + self.completion_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        roles = dict(self.roles)
+        for name, usage in other.roles.items():
+            roles[name] = roles[name] + usage if name in roles else usage
+        return Usage(
+            calls=self.calls + other.calls,
+            prompt_tokens=self.prompt_tokens + other.prompt_tokens,
+            completion_tokens=self.completion_tokens + other.completion_tokens,
+            cached_tokens=self.cached_tokens + other.cached_tokens,
+            cost=other.cost if self.cost is None else self.cost + (other.cost or 0),
+            unparsable=self.unparsable + other.unparsable,
+            cut_off=self.cut_off + other.cut_off,
+            roles=dict(sorted(roles.items())),
+        )

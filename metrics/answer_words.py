@@ -1,0 +1,85 @@
+"""Answers in words: glosses, alternatives, sentences round a value, and spelled numbers."""
+
+import re
+
+from metareason.metrics.answer_notation import MATH_WORDS
+
+NOTHING = "no solution"
+
+_SMALL = (
+    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen "
+    "eighteen nineteen"
+)
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
+_PARTS = "half third fourth fifth sixth seventh eighth ninth tenth"
+_NUMBERS = {w: i for i, w in enumerate(_SMALL.split())} | {w: 20 + 10 * i for i, w in enumerate(_TENS.split())}
+_DENOMINATORS = {w: i + 2 for i, w in enumerate(_PARTS.split())} | {"quarter": 4}
+_SPELLED = re.compile(
+    rf"(?i)(negative |minus )?({'|'.join(_NUMBERS)})\b(?:(?<=ty)[- ]({'|'.join(_SMALL.split()[1:10])})\b)?"
+    rf"(?:[- ]({'|'.join(_DENOMINATORS)})s?\b)?"
+)
+_NONE = re.compile(
+    r"(?i)∅|none|dne|(?:the )?empty set|(?:there (?:is|are) )?no (?:[a-z-]+ ){0,3}(?:solution|value|root)s?(?: exists?)?"
+    r"|(?:(?:the|such an?|it) )?(?:[a-z]+ )?does(?: not|n't) exist"
+)
+_IMPOSSIBLE = re.compile(r"(?i)(?:[a-z ]+ is )?(?:not possible|impossible)")
+_ALTERNATIVE = re.compile(
+    r"(?i),? \(?or,? (?:equivalently|approximately|about|an equivalent form such as),? |, i\.e\.,? |, that is, "
+)
+_HEDGE = r"\b(?:or|not|no|never|cannot|maybe|perhaps|neither|if|than|half|twice|square|million|thousand|billion)\b"
+
+
+def has_words(text: str) -> bool:
+    """Whether the text holds a word, as opposed to variables, commands and names of functions."""
+    bare = re.sub(rf"\\(?:begin|end)\{{\w+\}}|\\[a-zA-Z]+|\b(?:{MATH_WORDS}|Abs|choose)(?![a-z])|abcd?", " ", text)
+    return any(re.search("[aeiou]|[^ -~]", word.lower()) for word in re.findall(r"[^\W\d_]{3,}", bare))
+
+
+def with_digits(text: str) -> str:
+    """The text with a leading number such as "twenty-one" or "two thirds" in digits."""
+    if not (match := _SPELLED.match(text)):
+        return text
+    number = _NUMBERS[match[2].lower()] + _NUMBERS[(match[3] or "zero").lower()]
+    denominator = f"/{_DENOMINATORS[match[4].lower()]}" if match[4] else ""
+    return f"{'-' if match[1] else ''}{number}{denominator}{text[match.end() :]}"
+
+
+def phrase(text: str) -> str | None:
+    """The text in a standard spelling if it is a phrase, or None if it is a formula."""
+    if _NONE.fullmatch(text):
+        return NOTHING
+    if text.lower() in ("no", "on") or _IMPOSSIBLE.fullmatch(text):
+        return "on" if text.lower() == "on" else "no"
+    if not has_words(text) and not re.fullmatch(r"[A-Z][a-z]+", text):
+        return None
+    return re.sub(r"^(?:an?|the) |(?<=[a-z])-(?=[a-z]{2})|[ \"']|(?<=[a-z]{2})[.!]$", "", text.casefold())
+
+
+def _core(text: str) -> str:
+    """The value without the words round it."""
+    if verdict := re.match(r"(?i)(yes|no)(?:[,.!;:]| -)(?! (?:or |and )?(?:yes|no)\W*$)", text):
+        return verdict[1]
+    if choice := re.fullmatch(r"(?:(?:[Oo]ption|[Cc]hoice) )?\(?([A-J])(?:\)|[.:]\)?|$)(?: (.*))?", text):
+        if not re.search(r"^(?:or\b|and\b|[-+*/^=] )|\b[A-J]\)|\b(?:or|and) [A-J]\b", choice[2] or ""):
+            return choice[1]
+    if (gloss := re.fullmatch(r"(.+?) \(((?:[^()]|\([^()]*\))+)\)", text)) and not gloss[2].startswith("base"):
+        doubtful = re.match(rf"(?:in )?(?:{_HEDGE}(?<!no)|mod|thousands|millions|in base)", gloss[2])
+        if re.match(r"i\.e|≈", gloss[2]) or has_words(gloss[2]) and not doubtful:
+            text = gloss[1]
+    if _NONE.fullmatch(text) or _IMPOSSIBLE.fullmatch(text):
+        return text
+    text = re.sub(r"(?i) (?:is|are) the (?:only )?(?:possible )?(?:value|solution|answer)s?$", "", text)
+    lead = re.match(r"(?i)((?:the|it|there|answer)\b[a-z' -]*?)(?: (?:is equal to|is|are|equals)\b:?|:) (?=\S)", text)
+    if lead and not re.search(_HEDGE, lead[1]):
+        text = text[lead.end() :]
+    return re.sub(r"(?i)^(?:approximately|approx\.?|about|exactly|only) | only$", "", text)
+
+
+def alternatives(text: str) -> list[str]:
+    """The values that a tidy answer offers as the same thing, its main one first."""
+    parts = _ALTERNATIVE.split(text)
+    cores = [_core(part.removesuffix(")") if part.count(")") > part.count("(") < 1 else part) for part in parts]
+    # "At least 1" is how CHAMP answers "at least how many?".
+    return cores + [bound[1] for core in cores if (bound := re.fullmatch(r"(?i)at (?:least|most) (.+)", core))]
+
+

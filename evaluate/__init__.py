@@ -1,0 +1,6 @@
+"""Run a program over problems, resumably, and report on the runs."""
+
+from metareason.evaluate.identity import problem_key
+from metareason.evaluate.records import read_run
+
+__all__ = ["problem_key", "read_run"]

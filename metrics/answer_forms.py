@@ -262,6 +262,8 @@ def _signed(text: str) -> Form:
 
 
 @lru_cache(maxsize=4096)
-def read(answer: str) -> tuple[Form, ...]:
+def read(answer: str, gold: bool = False) -> tuple[Form, ...]:
     """The answer's form, followed by those of any alternatives that it offers."""
-    return tuple(_form(text) for text in answer_words.alternatives(tidy(answer)))
+    text = tidy(answer)
+    offered = answer_words.accepted(text) if gold else answer_words.alternatives(text)
+    return tuple(map(_form, offered))

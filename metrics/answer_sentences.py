@@ -28,8 +28,8 @@ def _plain(value: str) -> str:
     return money[1] + re.sub(r"\.00$", "", money[2]) + (money[3] or "") if money else value
 
 
-def short_answer(text: str) -> str | None:
-    """The text as an answer if it is nothing but one: a quantity, a formula, a list or a word or two."""
+def short_answer(text: str, words: bool = True) -> str | None:
+    """The text as an answer if it is nothing but one: a quantity, a formula, a list or, if `words`, a few words."""
     if not text or len(text) > 2000:
         return None
     tidied = tidy(text)
@@ -48,9 +48,8 @@ def short_answer(text: str) -> str | None:
     core = alternatives(tidied)[0]
     if core.lower() in ("yes", "no") or re.fullmatch("[A-J]", core):
         return core
-    if phrase(core) in (NOTHING, "no") or re.fullmatch(r"(?i)(?:\\?[^\W\d]+[- ']?){1,3}", tidied[:60]) and len(tidied) < 60:
-        return text
-    return None
+    few = words and re.fullmatch(r"[^\W\d]+(?:[- '][^\W\d]+){0,2}", tidied)
+    return text if few or phrase(core) in (NOTHING, "no") else None
 
 
 def _formula_value(formula: str) -> str:
@@ -81,8 +80,11 @@ def _rank(sentence: str, match: re.Match[str]) -> int:
     return 3
 
 
-def value_in(sentence: str) -> str | None:
-    """The number or formula that answers: the last one, unless it only sets the scene for an earlier one."""
+def value_in(sentence: str, stated: bool = False) -> str | None:
+    """The number or formula that answers: the last one, unless it only sets the scene for an earlier one.
+
+    If the sentence is `stated`, that is, follows "The answer is", a value that opens it is the answer.
+    """
     sentence = re.sub(r"^\W*(?:Step )?\d{1,2}[.):]\**\s(?=\W*[A-Za-z])", "", sentence[-2000:])
     matches = []
     for match in _CANDIDATE.finditer(sentence):
@@ -93,6 +95,9 @@ def value_in(sentence: str) -> str | None:
     if not matches:
         return None
     best = max(reversed(matches), key=lambda match: _rank(sentence, match))
+    opening = re.fullmatch(r"(?i)\W*(?:approximately|about|exactly)?\W*", sentence[: matches[0].start()])
+    if stated and opening and _rank(sentence, matches[0]):
+        best = matches[0]
     formula = next(filter(None, best.groups()), None)
     if formula and re.fullmatch(r"\s*[a-zA-Z]\s*", formula) and not _rank(sentence, best):
         return None

@@ -64,6 +64,13 @@ class Unit:
     def measures(self, dimension: str) -> bool:
         return self.dimensions == {(dimension, 1)}
 
+    def clashes(self, other: "Unit") -> bool:
+        """Whether the two cannot describe one quantity. "Units" and "square units" fit anything."""
+        if self.dimensions and other.dimensions:
+            return self.dimensions != other.dimensions
+        named = (self.dimensions or self.nouns) and (other.dimensions or other.nouns)
+        return bool(named) and not self.nouns & other.nouns
+
 
 def _unit(text: str) -> Unit | None:
     text = text.lower()

@@ -78,7 +78,16 @@ def _core(text: str) -> str:
 def alternatives(text: str) -> list[str]:
     """The values that a tidy answer offers as the same thing, its main one first."""
     parts = _ALTERNATIVE.split(text)
-    cores = [_core(part.removesuffix(")") if part.count(")") > part.count("(") < 1 else part) for part in parts]
+    return [_core(part.removesuffix(")") if part.count(")") > part.count("(") else part) for part in parts]
+
+
+def accepted(gold: str) -> list[str]:
+    """The values that a tidy gold answer lets pass."""
+    if either := re.fullmatch(r"(?i)(.+ or .+) \((?:both|all|either|any)\b[a-z ]*(?:accept|correct)[a-z ]*\)", gold):
+        return re.split(r",? or |, ", either[1])
+    cores = alternatives(gold)
+    if (gloss := re.search(r" \((?:i\.e\.,? )?([^()]+)\)$", gold)) and _NONE.fullmatch(gloss[1]):
+        cores.append(gloss[1])
     # "At least 1" is how CHAMP answers "at least how many?".
     return cores + [bound[1] for core in cores if (bound := re.fullmatch(r"(?i)at (?:least|most) (.+)", core))]
 

@@ -45,7 +45,7 @@ class SavedModule(_Entry):
 
 class _Header(_Entry):
     format: Literal["metareason-program"]
-    version: int
+    version: int = Field(ge=1, le=FORMAT_VERSION)
     written_by: str = ""
 
 

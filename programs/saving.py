@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import dspy
+from dspy.adapters.decision_state import DecisionState
 from pydantic_core import to_jsonable_python
 
 from metareason.programs.base import Program
@@ -179,6 +180,10 @@ def _check_roles(program: dspy.Module, saved: SavedProgram) -> None:
             raise InputError(f"The file has a role {name!r}, which {kind} lacks.")
         if lost := [field for field in role.fields if field not in predictors[name].signature.fields]:
             raise InputError(f"The role {name!r} was saved with a field {lost[0]!r}, which it now lacks.")
+        try:
+            DecisionState(predictors[name].signature, role.decisions)
+        except (ValueError, TypeError) as error:
+            raise InputError(f"The decisions of the role {name!r} do not fit it: {error}") from None
 
 
 def _carry_over(old: dspy.Module, new: dspy.Module, *, new_methodologies: bool) -> dspy.Module:

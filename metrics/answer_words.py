@@ -14,8 +14,8 @@ _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
 _PARTS = "half third fourth fifth sixth seventh eighth ninth tenth"
 _NUMBERS = {w: i for i, w in enumerate(_SMALL.split())} | {w: 20 + 10 * i for i, w in enumerate(_TENS.split())}
 _DENOMINATORS = {w: i + 2 for i, w in enumerate(_PARTS.split())} | {"quarter": 4}
-_SPELLED = re.compile(
-    rf"(?i)(negative |minus )?({'|'.join(_NUMBERS)})\b(?:(?<=ty)[- ]({'|'.join(_SMALL.split()[1:10])})\b)?"
+SPELLED = re.compile(
+    rf"(?i)\b(negative |minus )?({'|'.join(_NUMBERS)})\b(?:(?<=ty)[- ]({'|'.join(_SMALL.split()[1:10])})\b)?"
     rf"(?:[- ]({'|'.join(_DENOMINATORS)})s?\b)?"
 )
 _NONE = re.compile(
@@ -24,7 +24,7 @@ _NONE = re.compile(
 )
 _IMPOSSIBLE = re.compile(r"(?i)(?:[a-z ]+ is )?(?:not possible|impossible)")
 _ALTERNATIVE = re.compile(
-    r"(?i),? \(?or,? (?:equivalently|approximately|about|an equivalent form such as),? |, i\.e\.,? |, that is, "
+    r"(?i),? or,? (?:equivalently|approximately|about|an equivalent form such as),? |, i\.e\.,? |, that is, "
 )
 _HEDGE = r"\b(?:or|not|no|never|cannot|maybe|perhaps|neither|if|than|half|twice|square|million|thousand|billion)\b"
 
@@ -37,7 +37,7 @@ def has_words(text: str) -> bool:
 
 def with_digits(text: str) -> str:
     """The text with a leading number such as "twenty-one" or "two thirds" in digits."""
-    if not (match := _SPELLED.match(text)):
+    if not (match := SPELLED.match(text)):
         return text
     number = _NUMBERS[match[2].lower()] + _NUMBERS[(match[3] or "zero").lower()]
     denominator = f"/{_DENOMINATORS[match[4].lower()]}" if match[4] else ""
@@ -77,8 +77,8 @@ def _core(text: str) -> str:
 
 def alternatives(text: str) -> list[str]:
     """The values that a tidy answer offers as the same thing, its main one first."""
-    parts = _ALTERNATIVE.split(text)
-    return [_core(part.removesuffix(")") if part.count(")") > part.count("(") else part) for part in parts]
+    bracketed = re.fullmatch(r"(.+) \((or,? (?:equivalently|approximately|about)\b.+)\)", text)
+    return [_core(part) for part in _ALTERNATIVE.split(f"{bracketed[1]} {bracketed[2]}" if bracketed else text)]
 
 
 def accepted(gold: str) -> list[str]:

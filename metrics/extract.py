@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from metareason.metrics.answer_sentences import short_answer, value_in
+from metareason.metrics.answer_sentences import conclusion_in, short_answer, value_in
 
 _TAIL = 50_000  # An answer stands near the end, and a reply that loops can be very long.
 _THINKING = "(?:think|thinking)"
@@ -13,7 +13,7 @@ _BRACE = re.compile(r"\\.|[{}]", re.DOTALL)
 _NEXT_BOX = re.compile(r"(?:[\s$,]|\\[(), ]|\\q?quad|\\text\{|\}|\band\b)*(?:(?:or[\s$}]|\\\()*[a-z] ?= ?)?")
 _MARKER = re.compile(
     r"(?im)(?<!#)####(?!#)(?= ?[^\n]*\s*\Z| ?[-$\d.,/]+ *$)|<answer>|(?-i:^A:)(?= [^\n]{1,40}\s*\Z)"
-    r"|\banswer(?: to (?:the|this|your) (?:\w+ )?(?:question|problem|puzzle))?[*_]{0,2}"
+    r"|\b(?:answer|(?:correct|right|best) (?:option|choice))(?: to (?:the|this|your) (?:\w+ )?(?:question|problem|puzzle))?[*_]{0,2}"
     r"(?:,? (?:(?:therefore|thus|then),? )?(?:is|(?:would|will|should|must) be)\b(?: therefore| thus)?[*_]{0,2} ?:?| ?[:=])"
     r"|^[#* ]{0,9}(?:final )?answer[* ]{0,9}$"
 )
@@ -21,8 +21,10 @@ _SENTENCE_END = re.compile(r"(?<!\b[ap]\.m)(?<!\bi\.e)(?<!\b[DM]r)(?<!\b[A-Z])(?
 # What a model writes when it copies the form of an answer, or only talks about one.
 _PLACEHOLDER = re.compile(
     r"[NX]|[<\[{(] ?(?i:(?:your |the |final |insert )*(?:answer|number|value|result|N|X)(?: here)?) ?[>\]})]"
-    r"|(?i:(?:not|(?:indeed |also |in)?correct|wrong|right|as follows|given (?:above|below)|the same)(?:[,.: ].*)?(?<![\w]{99}))"
+    r"|(?i:(?:not|(?:indeed |also |in)?correct|wrong|right|as follows|given (?:above|below)|the same)(?:[,.: ].*)?)"
 )
+_EMPTY_STATEMENT = re.compile(r"(?i)(?:the (?:final )?answer is\W*(?:[a-z]|<[a-z ]+>)?|^\W*(?:final )?answer)\W*$")
+_AFTERTHOUGHT = re.compile(r"(?i)\W*(?:note\b|check:|verif(?:y|ication):|let me know|i hope|if you (?:have|need|want))")
 _DISPLAY = re.compile(r"(?s)\\\[.{0,2000}?\\\]|\$\$.{0,2000}?\$\$")
 
 
@@ -138,10 +140,22 @@ def extract_answer(text: str | None) -> str | None:
     for statement in statements(text):
         if statement.boxed:
             return statement.text
-        if answer := short_answer(statement.text) or value_in(statement.text, stated=True):
+        answer = short_answer(statement.text) or value_in(statement.text, stated=True)
+        if answer and not _is_initial(statement.text, text):
             return answer
-    said = [line for line in lines(text) if not (_MARKER.match(line) or re.fullmatch(r"(?i)the answer is\W*\w?\W*", line))]
+    said = [line for line in (_EMPTY_STATEMENT.sub("", line).strip() for line in lines(text)) if line]
     if said and (answer := short_answer(_unmarked(said[-1]), words=len(said) == 1)):
         return answer
     sentences = [sentence for line in said[-50:] for sentence in _SENTENCE_END.split(line)]
+    if sentences and (answer := conclusion_in(sentences[-1])):
+        return answer
+    # A check or a note after the conclusion does not replace it.
+    sentences.sort(key=lambda sentence: not _AFTERTHOUGHT.match(sentence))
     return next(filter(None, map(value_in, reversed(sentences))), None)
+
+
+def _is_initial(answer: str, text: str) -> bool:
+    """Whether a lone capital stands for a number worked out above, as in "Mike is 10 years old. The answer is M."""
+    if not re.fullmatch("[A-Z]", answer) or not re.search(r"\d", text) or re.search(rf"\b{answer}\)", text):
+        return False
+    return answer > "E" or bool(re.search(rf"\b{answer} ?= ?\$?\d", text))

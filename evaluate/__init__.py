@@ -2,5 +2,6 @@
 
 from metareason.evaluate.identity import problem_key
 from metareason.evaluate.records import read_run
+from metareason.evaluate.runner import run
 
-__all__ = ["problem_key", "read_run"]
+__all__ = ["problem_key", "read_run", "run"]

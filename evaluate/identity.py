@@ -1,10 +1,148 @@
 """What makes two runs the same run."""
 
 import hashlib
+import inspect
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from importlib.metadata import version
+from typing import Any
 
 import dspy
+from pydantic_core import to_jsonable_python
+
+from metareason.data import fingerprint
+from metareason.evaluate.records import Header, Model
+from metareason.programs.catalog import PROGRAMS
+from metareason.programs.learned import modules_of, parts_of, predictors_of
+from metareason.programs.role import Role
+
+# Any other text among a model's settings may be a key or an address.
+_WORDED_SETTINGS = {"reasoning_effort", "effort", "verbosity", "stop", "rollout_id"}
+_TRANSPORT_SETTINGS = {"timeout", "num_retries", "cache", "headers", "extra_headers"}
 
 
 def problem_key(example: dspy.Example) -> str:
     """A short hash of a problem's text, whatever its spacing. A compiled program lists these in `trained_on`."""
-    return hashlib.sha256(" ".join(example["problem"].split()).encode(errors="replace")).hexdigest()[:12]
+    return _hash(" ".join(example["problem"].split()))
+
+
+def describe_run(
+    program: dspy.Module, examples: Sequence[dspy.Example], judge: dspy.BaseLM | None, data: str
+) -> Header:
+    """The header of a run under DSPy's current model and adapter."""
+    predictors, trained_on = predictors_of(program), set(getattr(program, "trained_on", ()))
+    models = {name: _model_of(predictor) for name, predictor in predictors.items()}
+    return Header(
+        release=version("metareason"),
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        program=next((name for name, kind in PROGRAMS.items() if kind is type(program)), type(program).__name__),
+        settings=json.loads(_json(_settings(program))),
+        state={name: _hash(_json(_prompt(predictor))) for name, predictor in predictors.items()},
+        adapter=type(dspy.settings.adapter).__name__ if dspy.settings.adapter else None,
+        model=_describe_model(dspy.settings.lm) if dspy.settings.lm else None,
+        role_models={name: _describe_model(lm) for name, lm in models.items() if lm and lm is not dspy.settings.lm},
+        judge=_describe_model(judge) if judge else None,
+        data=data,
+        n=len(examples),
+        fingerprint=fingerprint(examples),
+        trained_on=sum(problem_key(example) in trained_on for example in examples),
+    )
+
+
+def differences(old: Header, new: Header, examples: Sequence[dspy.Example]) -> list[str]:
+    """Why the new run cannot continue the old one. It may add problems after those of the old one."""
+    if old.program != new.program:
+        found = [f"the program was {old.program}, and is now {new.program}"]
+    else:
+        found = list(_changes("the setting ", old.settings, new.settings))
+        roles = sorted(name for name in old.state | new.state if old.state.get(name) != new.state.get(name))
+        if roles and not found:
+            found.append(f"the instructions or demonstrations of {', '.join(roles)} have changed")
+    found += _changes("the ", _models(old), _models(new))
+    if new.n < old.n:
+        found.append(f"it has {old.n:,} problems, and only {new.n:,} are asked for")
+    elif old.fingerprint != (new.fingerprint if new.n == old.n else fingerprint(examples[: old.n])):
+        found.append("its problems, their answers or their order were different")
+    return found
+
+
+def _model_of(predictor: dspy.Predict) -> dspy.BaseLM | None:
+    if not isinstance(predictor, Role):
+        return predictor.lm
+    given = dspy.settings.get("role_lms", {})
+    return given.get(predictor.name) or given.get(predictor.group) or predictor.model
+
+
+def _describe_model(lm: dspy.BaseLM) -> Model:
+    return Model(name=lm.model, settings=json.loads(_json(_sampling(lm.kwargs))))
+
+
+def _sampling(settings: Mapping[str, Any]) -> dict[str, Any]:
+    kept: dict[str, Any] = {}
+    for name, value in settings.items():
+        if value is None or name in _TRANSPORT_SETTINGS:
+            continue
+        if isinstance(value, int | float) or name in _WORDED_SETTINGS:
+            kept[name] = value
+        elif isinstance(value, Mapping) and (inner := _sampling(value)):
+            kept[name] = inner
+    return kept
+
+
+def _settings(program: dspy.Module) -> dict[str, Any]:
+    """Our modules know their settings. Of a user's own class, take the numbers that its constructor stored."""
+    parts = parts_of(program)
+    arguments = () if "" in parts else inspect.signature(type(program).__init__).parameters
+    settings = {name: value for name in arguments if isinstance(value := vars(program).get(name), int | float)}
+    for path, part in parts.items():
+        # An unset one is left out, so that a later release can add a setting and still resume the run.
+        settings |= {f"{path}.{name}".lstrip("."): value for name, value in part.settings.items() if value is not None}
+    if tools := [name for _, module in modules_of(program) for name in _tool_names(module)]:
+        settings["tools"] = tools
+    return settings
+
+
+def _tool_names(module: dspy.Module) -> list[str]:
+    tools = vars(module).get("tools")
+    return list(tools) if isinstance(tools, Mapping) else []
+
+
+def _prompt(predictor: dspy.Predict) -> list[Any]:
+    fields = predictor.signature.fields
+    return [
+        predictor.signature.instructions,
+        [[name, field.json_schema_extra.get("desc")] for name, field in fields.items()],
+        [{name: value for name, value in dict(demo).items() if name in fields} for demo in predictor.demos],
+        _sampling(predictor.config),
+    ]
+
+
+def _models(header: Header) -> dict[str, Any]:
+    roles = {f"model of {name}": model for name, model in header.role_models.items()}
+    flat: dict[str, Any] = {"adapter": header.adapter}
+    for title, model in {"model": header.model, "judge": header.judge, **roles}.items():
+        if model:
+            flat |= {title: model.name, **{f"{name} of the {title}": value for name, value in model.settings.items()}}
+    return flat
+
+
+def _changes(prefix: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:
+    for name in {**old, **new}:
+        if old.get(name) != new.get(name):
+            before, after = ("unset" if side.get(name) is None else str(side[name]) for side in (old, new))
+            short = len(before + after) < 200
+            yield f"{prefix}{name} was {before}, and is now {after}" if short else f"{prefix}{name} has changed"
+
+
+def _json(value: Any) -> str:
+    # An object's own text often holds its address in memory, which differs on every run.
+    return json.dumps(value, sort_keys=True, default=lambda item: to_jsonable_python(item, fallback=_type_name))
+
+
+def _type_name(value: Any) -> str:
+    return type(value).__name__
+
+
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:12]

@@ -37,10 +37,9 @@ class Outcome(StrEnum):
 
 
 class Model(BaseModel):
-    """A model and its sampling settings. `server` has no password or query."""
+    """A model and its sampling settings, without its key or address."""
 
     name: str
-    server: str | None = None
     settings: dict[str, Any] = {}
 
 

@@ -1,8 +1,10 @@
 """The command line. Each command's module has `configure(parser)` and `execute(args)`, and imports DSPy late."""
 
 import argparse
+import io
 import logging
 import os
+import re
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -13,7 +15,9 @@ from metareason.runtime.errors import InputError, MetareasonError, RunStopped
 
 _COMMANDS = {
     "solve": "solve one problem",
+    "eval": "score a program on a benchmark or a file",
 }
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -23,7 +27,17 @@ class _Parser(argparse.ArgumentParser):
 
 def main() -> NoReturn:
     """The entry point."""
-    code = run(sys.argv[1:])
+    # DSPy would otherwise fetch a price list, even for a user's own server.
+    os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal can show what a model writes.
+    try:
+        code = run(sys.argv[1:])
+    except Exception as error:
+        if sys.flags.dev_mode:
+            raise
+        _complain(f"unexpected {type(error).__name__}: {error} (PYTHONDEVMODE=1 shows where)")
+        code = 1
     if code in (1, 130):  # Threads that still wait for a model would hold up an ordinary exit.
         sys.stderr.flush()
         os._exit(code)
@@ -48,10 +62,19 @@ def run(arguments: Sequence[str]) -> int:
         finally:
             sys.stdout.flush()
     except KeyboardInterrupt:
-        print("metareason: interrupted.", file=sys.stderr)
+        _complain("interrupted.")
         return 130
     except BrokenPipeError:
         return 1
     except (MetareasonError, RunStopped, OSError) as error:
-        print(f"metareason: {error}", file=sys.stderr)
+        _complain(str(error))
         return 2 if isinstance(error, InputError) else 1
+
+
+def plain(text: str) -> str:
+    """The text without the control characters that a terminal would obey."""
+    return _CONTROL.sub("", text)
+
+
+def _complain(message: str) -> None:
+    print(f"metareason: {plain(message)}", file=sys.stderr)

@@ -1,0 +1,97 @@
+"""Score a program on a benchmark or a file. Each problem is recorded as it finishes, and the same command resumes."""
+
+import argparse
+import json
+import os
+import sys
+from typing import TYPE_CHECKING
+
+from metareason.cli import options
+
+if TYPE_CHECKING:
+    from metareason.evaluate.totals import Result
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_data_options(parser, "test")
+    add = parser.add_argument_group("run").add_argument
+    add("--out", required=True, metavar="DIR", help="the run folder, which also gets a results.csv")
+    add("--budget", action="append", default=[], type=_limit, metavar="KIND=N", help=_BUDGET_HELP)
+    add("--judge", metavar="NAME", help="a model for the answers that code cannot grade")
+    add("--ray", nargs="?", const=True, default=False, metavar="ADDRESS", help="run on Ray: locally, or on a cluster")
+    options.add_program_options(parser)
+    options.add_json_option(parser)
+
+
+_BUDGET_HELP = "a limit on the whole run's calls, tokens, dollars or seconds, such as dollars=5"
+
+
+def _limit(text: str) -> tuple[str, float]:
+    kind, _, amount = text.partition("=")
+    try:
+        limit = float(amount)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"must look like tokens=100000, not {text!r}") from None
+    return kind.strip().lower(), int(limit) if limit.is_integer() else limit
+
+
+def execute(args: argparse.Namespace) -> int:
+    import dspy
+
+    from metareason.cli.display import plain
+    from metareason.evaluate import run
+
+    examples, program = options.load_examples(args), options.build_program(args)
+    judge = options.build_model(args, args.judge) if args.judge else None
+    with dspy.context(lm=options.build_model(args)):
+        result = run(
+            program,
+            examples,
+            args.out,
+            concurrency=args.concurrency,
+            budget=dict(args.budget),
+            judge=judge,
+            ray=args.ray,
+            data_name=os.path.basename(args.data) if os.path.isfile(args.data) else args.data,
+            progress=True,
+        )
+    if args.json:
+        usage = {name: getattr(result, name).model_dump() for name in ("usage", "judge_usage", "paid")}
+        print(json.dumps({**vars(result), **usage, "folder": str(result.folder)}))
+    else:
+        print(plain(_summary(result)))
+    if result.errors:
+        first = next(record for record in result.records() if record.error is not None)
+        said = f"{result.errors:,} of {result.n:,} problems ended in an error. The same command tries them again."
+        print(plain(f"metareason: {said} The first, {first.id}: {first.error}"), file=sys.stderr)
+    if result.stopped:
+        print(f"metareason: {result.stopped} Raise it, and the run resumes.", file=sys.stderr)
+    return 1 if result.stopped or result.errors == result.n else 0
+
+
+def _summary(result: "Result") -> str:
+    from metareason.cli.display import describe_usage
+    from metareason.evaluate.statistics import interval
+
+    graded = {
+        "right": result.correct,
+        "wrong": result.wrong,
+        "no answer": result.no_answer,
+        "ungradable": result.ungradable,
+    }
+    others = {"without a gold answer": result.unscored, "unfinished": result.unfinished}
+    counts = graded | {"error": result.errors} | {name: count for name, count in others.items() if count}
+    scored = sum(graded.values())
+    low, high = interval(result.correct, scored)
+    accuracy = f"{result.accuracy or 0:.1%} ({result.correct:,} of {scored:,}; 95% interval {low:.1%} to {high:.1%})"
+    judged = f"settled {result.judged:,}; {describe_usage(result.judge_usage)}"
+    rows = {
+        "Accuracy": accuracy if scored else "nothing was scored",
+        "Problems": ", ".join(f"{count:,} {name}" for name, count in counts.items()),
+        "Scores": ", ".join(f"{name.replace('_', ' ')} {score:.1%}" for name, score in result.scores.items()),
+        "Usage": describe_usage(result.usage),
+        "Judge": judged if result.judge_usage.calls else "",
+        "Paid now": describe_usage(result.paid) if result.paid != result.usage else "",
+        "Results": str(result.folder / "results.csv"),
+    }
+    return "\n".join(f"{name}: {text}" for name, text in rows.items() if text)

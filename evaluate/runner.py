@@ -1,0 +1,192 @@
+"""Running a program over problems."""
+
+import contextvars
+import logging
+import os
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager, closing, contextmanager
+from dataclasses import fields
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import dspy
+
+from metareason.evaluate.export import write_csv
+from metareason.evaluate.folder import CSV_FILE, Folder, open_folder, replacing
+from metareason.evaluate.identity import describe_run
+from metareason.evaluate.problems import Caller, prepare
+from metareason.evaluate.progress import ProgressBar
+from metareason.evaluate.records import Outcome, Record
+from metareason.evaluate.solving import Solver
+from metareason.evaluate.totals import Result, Totals
+from metareason.runtime.branches import at_most
+from metareason.runtime.budget import Budget, Meter
+from metareason.runtime.errors import BudgetSpent, InputError, RunStopped
+from metareason.runtime.usage import Usage
+
+MOST_CONCURRENCY = 1024
+MOST_ERRORS_IN_A_ROW = 20
+
+Solve = Callable[[int, dspy.Example], Record]
+
+logger = logging.getLogger(__name__)
+
+
+def run(
+    program: dspy.Module,
+    examples: Iterable[dspy.Example | Mapping[str, Any]],
+    out: str | os.PathLike[str],
+    *,
+    concurrency: int = 8,
+    budget: Mapping[str, float] | None = None,
+    judge: dspy.BaseLM | None = None,
+    ray: bool | str = False,
+    data_name: str = "",
+    progress: bool = False,
+) -> Result:
+    """Solve and score problems with DSPy's current model, recording each in a folder as it finishes.
+
+    Called again with the same folder, it solves only the unfinished, failed and added problems.
+
+    Args:
+        program: Any `dspy.Module` whose result has an `answer`.
+        examples: Each has a `problem` and, to be scored, an `answer`.
+        out: The run folder.
+        concurrency: The most requests in flight, over all problems and branches.
+        budget: Limits on the whole run's `calls`, `tokens`, `dollars` or `seconds`. All but the last count what the
+            folder already holds. At a limit the run returns, with the reason in `stopped`.
+        judge: A model for the answers that code cannot grade.
+        ray: True to run on a local Ray instance, or the address of a cluster.
+        data_name: What reports call the problems.
+        progress: Whether to show progress on standard error.
+
+    Raises:
+        InputError: An argument is unusable, or the folder is in use or holds a run with other settings.
+        RunStopped: A key was refused or a server cannot be reached. Nothing was scored for that.
+        MetareasonError: The folder cannot be written.
+
+    Example:
+        >>> run(MDToC(), load("gsm8k")[:50], out="runs/mdtoc").accuracy
+    """
+    solver, problems, path = Solver(Caller(program), judge), prepare(examples), Path(out).expanduser()
+    limits = _check(solver, problems, out, concurrency, budget or {})
+    header = describe_run(program, problems, judge, data_name)
+    if header.model is None and not header.role_models and header.state:
+        raise InputError('No model is set. Call dspy.configure(lm=metareason.lm("local")) first.')
+    if header.trained_on:
+        logger.warning(
+            "Warning: the program was compiled on %d of these %d problems. A score on training problems is too high.",
+            *(header.trained_on, header.n),
+        )
+    with open_folder(path, header, problems) as folder:
+        pending, stopped = folder.pending(), None
+        done = Totals.of(record for record in folder.records() if record.outcome is not Outcome.ERROR)
+        meter = _meter(limits, done.usage + done.judge_usage)
+        if pending:
+            try:
+                with (
+                    _workers(solver, min(concurrency, len(pending)), concurrency, ray) as solve,
+                    meter.running(),
+                    ProgressBar(done, header.n, progress) as bar,
+                    closing(_as_finished(solve, problems, pending, concurrency, meter)) as records,
+                ):
+                    _record(records, folder, bar)
+            except BudgetSpent as error:
+                stopped = str(error)
+        totals = Totals.of(folder.records())
+        with replacing(path / CSV_FILE, "utf-8-sig") as file:  # Without the mark, Excel misreads UTF-8.
+            write_csv(folder.records(), totals.scores, file)
+    return totals.result(path, header.n, meter.paid, header.trained_on, stopped)
+
+
+def _check(
+    solver: Solver, problems: Sequence[dspy.Example], out: Any, concurrency: int, budget: Mapping[str, float]
+) -> Budget:
+    if not os.fspath(out).strip():
+        raise InputError("The run folder's name is empty.")
+    if not isinstance(concurrency, int) or not 1 <= concurrency <= MOST_CONCURRENCY:
+        raise InputError(f"The concurrency must be a whole number from 1 to {MOST_CONCURRENCY}, not {concurrency!r}.")
+    if not isinstance(solver.judge, dspy.BaseLM | None):
+        raise InputError("The judge must be a dspy.LM, such as metareason.lm(NAME).")
+    for example in problems:
+        solver.call.arguments(example)
+    kinds = [field.name for field in fields(Budget)]
+    if not isinstance(budget, Mapping):
+        raise InputError('The budget must name its limits, as in {"tokens": 100_000}.')
+    for name, limit in budget.items():
+        if name not in kinds or not isinstance(limit, int | float):
+            raise InputError(f"A budget is a number of {', '.join(kinds)}, and {name}={limit!r} is not that.")
+    return Budget(**budget)  # type: ignore[arg-type]
+
+
+def _meter(budget: Budget, spent: Usage) -> Meter:
+    """The whole run's meter. It starts from what is recorded, so that resuming does not grant the budget anew."""
+    meter = Meter(budget, fatal=True)
+    meter.usage, meter._admitted = spent, spent.calls
+    return meter
+
+
+def _workers(solver: Solver, problems: int, requests: int, ray: bool | str) -> AbstractContextManager[Solve]:
+    if not ray:
+        return _in_this_process(solver, requests)
+    from metareason.evaluate.cluster import on_ray
+
+    return on_ray(solver, problems, requests, None if ray is True else ray)
+
+
+@contextmanager
+def _in_this_process(solver: Solver, requests: int) -> Iterator[Solve]:
+    cache, in_memory = dspy.cache, dspy.cache.enable_memory_cache
+    # A run asks nothing twice, so replies kept in memory as well as on disk would only make it grow.
+    cache.enable_memory_cache = in_memory and not cache.enable_disk_cache
+    try:
+        with at_most(requests):
+            yield solver
+    finally:
+        cache.enable_memory_cache = in_memory
+
+
+def _as_finished(
+    solve: Solve, problems: Sequence[dspy.Example], pending: Sequence[int], at_once: int, meter: Meter
+) -> Generator[Record, None, None]:
+    """Each problem's record as it finishes. A problem is started once, however slow it is.
+
+    When one stops the run, those that can finish without another call still yield their records.
+    """
+    waiting, pool = iter(pending), ThreadPoolExecutor(at_once, thread_name_prefix="metareason-run")
+    running: set[Future[Record]] = set()
+    stop: BaseException | None = None
+    try:
+        while True:
+            for index in islice(waiting, 0 if stop else at_once - len(running)):
+                running.add(pool.submit(contextvars.copy_context().run, solve, index, problems[index]))
+            if not running:
+                break
+            finished, running = wait(running, return_when=FIRST_COMPLETED)
+            for future in finished:
+                if (error := future.exception()) is None:
+                    yield future.result()
+                else:
+                    meter.cancel(str(error))
+                    # The others end with `BudgetSpent` once they are cancelled, and that must not hide the cause.
+                    stop = error if stop is None or isinstance(stop, BudgetSpent) else stop
+    finally:
+        meter.cancel("The run has ended.")
+        pool.shutdown(wait=False)
+    if stop:
+        raise stop
+
+
+def _record(records: Iterable[Record], folder: Folder, bar: ProgressBar) -> None:
+    errors = 0
+    for record in records:
+        if before := folder.get(record.index):
+            record = record.model_copy(update={"paid": before.paid + record.paid})
+        folder.add(record)
+        bar.add(record)
+        # A problem that fails again says nothing about the others.
+        errors = errors + (before is None) if record.outcome is Outcome.ERROR else 0
+        if errors == MOST_ERRORS_IN_A_ROW:
+            raise RunStopped(f"{errors} problems in a row ended in an error. The last: {record.error}")

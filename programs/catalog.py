@@ -12,4 +12,12 @@ PROGRAMS: dict[str, type[Program]] = {
     "com": CoM,
     "cot": baselines.CoT,
     "cot-sc": baselines.SelfConsistency,
+    "zero-shot": baselines.ZeroShot,
+    "few-shot": baselines.FewShot,
+    "cot-hints": baselines.CoTHints,
+    "partial-solution": baselines.PartialSolution,
+    "tot": baselines.TreeOfThoughts,
+    "got": baselines.GraphOfThoughts,
+    "mcot": baselines.MCoT,
+    "workflow": baselines.Workflow,
 }

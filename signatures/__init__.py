@@ -1,20 +1,38 @@
 """One typed `dspy.Signature` for each role."""
 
 from metareason.signatures.attempts import Solve
+from metareason.signatures.baselines import (
+    Aggregate,
+    Answer,
+    Improve,
+    Propose,
+    Rate,
+    Score,
+    SolveByMethodologies,
+    SolveWithHints,
+)
 from metareason.signatures.com import Conclude, Reason, Select, WriteProgram
 from metareason.signatures.mdtoc import Evaluate, Finish, Fix, Generate, Plan, Refine, Review
 
 __all__ = [
+    "Aggregate",
+    "Answer",
     "Conclude",
     "Evaluate",
     "Finish",
     "Fix",
     "Generate",
+    "Improve",
     "Plan",
+    "Propose",
+    "Rate",
     "Reason",
     "Refine",
     "Review",
+    "Score",
     "Select",
     "Solve",
+    "SolveByMethodologies",
+    "SolveWithHints",
     "WriteProgram",
 ]

@@ -3,11 +3,11 @@
 import argparse
 import logging
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from metareason.runtime.errors import InputError
+from metareason.runtime.errors import InputError, MetareasonError
 
 if TYPE_CHECKING:
     import dspy
@@ -65,27 +65,50 @@ def load_examples(args: argparse.Namespace) -> list["dspy.Example"]:
     """The problems that the data options name."""
     import random
 
-    from metareason.data import load
-
-    examples = load(
-        args.data,
-        args.split,
-        args.data_dir,
-        problem_column=args.problem_column,
-        answer_column=args.answer_column,
-        passages=args.passages,
-    )
+    examples = _load_split(args, args.split)
     if args.seed is not None:  # Shuffled whole, so that a larger limit keeps the problems of a smaller one.
         random.Random(args.seed).shuffle(examples)
     return examples[: args.limit]
 
 
-def build_program(args: argparse.Namespace) -> "dspy.Module":
-    """The program that the options name, with its per-role models."""
+def _load_split(args: argparse.Namespace, split: str) -> list["dspy.Example"]:
+    from metareason.data import load
+
+    columns = {"problem_column": args.problem_column, "answer_column": args.answer_column}
+    return load(args.data, split, args.data_dir, passages=args.passages, **columns)
+
+
+def _training_examples(args: argparse.Namespace) -> list["dspy.Example"] | None:
+    """Few-shot's examples from the data's training split, or None for the built-in ones."""
+    from metareason.data import BENCHMARKS
+    from metareason.programs.baselines.few_shot import choose_examples
+
+    chosen = []
+    if args.split != "train" and (args.data in BENCHMARKS or args.data.startswith("hf:")):
+        try:
+            # The whole split is kept out, so that the examples do not change with --limit.
+            chosen = choose_examples(_load_split(args, "train"), _load_split(args, args.split))
+        except MetareasonError as error:
+            raise type(error)(f"few-shot needs the training split, or --set examples=none. {error}") from None
+    if not chosen:
+        logging.getLogger(__name__).warning("few-shot shows its built-in examples: this data has none to spare.")
+    return chosen or None
+
+
+def build_program(args: argparse.Namespace, examples: "Sequence[dspy.Example] | None" = None) -> "dspy.Module":
+    """The program that the options name, with its per-role models.
+
+    Given the `examples` that it will be run on, few-shot draws on their training split, and a baseline that needs
+    annotations which they lack is refused.
+    """
+    from metareason.programs.baselines.single import Helped
     from metareason.programs.catalog import PROGRAMS
     from metareason.programs.role import assign_models, roles_named
 
-    settings = {key.replace("-", "_").lower(): _setting(value) for key, value in _pairs("--set", args.set).items()}
+    given = _pairs("--set", args.set)
+    settings: dict[str, Any] = {key.replace("-", "_").lower(): _setting(value) for key, value in given.items()}
+    if args.program == "few-shot" and examples is not None and "examples" not in settings:
+        settings["examples"] = _training_examples(args)
     if args.program in PROGRAMS:
         program = PROGRAMS[args.program](**settings)
     elif Path(args.program).exists() or re.search(r"[/\\.]", args.program):
@@ -94,6 +117,8 @@ def build_program(args: argparse.Namespace) -> "dspy.Module":
         program = load(args.program, **settings)
     else:
         raise InputError(f"There is no program {args.program!r}. Give a saved file, or one of {', '.join(PROGRAMS)}.")
+    if isinstance(program, Helped) and examples:
+        program.check_tasks([example.get("task") for example in examples])
     names = _pairs("--role-model", args.role_model)
     for role in names:  # Before any weights are fetched.
         roles_named(program, role)

@@ -1,0 +1,75 @@
+"""CoM's methodologies in a fixed sequence (section 4.2 of its paper)."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Unpack
+
+import dspy
+from pydantic import Field
+
+from metareason.metrics import Task
+from metareason.programs.base import Common, configured
+from metareason.programs.methodologies import Methodology, role_name
+from metareason.programs.methodology_loop import MethodologyLoop, Names, Tools
+from metareason.programs.steps import Step
+from metareason.runtime.errors import InputError
+
+_CALCULATING = ("Analysis", "Coding", "Validation", "Conclusion")
+_LOOKING_UP = ("Analysis", "Retrieval", "Conclusion")
+_SEQUENCES = {"choice": _LOOKING_UP, "text": _LOOKING_UP}
+_LONGEST = 100
+
+
+class Workflow(MethodologyLoop):
+    """The methodology loop with a fixed sequence in place of the selector, which is never called.
+
+    A step whose tools are not at hand is skipped.
+
+    Args:
+        sequence: The methodologies' names, in order. The default is the paper's: Analysis, Retrieval, Conclusion for
+            choices and short texts, and otherwise Analysis, Coding, Validation, Conclusion.
+        methodologies, tools, interpreter, timeout: As for `MethodologyLoop`.
+        faithful: If false, arithmetic is repaired as in `CoM`.
+    """
+
+    @configured
+    def __init__(
+        self,
+        sequence: Annotated[Names, Field(min_length=1, max_length=_LONGEST)] | None = None,
+        methodologies: Path | list[Methodology] | None = None,
+        *,
+        tools: Tools | Sequence[Callable[..., Any]] | None = None,
+        interpreter: bool = True,
+        timeout: Annotated[float, Field(gt=0, le=3600)] = 60,
+        faithful: bool = True,
+        **common: Unpack[Common],
+    ) -> None:
+        settings = self.settings
+        # The sequence ends the loop, so its limit on rounds is out of reach.
+        super().__init__(
+            methodologies,
+            _LONGEST + 1,
+            tools=tools,
+            interpreter=interpreter,
+            timeout=timeout,
+            faithful=faithful,
+            **common,
+        )
+        settings["methodologies"] = self.settings["methodologies"]
+        self.sequence = sequence
+        known = [each.name for each in self.methodologies()]
+        for name in sequence or (*_CALCULATING, *_LOOKING_UP):
+            if role_name(name) not in self.reasoners:
+                raise InputError(f"There is no methodology {name!r}. Set sequence to some of {', '.join(known)}.")
+        if role_name(known[-1]) in map(role_name, (sequence or ())[:-1]):
+            raise InputError(f"{known[-1]} ends the loop, so it can only come last in the sequence.")
+
+    def forward(self, problem: str, task: Task | None = None, plan: str = "") -> dspy.Prediction:
+        with dspy.context(sequence=self.sequence or _SEQUENCES.get(task.kind if task else "", _CALCULATING)):
+            return super().forward(problem, task, plan)
+
+    def _offered(self, number: int, steps: Sequence[Step], tools: Tools) -> list[Methodology]:
+        # A middle round of the loop offers every methodology that can be used.
+        usable = {role_name(each.name): each for each in super()._offered(2, steps, tools)}
+        names = map(role_name, dspy.settings.sequence)
+        return [usable[name] for name in names if name in usable][number - 1 : number]

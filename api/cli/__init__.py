@@ -15,6 +15,7 @@ from metareason.runtime.errors import InputError, MetareasonError, RunStopped
 
 _COMMANDS = {
     "solve": "solve one problem",
+    "serve": "serve a program as an OpenAI-compatible chat model",
     "eval": "score a program on a benchmark or a file",
 }
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")

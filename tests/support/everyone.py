@@ -12,6 +12,9 @@ REPLIES = {
     "reviewer": "Answer: 42",
     "selector": "Reason: It comes next.\nMethodology: Conclusion, or else Analysis",
     "coding": "```python\nprint(6 * 7)\n```",
+    "proposer": "1. 6 * 7 = 42",
+    "rater": "Rating: likely",
+    "scorer": "Score: 4",
     "default": WORKING,
 }
 

@@ -17,6 +17,7 @@ _COMMANDS = {
     "solve": "solve one problem",
     "serve": "serve a program as an OpenAI-compatible chat model",
     "eval": "score a program on a benchmark or a file",
+    "report": "compare runs, and see each problem's working",
 }
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 

@@ -1,1 +1,1 @@
-"""Reports."""
+"""Reports on run folders: their figures, as tables, a plot and a page."""

@@ -1,0 +1,95 @@
+"""Several runs side by side: their problems matched up, and the paired differences."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+from pydantic import BaseModel
+
+from metareason.evaluate.records import Outcome, Record, Run
+from metareason.evaluate.report.figures import Figures, figures_of, is_done, is_scored
+from metareason.evaluate.report.labels import label_runs
+from metareason.evaluate.statistics import Interval, paired_difference
+from metareason.runtime.errors import InputError
+
+Problem = list[Record | None]
+"""What each run made of one problem."""
+
+
+class Pair(BaseModel):
+    """The accuracy of `run` less that of `against`, on the `n` problems that both scored."""
+
+    run: str
+    against: str
+    n: int
+    wins: int
+    losses: int
+    difference: float
+    interval: Interval
+
+
+@dataclass(frozen=True)
+class Report:
+    """What is reported. With `shared`, the problems are only those that every run has finished."""
+
+    runs: list[Figures]
+    pairs: list[Pair]
+    problems: list[Problem]
+    shared: bool
+
+    @property
+    def same_problems(self) -> bool:
+        """Whether the runs have all finished the same problems."""
+        return all(len(set(map(is_done, problem))) == 1 for problem in self.problems)
+
+    def to_json(self) -> dict[str, Any]:
+        """The figures, without the problems."""
+        runs, pairs = [run.model_dump() for run in self.runs], [pair.model_dump() for pair in self.pairs]
+        return {"shared": self.shared, "runs": runs, "pairs": pairs}
+
+
+def compare(runs: Sequence[Run], shared: bool = False) -> Report:
+    """Report on the runs. Raises `InputError` if `shared` leaves no problem."""
+    problems = _match(runs)
+    if shared and not (problems := [problem for problem in problems if all(map(is_done, problem))]):
+        raise InputError("No problem is finished in all of these runs, so they have nothing shared to report.")
+    labels = label_runs(runs)
+    figures = [
+        figures_of(run, labels[place], [record for problem in problems if (record := problem[place])])
+        for place, run in enumerate(runs)
+    ]
+    return Report(figures, list(_pairs(labels, problems)), problems, shared)
+
+
+def _match(runs: Sequence[Run]) -> list[Problem]:
+    """Match problems by what they ask, since ids and places differ from one file or sample to the next."""
+    problems: dict[Hashable, Problem] = {}
+    for place, run in enumerate(runs):
+        seen: Counter[Hashable] = Counter()
+        for record in run.records:
+            asked = (" ".join(record.problem.split()), str(record.task.get("choices")), record.gold)
+            seen[asked] += 1
+            problems.setdefault((asked, seen[asked]), [None] * len(runs))[place] = record
+    return list(problems.values())
+
+
+def _pairs(labels: Sequence[str], problems: Sequence[Problem]) -> Iterator[Pair]:
+    for earlier, later in combinations(range(len(labels)), 2):
+        both = [
+            (a.outcome is Outcome.RIGHT, b.outcome is Outcome.RIGHT)
+            for problem in problems
+            if (a := problem[later]) and (b := problem[earlier]) and is_scored(a) and is_scored(b)
+        ]
+        if both:
+            difference, low, high = paired_difference([a for a, _ in both], [b for _, b in both])
+            yield Pair(
+                run=labels[later],
+                against=labels[earlier],
+                n=len(both),
+                wins=both.count((True, False)),
+                losses=both.count((False, True)),
+                difference=difference,
+                interval=Interval(low, high),
+            )

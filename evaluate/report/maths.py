@@ -1,0 +1,113 @@
+"""Text from a problem or a reply as HTML: formulas become MathML, programs become blocks, and the rest stays text."""
+
+import functools
+import re
+from xml.etree.ElementTree import Element
+
+from latex2mathml.converter import convert_to_element
+from markupsafe import Markup, escape
+
+_LONGEST_FORMULA = 3000
+# No span runs past the next opening of its kind, so unclosed ones cost linear time.
+_SPAN = re.compile(
+    r"""
+      ```[\w+-]*[ \t]*\n(?P<fenced>(?:(?!```).)*)(?:```|\Z)\n?
+    | (?P<drawing>\[asy\](?:(?!\[asy\]).)*?\[/asy\])\n?
+    | (?P<literal>`[^`\n]+`|\\\\)
+    | \\(?P<dollar>\$)
+    | \$\$(?P<display>(?:\\.|[^\\$])+)\$\$\n?
+    | \\\[(?P<brackets>(?:\\[^\[\]]|[^\\])+)\\\]\n?
+    | (?P<environment>\\begin\{(?P<name>(?:align|eqnarray|equation|gather)\*?)\}
+        (?:(?!\\begin\{(?:align|eqnarray|equation|gather)\*?\}).)*?\\end\{(?P=name)\})\n?
+    | \\\((?P<inline>(?:\\[^()]|[^\\])+)\\\)
+    | (?P<boxed>\\boxed\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*\})
+    | \$(?P<dollars>(?:\\.|[^\\$])+)\$
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+_COMMAND = re.compile(r"\\(?:text\w*|mbox|mathrm|operatorname|begin|end)\s*\{[^{}]*\}|\\[a-zA-Z]+")
+_WORD = re.compile(r"(?<!\S)(?!sin|cos|tan|log|mod|gcd|lcm)[A-Za-z][a-z]{2,}[.,:;?]?\s")
+_LATEX = re.compile(r"\\[a-zA-Z]|[\^_]")
+# Macros can grow without bound, and the rest would hide what was written.
+_REFUSED = re.compile(r"\\(?:(?:re)?new(?:command|environment)|def|let|href|style|class|unicode)(?![a-zA-Z])|</\w+>|&#")
+_SPELLINGS = [
+    (re.compile(r"(?<!\\)%"), r"\\%"),
+    (re.compile(r"\\(begin|end)\{(?:aligned|align|eqnarray\*?|gather\*?)\}"), r"\\\1{align*}"),
+    (re.compile(r"\\(?:begin|end)\{equation\*?\}"), ""),
+    (re.compile(r"\{tabular\}"), "{array}"),
+]
+_ATTRIBUTE = re.compile(
+    r"(?:accent|accentunder|columnalign|display|displaystyle|fence|form|largeop|linethickness|mathvariant|maxsize"
+    r"|minsize|movablelimits|notation|scriptlevel|stretchy|width)=(?:[a-z-]+|-?\d?(?:\.\d+)?(?:em|ex|pt|px)?)"
+)
+_ENTITY = re.compile(r"&#x([0-9A-Fa-f]{1,6});")
+
+
+def typeset(text: str) -> Markup:
+    """The text as HTML. A formula that cannot be read stays as it was written."""
+    parts: list[str] = []
+    done = start = 0
+    while span := _SPAN.search(text, start):
+        if span.lastgroup == "dollars" and not _is_formula(span):
+            start = span.start() + 1  # Its closing dollar may open a real formula.
+            continue
+        before = text[done : span.start()]
+        shown = _render(span)
+        is_block = shown.startswith(("<pre", '<math display="block"'))
+        parts += [escape(before.rstrip() if is_block else before), shown]
+        done = start = span.end()
+    return Markup("").join([*parts, text[done:]])
+
+
+def typeset_answer(answer: str) -> Markup:
+    """A short answer as HTML. Answers are often LaTeX with no dollars around it."""
+    if _LATEX.search(answer) and not re.search(r"(?<!\\)\$|\\[(\[]", answer) and re.search(r"[\\^{]", answer):
+        return _mathml(answer, "inline") or escape(answer)
+    return typeset(answer)
+
+
+def _render(span: re.Match[str]) -> Markup:
+    kind = span.lastgroup or ""
+    if kind in ("fenced", "drawing"):
+        return Markup("<pre>{}</pre>").format(span[kind].strip("\n"))
+    if kind in ("literal", "dollar"):
+        return escape(span[kind])
+    display = "block" if kind in ("display", "brackets", "environment") else "inline"
+    return _mathml(span[kind], display) or escape(span[0])
+
+
+def _is_formula(span: re.Match[str]) -> bool:
+    """Whether two dollars hold a formula, and are not the signs of two prices as in `$5 and $10`."""
+    inside, before, after = (
+        span["dollars"],
+        span.string[span.start() - 1 : span.start()],
+        span.string[span.end() : span.end() + 1],
+    )
+    opens_price = re.match(r"\.?\d", inside) is not None
+    if "\n\n" in inside or (after.isdigit() and (opens_price or not _LATEX.search(inside))):
+        return False
+    if before.isdigit() and inside[-1].isdigit() and not _LATEX.search(inside):
+        return False
+    loose = inside[0].isspace() or inside[-1].isspace()
+    if (opens_price or loose) and _WORD.search(_COMMAND.sub("", inside)):
+        return False
+    return not (opens_price and loose) or bool(_LATEX.search(inside))
+
+
+@functools.lru_cache(maxsize=20_000)
+def _mathml(latex: str, display: str) -> Markup | None:
+    if len(latex) > _LONGEST_FORMULA or _REFUSED.search(latex):
+        return None
+    for spelling, known in _SPELLINGS:
+        latex = spelling.sub(known, latex)
+    try:
+        return Markup(_serialize(convert_to_element(latex.strip(), display=display)))
+    except Exception:  # noqa: BLE001  The converter's errors share no other base.
+        return None
+
+
+def _serialize(element: Element) -> str:
+    """The converter's own serializer leaves the `<` of `\\text{<b>}` as markup, and passes on any attribute."""
+    attributes = "".join(f' {k}="{v}"' for k, v in element.attrib.items() if _ATTRIBUTE.fullmatch(f"{k}={v}"))
+    text = _ENTITY.sub(lambda entity: chr(int(entity[1], 16)), element.text or "")
+    return f"<{element.tag}{attributes}>{escape(text)}{''.join(map(_serialize, element))}</{element.tag}>"

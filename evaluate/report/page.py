@@ -1,0 +1,87 @@
+"""The report as one HTML page that loads nothing.
+
+Each problem's row and working are rendered here and kept in the page as text, which the browser parses only when it
+shows them. So a page of thousands of problems opens about as fast as its file can be read.
+"""
+
+import base64
+import hashlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from markupsafe import Markup
+
+from metareason.evaluate.records import Outcome, Record
+from metareason.evaluate.report.comparison import Problem, Report
+from metareason.evaluate.report.figures import natural_order, steps_of
+from metareason.evaluate.report.plot import plot
+from metareason.evaluate.report.tables import cautions_of, tables_of
+from metareason.evaluate.report.templates import COLOURS, TEMPLATES, source, writable
+from metareason.programs.steps import Step
+
+
+def page(report: Report) -> Iterator[str]:
+    """The page, in pieces."""
+    style = source("page.css") + "".join(f".c{n} {{ --run: {colour}; }}\n" for n, colour in enumerate(COLOURS))
+    script = source("page.js")
+    posed = [next(filter(None, problem)) for problem in report.problems]
+    pieces = TEMPLATES.get_template("page.html").generate(
+        report=report,
+        problems=list(zip(posed, report.problems, strict=True)),
+        facts=[_facts(first, problem) for first, problem in zip(posed, report.problems, strict=True)],
+        subjects=sorted({record.subject for record in posed if record.subject}, key=natural_order),
+        levels=sorted({record.level for record in posed if record.level}, key=natural_order),
+        outcomes=[outcome for outcome in Outcome if any(run.outcomes[outcome] for run in report.runs)],
+        colours={run.label: f"c{place % len(COLOURS)}" for place, run in enumerate(report.runs)},
+        tables=tables_of(report),
+        cautions=cautions_of(report),
+        plot=Markup(plot(report) or ""),
+        outline=_outline,
+        style=Markup(style),
+        script=Markup(script),
+        # Should escaping ever fail, the browser still runs and loads nothing but these two.
+        policy=f"default-src 'none'; style-src '{_digest(style)}'; script-src '{_digest(script)}'; base-uri 'none'",
+    )
+    return map(writable, pieces)
+
+
+def _facts(posed: Record, problem: Problem) -> dict[str, Any]:
+    """What the filters ask of a problem."""
+    answers = [record.answer for record in problem if record]
+    return {
+        "text": " ".join(filter(None, [posed.id, posed.problem, posed.gold, *answers])),
+        "subject": posed.subject,
+        "level": posed.level,
+        "runs": [
+            record
+            and {
+                "outcome": record.outcome.value,
+                "tokens": record.usage.tokens,
+                "rejected": any(step.rejected for step in steps_of(record)),
+                "code": any(step.code for step in steps_of(record)),
+            }
+            for record in problem
+        ],
+    }
+
+
+def _outline(steps: Sequence[Step]) -> Iterator[Step | str]:
+    """Steps in reading order, among the marks that open and close their lists.
+
+    An only child goes on in its parent's list, so a chain reads downwards and only a real fork is indented.
+    """
+    waiting: list[Step | str] = list(reversed(steps))
+    while waiting:
+        yield (item := waiting.pop())
+        if isinstance(item, Step):
+            children = item.children
+            if len(children) == 1 or all(child.kind == "methodology" for child in children):
+                waiting += reversed(children)
+            else:
+                opening = "columns" if item.kind == "objective" else "fork"
+                branches = [part for child in children for part in ("branch", child, "end")]
+                waiting += reversed([opening, *branches, "end"])
+
+
+def _digest(text: str) -> str:
+    return "sha256-" + base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()

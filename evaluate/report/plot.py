@@ -1,0 +1,108 @@
+"""Accuracy against tokens, as an SVG picture that stands alone or sits in the page."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from metareason.evaluate.report.comparison import Report
+from metareason.evaluate.report.figures import Figures
+from metareason.evaluate.report.tables import percent
+from metareason.evaluate.report.templates import COLOURS, TEMPLATES, writable
+
+
+class _Box(NamedTuple):
+    left: float
+    top: float
+    right: float
+    bottom: float
+
+    def overlap(self, other: "_Box") -> float:
+        width = min(self.right, other.right) - max(self.left, other.left)
+        return max(0, width) * max(0, min(self.bottom, other.bottom) - max(self.top, other.top))
+
+
+_FRAME = _Box(64, 44, 736, 366)
+_LETTER, _LINE = 7.2, 18  # A label's size is estimated, since the font is the reader's.
+
+
+@dataclass
+class _Point:
+    run: Figures
+    colour: str
+    x: float
+    y: float
+    top: float
+    bottom: float
+    label_x: float = 0
+    label_y: float = 0
+
+    @property
+    def label(self) -> str:
+        return f"{self.run.label} {percent(self.run.accuracy)}"
+
+
+def plot(report: Report) -> str | None:
+    """A point for each run that has an accuracy, with its 95% interval. None if no run has one."""
+    drawn = [
+        (place, run, run.tokens_per_problem or 0, run.accuracy, run.interval)
+        for place, run in enumerate(report.runs)
+        if run.accuracy is not None and run.interval
+    ]
+    if not drawn:
+        return None
+    across, token_ticks, logarithmic = _token_axis([tokens for _, _, tokens, _, _ in drawn])
+    floor = math.floor(min(bounds.low for *_, bounds in drawn) * 10) * 10
+    ceiling = math.ceil(max(bounds.high for *_, bounds in drawn) * 10) * 10
+
+    def x(tokens: float) -> float:
+        return round(_FRAME.left + across(tokens) * (_FRAME.right - _FRAME.left), 1)
+
+    def y(share: float) -> float:
+        return round(_FRAME.bottom - (share * 100 - floor) / (ceiling - floor) * (_FRAME.bottom - _FRAME.top), 1)
+
+    points = [
+        _Point(run, COLOURS[place % len(COLOURS)], x(tokens), y(accuracy), y(bounds.high), y(bounds.low))
+        for place, run, tokens, accuracy, bounds in drawn
+    ]
+    _place_labels(points)
+    picture = TEMPLATES.get_template("plot.html").render(
+        frame=_FRAME,
+        points=points,
+        x_ticks=[(x(tick), f"{tick:,.0f}") for tick in token_ticks],
+        y_ticks=[(y(tick / 100), f"{tick}%") for tick in range(floor, ceiling + 1, 10 if ceiling - floor > 30 else 5)],
+        logarithmic=logarithmic,
+        n=points[0].run.scored if report.same_problems else None,
+    )
+    return writable(picture)
+
+
+def _token_axis(tokens: Sequence[float]) -> tuple[Callable[[float], float], list[float], bool]:
+    """A count's place from 0 to 1, the ticks, and whether the scale is logarithmic, as it is for a wide spread."""
+    least, most = min(tokens), max(*tokens, 5)
+    rounds = [digit * 10.0**power for power in range(math.ceil(math.log10(most)) + 1) for digit in (1, 2, 5)]
+    if least >= 1 and most / least > 8:
+        low, high = least / 1.5, most * 1.8
+        ticks = [tick for tick in rounds if low <= tick <= high]
+        return lambda count: math.log(count / low, high / low), ticks if len(ticks) < 11 else ticks[::3], True
+    end = most * 1.25
+    step = next(step for step in rounds if end / step <= 8)
+    return lambda count: count / end, [step * n for n in range(int(end / step) + 1)], False
+
+
+def _place_labels(points: Sequence[_Point]) -> None:
+    """Put each label in the nearest place beside its point that covers the least."""
+    solid = [_Box(point.x - 8, point.y - 8, point.x + 8, point.y + 8) for point in points]
+    bars = [_Box(point.x - 3, point.top, point.x + 3, point.bottom) for point in points]
+    for point in points:
+        width = len(point.label) * _LETTER
+        places = []
+        for lines in sorted(range(-8, 9), key=abs):
+            for side in (1, -1):
+                left, middle = point.x + 12 if side > 0 else point.x - 12 - width, point.y + lines * _LINE
+                box = _Box(left, middle - _LINE / 2, left + width, middle + _LINE / 2)
+                outside = width * _LINE - box.overlap(_FRAME)
+                covered = 10 * (outside + sum(map(box.overlap, solid))) + sum(map(box.overlap, bars))
+                places.append((round(covered + 45 * abs(lines)), len(places), box, point.x + 12 * side, middle))
+        _, _, box, point.label_x, point.label_y = min(places)
+        solid.append(box)

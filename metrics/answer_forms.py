@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
+from itertools import pairwise
 from typing import Literal
 
 from metareason.metrics import answer_words
@@ -65,10 +66,15 @@ class Named:
 
 @dataclass(frozen=True)
 class Relation:
-    """`difference` compared with 0 by `sign`, which is one of `=`, `≠`, `<` and `≤`."""
+    """An equation or inequality. `sign` is one of `=`, `≠`, `<` and `≤`."""
 
-    difference: str
+    left: str
+    right: str
     sign: str
+
+    @property
+    def difference(self) -> str:
+        return f"({self.left})-({self.right})"
 
 
 Form = Quantity | Words | Numeral | Clock | Ordered | Unordered | Named | Relation
@@ -115,7 +121,7 @@ def _inequality(text: str, signs: str) -> Form:
     if len(sides) != 2:
         return Quantity(latex(text))
     if len(variables) != 1 or re.search("[a-df-zA-Z]", others):
-        return Relation(f"({latex(sides[0])})-({latex(sides[1])})", signs)
+        return Relation(latex(sides[0]), latex(sides[1]), signs)
     name, bound = sides[variables[0]], _form(sides[1 - variables[0]])
     if signs == "≠":
         return Named(name, _all_but(bound))
@@ -143,7 +149,10 @@ def _equation(sides: list[str]) -> Form:
     left, right = latex(sides[0]), latex(sides[-1])
     if not re.search("[a-zA-Z]", re.sub(r"\\[a-zA-Z]+", "", left)):  # A calculation, or "5 = x".
         return Named(right, _form(sides[0])) if re.fullmatch(_VARIABLE, right) else _form(sides[-1])
-    return Relation(f"({left})-({right})", "=")
+    if len(sides) > 2:  # Working that ends in a value, or else a line such as x/2 = y/3 = z.
+        constant = not re.search("[a-zA-Z]", re.sub(r"\\(?:begin|end)\{\w+\}|\\[a-zA-Z]+", "", right))
+        return _form(sides[-1]) if constant else Ordered(tuple(Quantity(latex(side)) for side in sides), "==")
+    return Relation(left, right, "=")
 
 
 def _listed(parts: list[str], conjunction: bool = False) -> Form:
@@ -174,6 +183,8 @@ def _bracketed(text: str) -> Form | None:
         if builder := re.fullmatch(rf"{_VARIABLE}(?: ?∈ ?\\mathbb\{{R\}})? ?[|:](.+)", inner):
             return _form(builder[1])
         return _form(", ".join(dict.fromkeys(split(",", inner)))) if inner else Words(answer_words.NOTHING)
+    if "&" in inner and r"\begin" not in inner:
+        return _matrix("⏎".join(split("[,;]", inner)))
     parts = split(r"[,;]", inner)
     if len(parts) == 1:
         return _form(inner) if brackets in ("()", "[]") else None
@@ -204,6 +215,18 @@ def _clock(text: str) -> Clock | None:
     return Clock(hour * 60 + minute, "24-hour" if hour > 12 or match[1][0] == "0" else "bare", ratio)
 
 
+def _compound(text: str) -> Quantity | None:
+    """A measure such as "5 feet 6 inches", in its smallest unit."""
+    if not re.fullmatch(r"\d+ ?[a-z]+(?:,? (?:and )?\d+ ?[a-z]+){1,3}", text):
+        return None
+    parts = [(int(count), split_unit(f"1 {name}")[2]) for count, name in re.findall(r"(\d+) ?([a-z]+)", text)]
+    units = [unit for _, unit in parts if unit and unit.dimensions]
+    if len(units) < len(parts) or any(a.clashes(b) or a.size <= b.size for a, b in pairwise(units)):
+        return None
+    total = sum(count * unit.size for (count, _), unit in zip(parts, units, strict=True))
+    return Quantity(str(total / units[-1].size), unit=units[-1])
+
+
 def _single(text: str) -> Form:
     if clock := _clock(text):
         return clock
@@ -230,6 +253,8 @@ def _form(text: str) -> Form:
         text = text[: match.start()] + match[0].replace(",", "") + text[match.end() :]
     text = re.sub(rf"(?:(?<=frac)|(?<=sqrt)|(?<=\}}))\{{{_THOUSANDS}\}}", lambda m: m[0].replace(",", ""), text)
     text = re.sub(r"^(-?\d+) and (?=\d+/\d+$)", r"\1 ", text)
+    if compound := _compound(text):
+        return compound
     if len(parts := split(_SEPARATOR, text)) > 1 and all(parts):
         return _listed(parts, conjunction=" or " not in text and " and " in text)
     if len(parts := split("≈", text)) > 1:

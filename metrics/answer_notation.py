@@ -94,6 +94,8 @@ def tidy(text: str) -> str:
     """One spelling for each sign, with no layout. A `$` that is left means dollars."""
     if not re.search(r"(?<!\\)\\[a-zA-Z]", text):  # Backslashes doubled by a round of JSON.
         text = re.sub(r"\\\\(?=[a-zA-Z]{2}|[{}$%!,;\\])", r"\\", text)
+    if r"\begin" not in text:  # What is left of "\ " once spaces have been dropped.
+        text = re.sub(r"\\(?=\\[a-zA-Z]|-)" + ("" if r"\)" in text else r"|\\(?=\()"), "", text)
     text = re.sub(r"[⁰¹²³⁴-⁹⁺⁻ⁿ]+", r"^{\g<0>}", text)
     text = re.sub(r"[₀-₉]+", r"_{\g<0>}", text)
     text = re.sub(r"[¼-¾⅐-⅞]", r" \g<0>", text)

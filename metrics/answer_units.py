@@ -53,6 +53,10 @@ def _known() -> dict[str, tuple[str, Fraction]]:
     return known | {f"{name}s": unit for name, unit in known.items() if len(name) > 1}
 
 
+def is_unit(word: str) -> bool:
+    return word in _known() or word in ("mph", "kph", "sq")
+
+
 @dataclass(frozen=True)
 class Unit:
     """A unit of measure (dimensions with their powers, and a size), or else the nouns that were counted."""
@@ -99,7 +103,7 @@ def split_unit(text: str) -> tuple[str, int, Unit | None]:
     """A tidy quantity as its value, the factor that words such as "million" add, and its unit."""
     money = re.fullmatch(r"(-?) ?([$€£¥₹]) ?(.+)", text)
     text = money[1] + money[3] if money else text
-    text = re.sub(r"(?<=\d)(?:\^\{? ?)?(?:st|nd|rd|th)\b(?: ?\})?", "", text)
+    text = re.sub(r"(?<=\d)(?:\^\{? ?)?(?:st|nd|rd|th)\b( ?\})?", lambda m: " " * bool(m[1]), text).strip()
     value, factor, unit = text, 1, None
     for start in re.finditer(r"(?<=\S) (?=[a-zA-Z])|(?<=[\d}])(?=[a-zA-Z]{2})|(?<=\S) ?(?=[$€£¥₹¢%°])", text):
         head, tail, scale = text[: start.start()], text[start.end() :], 1

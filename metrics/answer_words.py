@@ -5,6 +5,7 @@ import re
 from metareason.metrics.answer_notation import MATH_WORDS
 
 NOTHING = "no solution"
+SHORT_WORDS = "so|we|it|he|is|to|of|as|by|if|in|on|at|my|be|do|no|or|up|us|an"
 
 _SMALL = (
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen "
@@ -20,6 +21,7 @@ SPELLED = re.compile(
 )
 _NONE = re.compile(
     r"(?i)∅|none|dne|(?:the )?empty set|(?:there (?:is|are) )?no (?:[a-z-]+ ){0,3}(?:solution|value|root)s?(?: exists?)?"
+    r"|(?:there (?:is|are) )?no such [a-z]+(?: exists?)?|there (?:is|are) no [a-z ]+"
     r"|(?:(?:the|such an?|it) )?(?:[a-z]+ )?does(?: not|n't) exist"
 )
 _IMPOSSIBLE = re.compile(r"(?i)(?:[a-z ]+ is )?(?:not possible|impossible)")
@@ -48,11 +50,13 @@ def phrase(text: str) -> str | None:
     """The text in a standard spelling if it is a phrase, or None if it is a formula."""
     if _NONE.fullmatch(text):
         return NOTHING
+    if re.fullmatch(r"(?i)infinite(?:ly ?many)?(?: [a-z]+)?", text):
+        return "infinitely many"
     if text.lower() in ("no", "on") or _IMPOSSIBLE.fullmatch(text):
         return "on" if text.lower() == "on" else "no"
     if not has_words(text) and not re.fullmatch(r"[A-Z][a-z]+", text):
         return None
-    return re.sub(r"^(?:an?|the) |(?<=[a-z])-(?=[a-z]{2})|[ \"']|(?<=[a-z]{2})[.!]$", "", text.casefold())
+    return re.sub(r"^(?:an?|the|monotonically) |(?<=[a-z])-(?=[a-z]{2})|[ \"']|(?<=[a-z]{2})[.!]$", "", text.casefold())
 
 
 def _core(text: str) -> str:
@@ -85,10 +89,16 @@ def accepted(gold: str) -> list[str]:
     """The values that a tidy gold answer lets pass."""
     if either := re.fullmatch(r"(?i)(.+ or .+) \((?:both|all|either|any)\b[a-z ]*(?:accept|correct)[a-z ]*\)", gold):
         return re.split(r",? or |, ", either[1])
+    if re.fullmatch(r"\d{3}(?:,? or \d{3})+", gold) and re.search(r"\b0", gold):
+        return re.findall(r"\d+", gold)  # Only AIME pads with zeros, and its answer is one number.
     cores = alternatives(gold)
     if (gloss := re.search(r" \((?:i\.e\.,? )?([^()]+)\)$", gold)) and _NONE.fullmatch(gloss[1]):
         cores.append(gloss[1])
     # "At least 1" is how CHAMP answers "at least how many?".
-    return cores + [bound[1] for core in cores if (bound := re.fullmatch(r"(?i)at (?:least|most) (.+)", core))]
-
+    cores += [bound[1] for core in cores if (bound := re.fullmatch(r"(?i)at (?:least|most) (.+)", core))]
+    if any(phrase(core) in (NOTHING, "no") for core in cores):  # Such questions ask "is there one?".
+        cores += ["no", NOTHING]
+    elif re.fullmatch(r"0 (?:[a-z]+s|\((?:i\.e\.,? )?(?:no|none) .*\))", gold):  # A count, and not the value 0.
+        cores.append(NOTHING)
+    return cores
 

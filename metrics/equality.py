@@ -94,7 +94,7 @@ def _in_any_order(a: Sequence[Form], b: Sequence[Form]) -> bool:
 
 def _relation(form: Form) -> Relation | None:
     if isinstance(form, Named) and isinstance(form.value, Quantity):
-        return Relation(f"({form.name})-({form.value.latex})", "=")
+        return Relation(form.name, form.value.latex, "=")
     return form if isinstance(form, Relation) else None
 
 
@@ -152,6 +152,15 @@ def _same(a: Form, b: Form) -> bool:
     return _same_kind(a, b) if type(a) is type(b) else _stands_for(a, b) or _stands_for(b, a)
 
 
+def _works_out(gold: Form, given: Form) -> bool:
+    """Whether the answer is an equation that only names the gold expression, or restates it in another form."""
+    if not (isinstance(gold, Quantity) and isinstance(given, Relation) and given.sign == "="):
+        return False
+    left, right = ({*re.findall(r"\\[a-zA-Z]+|([a-zA-Z])", side)} - {""} for side in (given.left, given.right))
+    names = bool(right) and not left & right
+    return _same(gold, Quantity(given.right)) and (names or _same(gold, Quantity(given.left)))
+
+
 def is_blank(answer: object) -> bool:
     """Whether this is no answer at all: None, or only space, punctuation and empty markup."""
     text = "" if answer is None else str(answer)
@@ -176,7 +185,7 @@ def _grade(gold: str, answer: str) -> Grade:
         return Grade.UNGRADABLE
     for form in accepted:
         try:
-            if _same(form, given):
+            if _same(form, given) or _works_out(form, given):
                 return Grade.RIGHT
         except (symbolic.TooHardError, RecursionError):
             verdict = Grade.UNGRADABLE

@@ -10,7 +10,7 @@ from dspy.utils.exceptions import AdapterParseError
 from metareason.programs.adapter import PlainAdapter
 from metareason.programs.prompts import Signature
 from metareason.programs.replies import conform
-from metareason.runtime.branches import in_thread
+from metareason.runtime.branches import in_thread, one_problem
 from metareason.runtime.calls import MeteredAdapter
 from metareason.runtime.errors import BranchError, CutOffError, InputError
 
@@ -55,7 +55,7 @@ class Role(dspy.Predict):
             raise InputError('No model is set. Call dspy.configure(lm=metareason.lm("local")) first.')
         chosen = MeteredAdapter(dspy.settings.adapter).chosen if dspy.settings.adapter else None
         may_be_cut = self.retry_cut_off
-        with dspy.context(adapter=MeteredAdapter(_Conforming(chosen or PlainAdapter()), self.name)):
+        with one_problem(), dspy.context(adapter=MeteredAdapter(_Conforming(chosen or PlainAdapter()), self.name)):
             for _ in range(self.tries):
                 try:
                     return super().forward(lm=lm, **inputs)
@@ -81,6 +81,19 @@ class _Conforming:
 
     def __init__(self, adapter: dspy.Adapter) -> None:
         self._adapter = adapter
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_adapter"), name)
+
+    def format_field_with_value(self, values: Mapping[Any, Any], **options: Any) -> str:
+        """DSPy's `DummyLM` has the adapter write its replies. Ours has no such method, but it reads tags."""
+        if hasattr(self._adapter, "format_field_with_value"):
+            return self._adapter.format_field_with_value(values, **options)
+        tags = []
+        for field, value in values.items():
+            text = "".join(f"<item>{item}</item>" for item in value) if isinstance(value, list) else value
+            tags.append(f"<{field.name}>{text}</{field.name}>")
+        return "\n".join(tags)
 
     def __call__(self, lm: Any, lm_kwargs: Any, signature: Signature, demos: Any, inputs: Any) -> list[dict[str, Any]]:
         replies = self._adapter(lm, lm_kwargs=lm_kwargs, signature=signature, demos=demos, inputs=inputs)

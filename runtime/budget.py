@@ -77,13 +77,19 @@ def active_meters() -> list[Meter]:
     return dspy.settings.get("meters", [])
 
 
+def raise_if_halted() -> None:
+    """Raise what stopped the run, if anything has."""
+    for meter in active_meters():
+        if meter._halt:
+            raise type(meter._halt)(*meter._halt.args)
+
+
 def admit() -> None:
     """Reserve one call, or raise because a limit is spent or the run has stopped."""
+    raise_if_halted()
     meters = active_meters()
     with _lock:
         for depth, meter in enumerate(meters):
-            if meter._halt:
-                raise type(meter._halt)(*meter._halt.args)
             if reason := meter._spent():
                 for inner in meters[depth:]:
                     inner.stopped = reason

@@ -1,26 +1,31 @@
 """One metered call to a model: the budget, the sample's identity, the charge, and what each failure costs."""
 
+import copy
 import os
 import re
+import time
 import zlib
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from typing import Any
 
 import dspy
+from dspy import lm15
 from dspy.clients.backend_selection import resolve
 from dspy.clients.costs import estimate_cost
 from dspy.lm15 import Request, Response
 from dspy.utils import exceptions as errors
 
 from metareason.runtime.branches import sample_id
-from metareason.runtime.budget import active_meters, admit, charge, halt
+from metareason.runtime.budget import active_meters, admit, charge, halt, raise_if_halted
 from metareason.runtime.errors import BranchError, CutOffError, InputError, ModelError, RunStopped
 from metareason.runtime.usage import Usage
 
 # Servers other than OpenAI's report an overflow only in words.
 _OVERFLOW = re.compile(r"(?i)context[ _](size|length|window)|maximum model length|prompt is too long|too many tokens")
 _CHARACTERS_A_TOKEN = 4
+_LONGEST_WAIT = 60
+_NEVER_SENT = (errors.LMConfigurationError, errors.LMUnsupportedFeatureError)
 
 
 class MeteredLM:
@@ -41,10 +46,7 @@ class MeteredLM:
         self.paid, self._tracker = False, dspy.settings.usage_tracker
         with dspy.settings.get("gate") or nullcontext(), dspy.context(usage_tracker=self):
             admit()
-            try:
-                response = self._lm(request, rollout_id=sample, **options)
-            except errors.LMError as error:
-                raise self._meaning(error) from None
+            response = self._send(request, rollout_id=sample, **options)
         usage = self._usage(request, response)
         charge(self._role, usage, paid=self.paid)
         if usage.cost is None and any(meter.budget.dollars for meter in active_meters()):
@@ -58,6 +60,29 @@ class MeteredLM:
         self.paid = True
         if self._tracker:
             self._tracker.add_usage(model, usage)
+
+    def _send(self, request: Request, **options: Any) -> Response:
+        """Retry as DSPy would, but count each failed request and give up when the run has stopped.
+
+        A retry takes nothing from the limit on calls, so that a server's bad moment cannot change an answer.
+        """
+        lm, retries = self._lm, 0
+        if type(lm) is dspy.LM and not dspy.settings.send_stream:  # A subclass may keep state that a copy would lose.
+            _route(lm)  # DSPy remembers it on the model, and each copy would work it out again.
+            lm = copy.copy(lm)
+            lm.num_retries, retries = 0, lm.num_retries
+        failures = 0
+        while True:
+            try:
+                return lm(request, **options)
+            except errors.LMError as error:
+                if not isinstance(error, _NEVER_SENT):
+                    charge(self._role, Usage(calls=1, failed=1), paid=True)
+                if failures == retries or not errors.is_retryable_lm_error(error):
+                    raise self._meaning(error) from None
+                time.sleep(min(2**failures if error.retry_after is None else max(error.retry_after, 0), _LONGEST_WAIT))
+            failures += 1
+            raise_if_halted()
 
     def _sample(self, request: Request, given: Any) -> str:
         # Optimizers vary the model's own rollout id to get fresh samples. DSPy's cache ignores the server's address.
@@ -81,19 +106,17 @@ class MeteredLM:
         )
 
     def _meaning(self, error: errors.LMError) -> BaseException:
-        """Whether a failure costs the branch, the problem or the run. DSPy has already retried what may pass."""
+        """Whether a failure costs the branch, the problem or the run."""
         model, said = self._lm.model, _without_keys(" ".join(str(error).split()), self._lm)[:400]
         if isinstance(error, errors.ContextWindowExceededError) or (
-            isinstance(error, errors.LMInvalidRequestError) and _OVERFLOW.search(said)
+            isinstance(error, errors.LMInvalidRequestError | errors.LMServerError) and _OVERFLOW.search(said)
         ):
             return BranchError(f"the {self._role}'s prompt outgrew the model's context")
         if isinstance(error, errors.LMAuthError | errors.LMBillingError):
             return halt(RunStopped(f"The key for {model} is missing or was refused: {said}"))
         if isinstance(error, errors.LMTransportError):
             return halt(RunStopped(f"The server of {model} cannot be reached: {said}"))
-        if isinstance(
-            error, errors.LMUnsupportedModelError | errors.LMConfigurationError | errors.LMUnsupportedFeatureError
-        ):
+        if isinstance(error, (errors.LMUnsupportedModelError, *_NEVER_SENT)) or error.status in (404, 405):
             return halt(RunStopped(f"The model {model} cannot be used: {said}"))
         return ModelError(f"The model {model} failed: {said}")
 
@@ -125,20 +148,25 @@ def price(lm: dspy.BaseLM, response: Response) -> float | None:
     """What a reply costs in dollars at the model's list price, or None if that is unknown."""
     if not isinstance(lm.engine, str):
         return 0.0 if getattr(lm.engine, "free", False) else None
-    if lm.model.startswith("hosted_vllm/"):  # Nobody lists its price, and DSPy would download the list to find out.
+    if lm.model.startswith("hosted_vllm/"):  # Nobody lists the price of a user's own server.
         return None
-    try:
-        route = resolve(lm)
-        provider, model = route.provider, route.model
-    except Exception:  # noqa: BLE001  A name that only LiteLLM knows. Its reply then carries the cost.
-        provider, model = None, lm.model
+    provider, model = _route(lm)
     return estimate_cost(response, provider=provider, requested_model=model)[0]
+
+
+def _route(lm: dspy.BaseLM) -> tuple[str | None, str]:
+    """The provider and its name for the model. There is none for an engine, or for a name that only LiteLLM knows."""
+    if isinstance(lm.engine, str):
+        with suppress(lm15.LM15Error):
+            route = resolve(lm)
+            return route.provider, route.model
+    return None, lm.model
 
 
 def _without_keys(text: str, lm: dspy.BaseLM) -> str:
     """Servers quote the key that they refuse."""
     keys = [value for name, value in os.environ.items() if name.endswith(("_KEY", "_TOKEN")) and len(value) > 5]
     for key in [*keys, lm.kwargs.get("api_key")]:
-        if key and key != "none":
+        if isinstance(key, str) and key not in ("", "none"):
             text = text.replace(key, "[key]")
     return re.sub(r"(?<=://)[^/@\s]+@", "", text)

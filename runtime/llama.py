@@ -1,9 +1,11 @@
 """llama.cpp as a DSPy engine, in this process or over HTTP. It adds grammars, and continues a reply that we start."""
 
+import asyncio
 import os
 import secrets
 import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -50,17 +52,17 @@ class LlamaEngine:
         }
         reply = self._send(body)
         if "error" in reply:
-            raise _error(reply["error"])
-        choice, usage = reply["choices"][0], reply["usage"]
+            raise _error(reply["error"].get("code", 500), str(reply["error"].get("message")))
+        choice, usage = reply["choices"][0], reply.get("usage") or {}
         return lm15.Response(
             id=None,
             model=request.model,
             message=lm15.Message.assistant(choice["message"]["content"] or ""),
             finish_reason=choice["finish_reason"],
             usage=lm15.Usage(
-                input_tokens=usage["prompt_tokens"],
-                output_tokens=usage["completion_tokens"],
-                cache_read_tokens=usage.get("prompt_tokens_details", {}).get("cached_tokens"),
+                input_tokens=usage.get("prompt_tokens"),
+                output_tokens=usage.get("completion_tokens"),
+                cache_read_tokens=(usage.get("prompt_tokens_details") or {}).get("cached_tokens"),
             ),
         )
 
@@ -72,17 +74,13 @@ class AsyncLlamaEngine:
         self._engine = engine
 
     async def complete(self, request: lm15.Request) -> lm15.Response:
-        import asyncio
-
         return await asyncio.to_thread(self._engine.complete, request)
 
 
-def _error(error: dict[str, Any]) -> Exception:
-    message, code = str(error.get("message")), error.get("code", 500)
-    if error.get("type") == "exceed_context_size_error":
-        return lm15.ContextLengthError(message)
-    kinds = {400: lm15.InvalidRequestError, 401: lm15.AuthError, 404: lm15.UnsupportedModelError}
-    return kinds.get(code, lm15.ServerError)(message)
+def _error(status: int, message: str, retry_after: str = "") -> Exception:
+    kinds = {401: lm15.AuthError, 403: lm15.AuthError, 408: lm15.TimeoutError, 429: lm15.RateLimitError}
+    kind = kinds.get(status, lm15.ServerError if status >= 500 else lm15.InvalidRequestError)
+    return kind(message, status=status, retry_after=float(retry_after) if retry_after.isdecimal() else None)
 
 
 class Embedded:
@@ -94,6 +92,14 @@ class Embedded:
         self._weights = weights
 
     def __call__(self, body: dict[str, Any]) -> dict[str, Any]:
+        # Python sees no Ctrl-C while its main thread is inside llama.cpp, and a reply can take a minute.
+        pool = ThreadPoolExecutor(1)
+        try:
+            return pool.submit(self._complete, body).result()
+        finally:
+            pool.shutdown(wait=False)
+
+    def _complete(self, body: dict[str, Any]) -> dict[str, Any]:
         with self._loading:
             server = embedded_server(self._weights)
         return server.handle_chat_completions(body)
@@ -132,10 +138,11 @@ class Remote:
             reply = _client().post(self._url, json=body, headers={"Authorization": f"Bearer {self._key}"})
         except httpx.HTTPError as error:
             raise lm15.TransportError(f"{self._url}: {error}") from None
-        try:
+        if reply.is_success and "json" in reply.headers.get("Content-Type", "") and "choices" in reply.json():
             return reply.json()
-        except ValueError:
-            return {"error": {"code": reply.status_code, "message": f"HTTP {reply.status_code} with no JSON"}}
+        said = reply.text if self._key == "none" else reply.text.replace(self._key, "[key]")
+        status = 404 if reply.is_success else reply.status_code  # Whatever answered is no chat server.
+        raise _error(status, f"HTTP {reply.status_code}: {said}", reply.headers.get("Retry-After", ""))
 
 
 @cache

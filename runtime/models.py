@@ -23,9 +23,9 @@ def lm(name: str = "local", *, api_base: str | None = None, api_key: str | None 
     """A `dspy.LM` with sampling settings that suit its kind.
 
     Args:
-        name: `local`, `local/smollm2-135m` (also `-360m` and `-1.7b`) or a GGUF file, which run in this process;
-            any LiteLLM name; or, with `api_base`, the name that the server knows. The prefix `llama.cpp/` says
-            that the server is llama.cpp, which can then be given grammars.
+        name: `local`, `local/granite-4.2-3b`, `local/smollm2-135m` (also `-360m` and `-1.7b`) or a GGUF file, which
+            run in this process; any LiteLLM name; or, with `api_base`, the name that the server knows. The prefix
+            `llama.cpp/` says that the server is llama.cpp, which can then be given grammars.
         api_base: The address of an OpenAI-compatible chat server, such as `http://localhost:11434/v1`.
         api_key: Its key. The default is `METAREASON_API_KEY`, or for a hosted model its provider's usual variable.
         **settings: Anything that `dspy.LM` takes, such as `temperature`, `max_tokens` or `cache`. None is the default.
@@ -36,7 +36,9 @@ def lm(name: str = "local", *, api_base: str | None = None, api_key: str | None 
     if api_base:
         # A provider's key goes to another address only if the name asks for that provider.
         provider_key = os.environ.get("OPENAI_API_KEY") if name.startswith("openai/") else None
-        key = api_key or os.environ.get("METAREASON_API_KEY") or provider_key or "none"
+        key = (api_key or os.environ.get("METAREASON_API_KEY") or provider_key or "").strip() or "none"
+        if not (key.isascii() and key.isprintable()):  # An HTTP client would refuse it, and quote it.
+            raise InputError("The key holds a line break or a character that is not ASCII.")
         if name.startswith("llama.cpp/"):
             return _llama(name, LlamaEngine(Remote(api_base, key), api_base), settings)
         # DSPy sends `openai/` to /v1/responses, which few servers have; `hosted_vllm/` is plain chat.
@@ -64,10 +66,18 @@ def _llama(name: str, engine: LlamaEngine, settings: dict[str, Any]) -> dspy.LM:
     return dspy.LM(name, engine=engine, async_engine=AsyncLlamaEngine(engine), **{**_SMALL, **settings})
 
 
+def _is_address(text: str) -> bool:
+    try:
+        parts = urlsplit(text)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+
+
 def _check(name: str, api_base: str | None, settings: dict[str, Any]) -> None:
     if not name.strip():
         raise InputError("The model's name is empty.")
-    if api_base and not (api_base.startswith(("http://", "https://")) and urlsplit(api_base).hostname):
+    if api_base and not _is_address(api_base):
         raise InputError("The server's address must look like http://localhost:11434/v1.")
     if api_base and name == "local":
         raise InputError("With a server's address, also name the model that the server knows (--model NAME).")

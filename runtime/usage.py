@@ -7,7 +7,7 @@ class Usage(BaseModel):
     """Calls, tokens and dollars, in total and per role. Two of them add up with `+`.
 
     `cached_tokens` are the prompt tokens that the server took from its prefix cache. `cost` is in dollars, and None
-    when no call had a known price.
+    when no call had a known price. Of the `calls`, the `failed` ones met an error and so have no tokens.
     """
 
     model_config = ConfigDict(frozen=True)
@@ -19,6 +19,7 @@ class Usage(BaseModel):
     cost: float | None = None
     unparsable: int = 0
     cut_off: int = 0
+    failed: int = 0
     roles: dict[str, "Usage"] = {}
 
     @property
@@ -38,5 +39,6 @@ class Usage(BaseModel):
             cost=other.cost if self.cost is None else self.cost + (other.cost or 0),
             unparsable=self.unparsable + other.unparsable,
             cut_off=self.cut_off + other.cut_off,
+            failed=self.failed + other.failed,
             roles=dict(sorted(roles.items())),
         )

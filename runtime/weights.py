@@ -2,28 +2,34 @@
 
 import json
 import logging
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+from platformdirs import user_cache_path
 
 from metareason.runtime.errors import InputError, RunStopped
 
 logger = logging.getLogger(__name__)
 
 RECOMMENDED = ("ibm-granite/granite-4.2-3b-GGUF", "granite-4.2-3b-Q4_K_M.gguf")
+RECOMMENDED_NAME = "granite-4.2-3b"
 SMOLLM2_SIZES = {"smollm2-1.7b": "1.7B", "smollm2-360m": "360M", "smollm2-135m": "135M"}
 _CHECKPOINT_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
 
 
 def find_weights(name: str) -> Path:
-    """The GGUF file for `local`, `local/smollm2-SIZE` or a path, fetched on first use."""
-    size = SMOLLM2_SIZES.get(name.removeprefix("local/").lower())
-    if size:
-        return _smollm2(size)
+    """The GGUF file for `local`, `local/NAME` or a path, fetched on first use."""
+    short = name.removeprefix("local/").lower()
+    if short in SMOLLM2_SIZES:
+        return _smollm2(SMOLLM2_SIZES[short])
+    if short == RECOMMENDED_NAME:
+        return _download(*RECOMMENDED)
     if name == "local":
-        return _recommended()
+        return _best_at_hand()
     path = Path(name.removeprefix("local/")).expanduser()
     if not path.is_file():
-        known = ", ".join(f"local/{key}" for key in SMOLLM2_SIZES)
+        known = ", ".join(f"local/{key}" for key in (RECOMMENDED_NAME, *SMOLLM2_SIZES))
         raise InputError(f"There is no model file {path}. Give a GGUF file, or one of local, {known}.")
     with path.open("rb") as file:
         if file.read(4) != b"GGUF":
@@ -31,36 +37,46 @@ def find_weights(name: str) -> Path:
     return path
 
 
-def _recommended() -> Path:
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+def _best_at_hand() -> Path:
+    """The recommended weights or the fallback. A refusal is remembered, so that `local` stays one model."""
+    refused = user_cache_path("metareason", ensure_exists=True) / "local-is-smollm2"
+    if not refused.exists() or _cached(*RECOMMENDED):
+        with suppress(RunStopped):
+            return _download(*RECOMMENDED)
+    logger.warning("`local` is SmolLM2-1.7B-Instruct, since the model hub did not supply local/%s.", RECOMMENDED_NAME)
+    weights = _smollm2("1.7B")
+    refused.touch()
+    return weights
 
-    cached = try_to_load_from_cache(*RECOMMENDED)
-    if isinstance(cached, str):
-        return Path(cached)
+
+def _cached(repo: str, file: str) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    found = try_to_load_from_cache(repo, file)
+    return Path(found) if isinstance(found, str) else None
+
+
+def _download(repo: str, file: str) -> Path:
+    from huggingface_hub import hf_hub_download
+
     try:
-        return Path(hf_hub_download(*RECOMMENDED))
-    except OSError:
-        logger.warning("The model hub did not supply %s, so `local` is SmolLM2-1.7B-Instruct.", RECOMMENDED[1])
-        return _smollm2("1.7B")
+        return _cached(repo, file) or Path(hf_hub_download(repo, file))
+    except Exception as error:  # noqa: BLE001  The hub's client lets the errors of its transports through.
+        said = " ".join(str(error).split())[:200]
+        raise RunStopped(f"Could not get {repo} ({said}). You can pass a GGUF file as the model.") from None
 
 
 def _smollm2(size: str) -> Path:
     from filelock import FileLock
-    from huggingface_hub import hf_hub_download
-    from platformdirs import user_cache_path
 
     repo = f"HuggingFaceTB/SmolLM2-{size}-Instruct"
     target = user_cache_path("metareason", ensure_exists=True) / f"SmolLM2-{size}-Instruct-Q4_0.gguf"
     with FileLock(target.with_suffix(".lock")):
         if not target.exists():
-            partial = target.with_suffix(".partial")
-            try:
-                files = {name: Path(hf_hub_download(repo, name)) for name in _CHECKPOINT_FILES}
-                logger.warning("Converting %s to %s. This is done once.", repo, target)
-                _convert(files, partial)
-            except OSError as error:
-                raise RunStopped(f"Could not get {repo}: {error} You can pass a GGUF file as the model.") from None
-            partial.replace(target)
+            files = {name: _download(repo, name) for name in _CHECKPOINT_FILES}
+            logger.warning("Converting %s to %s. This is done once.", repo, target)
+            _convert(files, target.with_suffix(".partial"))
+            target.with_suffix(".partial").replace(target)
     return target
 
 

@@ -1,0 +1,259 @@
+"""Samples, the cache, usage, budgets and faults, over real HTTP."""
+
+import asyncio
+import itertools
+import socket
+import threading
+import uuid
+from types import SimpleNamespace
+
+import dspy
+import pytest
+
+import metareason as mr
+from metareason.programs.catalog import PROGRAMS
+from metareason.runtime import calls
+from metareason.runtime.branches import at_most, fan_out
+from metareason.runtime.budget import Budget, Meter
+from metareason.runtime.errors import BudgetSpent, ModelError
+from support.everyone import answers_42
+from support.scripted import CutOff, Refusal, chat_server, scripted
+
+PROBLEM = "What is six times seven?"
+RIGHT = "The answer is: 42"
+KEY = "sk-made-up-for-this-test"
+routes = pytest.mark.parametrize("route", ["", "llama.cpp/"])
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    """The pauses between retries, which take no time."""
+    waited = []
+    monkeypatch.setattr(calls, "time", SimpleNamespace(sleep=waited.append))
+    return waited
+
+
+def served(server, route="", **settings):
+    return mr.lm(f"{route}{uuid.uuid4().hex}", api_base=server.url, **settings)
+
+
+def solve(lm, name="cot-sc", **settings):
+    with dspy.context(lm=lm):
+        return PROGRAMS[name](**settings)(problem=PROBLEM)
+
+
+def in_turn(*replies):
+    """A server's replies in order. The last repeats."""
+    rest = itertools.chain(replies, itertools.repeat(replies[-1]))
+    return lambda body: next(rest)
+
+
+def counting():
+    numbers = itertools.count(1)
+    return lambda body: f"The answer is: {next(numbers)}"
+
+
+def seen(server):
+    return len(server.requests), server.prompt_tokens, server.completion_tokens
+
+
+def spent(usage):
+    return usage.calls, usage.prompt_tokens, usage.completion_tokens
+
+
+@routes
+def test_five_samples_are_five_requests_and_a_rerun_sends_none(route):
+    with chat_server(counting()) as server:
+        lm = served(server, route)
+        first, again = solve(lm), solve(lm)
+    assert len(server.requests) == len(first.votes) == 5 and not any("n" in body for body in server.requests)
+    assert list(again.votes) == list(first.votes) and again.usage == first.usage == first.paid
+    assert spent(again.paid) == (0, 0, 0)
+
+
+def test_more_samples_pay_only_for_the_new_ones():
+    lm = scripted(cache=True, solver=RIGHT)
+    assert [solve(lm, "cot").paid.calls, solve(lm).paid.calls, solve(lm, samples=7).paid.calls] == [1, 4, 2]
+
+
+@routes
+def test_a_seed_gives_each_sample_a_seed_of_its_own(route):
+    with chat_server(RIGHT) as server:
+        lm = served(server, route, seed=7, cache=False)
+        solve(lm), solve(lm)
+    seeds = [body["seed"] for body in server.requests]
+    assert len(set(seeds[:5])) == 5 and set(seeds[5:]) == set(seeds[:5])
+
+
+@routes
+def test_two_servers_with_one_models_name_share_no_replies(route):
+    name = f"{route}{uuid.uuid4().hex}"
+    with chat_server(RIGHT) as one, chat_server("The answer is: 13") as other:
+        assert [solve(mr.lm(name, api_base=each.url), "cot").answer for each in (one, other)] == ["42", "13"]
+
+
+def test_an_optimizers_rollout_id_gets_fresh_samples():
+    lm = scripted(cache=True, solver=RIGHT)
+    assert [solve(lm.copy(rollout_id=number), "cot").paid.calls for number in (1, 2, 1)] == [1, 1, 0]
+
+
+@pytest.mark.parametrize("name", ["mdtoc", "com", "auto"])
+def test_a_whole_method_replays_from_the_cache(name):
+    lm = answers_42(cache=True, default=counting())
+    first, again = solve(lm, name), solve(lm, name)
+    assert (again.paid.calls, again.usage, again.answer) == (0, first.usage, first.answer)
+    assert [step.model_dump() for step in again.steps] == [step.model_dump() for step in first.steps]
+
+
+@routes
+def test_paid_is_what_the_server_saw_with_every_kind_of_failed_reply(route):
+    replies = in_turn("", CutOff("It is 4"), Refusal(429), Refusal(500), Refusal(400, "over the context length"), RIGHT)
+    with chat_server(replies, latency=0.01) as server:
+        result = solve(served(server, route), samples=12)
+    assert spent(result.paid) == seen(server) and result.usage == result.paid
+    assert (result.paid.calls, result.paid.unparsable, result.paid.cut_off, result.paid.failed) == (15, 1, 1, 3)
+    assert result.votes == {"42": 10} and spent(result.paid.roles["solver"]) == seen(server)
+
+
+def test_dspys_own_history_and_usage_see_every_branch():
+    lm = scripted(solver=RIGHT)
+    with dspy.context(track_usage=True, trace=[]):
+        result = solve(lm)
+        assert len(dspy.settings.trace) == len(lm.history) == 5
+    assert result.get_lm_usage()[lm.model]["prompt_tokens"] == result.usage.prompt_tokens
+
+
+def test_requests_in_flight_are_capped():
+    pair = threading.Barrier(2, timeout=20)
+    with chat_server(lambda body: (pair.wait(), RIGHT)[1], latency=0.02) as server, at_most(2):
+        solve(served(server), samples=6)
+    assert server.most_in_flight == 2
+
+
+@pytest.mark.parametrize("name", ["mdtoc", "com", "cot-sc", "auto"])
+def test_a_limit_on_calls_is_never_passed(name):
+    lm = answers_42(default=counting())
+    result = solve(lm, name, budget_calls=2)
+    assert len(lm.engine.calls) == result.usage.calls == 2 and result.stopped == "the limit on calls (2) was reached"
+
+
+@pytest.mark.parametrize("name", ["mdtoc", "com", "cot-sc"])
+def test_a_limit_leaves_the_best_answer_so_far(name):
+    result = solve(answers_42(), name, budget_calls=solve(answers_42(), name).usage.calls - 1)
+    assert result.answer == "42" and "limit on calls" in result.stopped
+
+
+def test_a_limit_on_tokens_stops_at_the_same_place_on_a_replay():
+    lm = scripted(cache=True, solver=RIGHT)
+    one = solve(lm, "cot").usage.tokens
+    for _ in range(2):
+        result = solve(lm, budget_tokens=2 * one + 1)
+        assert (result.votes, result.usage.tokens) == ({"42": 3}, 3 * one) and "limit on tokens" in result.stopped
+
+
+def test_a_limit_on_dollars_uses_the_list_price():
+    with chat_server(RIGHT) as server:
+        lm = dspy.LM("openai/gpt-4o-mini", model_type="chat", api_base=server.url, api_key=KEY, cache=False)
+        one = solve(lm, "cot").usage
+        result = solve(lm, budget_dollars=1.5 * one.cost)
+    assert one.cost == pytest.approx((0.15 * one.prompt_tokens + 0.6 * one.completion_tokens) / 1e6)
+    assert result.votes == {"42": 2} and "limit on dollars" in result.stopped
+
+
+def test_a_limit_on_dollars_is_refused_where_no_price_is_known():
+    with chat_server(RIGHT) as server, pytest.raises(mr.InputError, match="No price is known"):
+        solve(served(server), budget_dollars=1)
+    assert len(server.requests) == 1
+
+
+def test_a_limit_on_seconds_holds_for_calls_that_wait_their_turn():
+    with chat_server(RIGHT, latency=1) as server, at_most(1):
+        result = solve(served(server), budget_seconds=1)
+    assert result.votes == {"42": 1} and "limit on seconds" in result.stopped
+
+
+def test_a_whole_runs_budget_stops_the_run():
+    lm = scripted(solver=RIGHT)
+    with Meter(Budget(calls=7), fatal=True).running() as meter, pytest.raises(BudgetSpent):
+        solve(lm), solve(lm)
+    assert meter.paid.calls == len(lm.engine.calls) == 7
+
+
+def test_cancelling_a_task_stops_its_calls():
+    asked, cancelled, threads = threading.Event(), threading.Event(), []
+
+    def slow(call):
+        threads.append(threading.current_thread())
+        asked.set()
+        cancelled.wait(20)
+        return "Methodology: Analysis"
+
+    async def cancel():
+        task = asyncio.create_task(mr.CoM().acall(problem=PROBLEM))
+        await asyncio.to_thread(asked.wait, 20)
+        task.cancel()
+        await asyncio.wait([task])
+
+    lm = answers_42(selector=slow)
+    with dspy.context(lm=lm):
+        asyncio.run(cancel())
+    cancelled.set()
+    threads[0].join(20)
+    assert len(lm.engine.calls) == 1
+
+
+@routes
+@pytest.mark.parametrize("status", [429, 500, 503])
+def test_rate_limits_and_server_errors_are_retried_when_the_server_says(route, status, waits):
+    with chat_server(in_turn(Refusal(status), Refusal(status), RIGHT)) as server:
+        assert solve(served(server, route), "cot", budget_calls=1).answer == "42"
+    assert waits == [0, 0]
+
+
+@routes
+@pytest.mark.parametrize(("status", "requests"), [(500, 4), (400, 1)])
+def test_a_lasting_error_is_an_error_and_not_a_wrong_answer(route, status, requests):
+    with chat_server(Refusal(status, "out of order")) as server, pytest.raises(ModelError, match="out of order"):
+        solve(served(server, route), "cot")
+    assert len(server.requests) == requests
+
+
+@routes
+def test_an_unreachable_server_is_retried_with_backoff_and_then_stops_the_run(route, waits):
+    with socket.socket() as closed, at_most(1), pytest.raises(mr.RunStopped, match="cannot be reached"):
+        closed.bind(("127.0.0.1", 0))
+        solve(mr.lm(f"{route}m", api_base=f"http://127.0.0.1:{closed.getsockname()[1]}/v1"), budget_calls=2)
+    assert waits == [1, 2, 4]
+
+
+@routes
+@pytest.mark.parametrize(("status", "said"), [(401, "key"), (403, "key"), (404, "cannot be used")])
+def test_a_refusal_stops_every_problem_within_the_calls_in_flight(route, status, said):
+    with chat_server(Refusal(status, f"We do not know {KEY}.")) as server:
+        lm = served(server, route, api_key=KEY)
+        with Meter().running(), at_most(3), pytest.raises(mr.RunStopped, match=said) as stop:
+            fan_out(lambda _: solve(lm), range(6))
+    assert len(server.requests) <= 3 and KEY not in str(stop.value)
+
+
+def test_dspys_evaluate_does_not_score_a_refused_key():
+    examples = [dspy.Example(problem=f"{n} + 1?", answer="2").with_inputs("problem") for n in range(3)]
+    evaluate = dspy.Evaluate(devset=examples, metric=lambda gold, result: 0, num_threads=2)
+    with chat_server(Refusal(401)) as server, dspy.context(lm=served(server)), pytest.raises(mr.RunStopped):
+        evaluate(mr.MDToC())
+
+
+@routes
+@pytest.mark.parametrize(
+    "said",
+    [
+        "request (9000 tokens) exceeds the available context size (8192 tokens), try increasing it",
+        "This model's maximum context length is 4096 tokens.",
+        "The prompt is longer than the maximum model length of 4096.",
+    ],
+)
+def test_a_prompt_that_outgrows_the_context_ends_only_its_branch(route, said):
+    with chat_server(in_turn(Refusal(400, said), RIGHT)) as server:
+        result = solve(served(server, route))
+    assert result.votes == {"42": 4}
+    assert ["outgrew" in step.text for step in result.steps if step.kind == "failure"] == [True]

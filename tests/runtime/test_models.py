@@ -1,0 +1,134 @@
+"""Names of models, their keys, and which weights `local` means."""
+
+import dspy
+import huggingface_hub
+import pytest
+
+import metareason as mr
+from metareason.programs.catalog import PROGRAMS
+from metareason.runtime import weights
+from support.scripted import chat_server
+
+
+@pytest.fixture(autouse=True)
+def no_keys(monkeypatch):
+    for name in ("METAREASON_API_KEY", "OPENAI_API_KEY"):
+        monkeypatch.delenv(name, raising=False)
+
+
+def request_of(name, **settings):
+    with chat_server("The answer is: 42") as server:
+        with dspy.context(lm=mr.lm(name, api_base=server.url, cache=False, **settings)):
+            assert PROGRAMS["cot"]()(problem="What is six times seven?").answer == "42"
+        return server.requests[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "sent"),
+    [("qwen3:4b", "qwen3:4b"), ("Qwen/Qwen3-4B", "Qwen/Qwen3-4B"), ("openai/m", "m"), ("llama.cpp/m.gguf", "m.gguf")],
+)
+def test_a_server_gets_a_chat_request_for_the_name_it_knows_and_needs_no_key(name, sent):
+    body = request_of(name, temperature=0, max_tokens=77)
+    assert (body["model"], body["temperature"], body["max_tokens"]) == (sent, 0, 77)
+
+
+def test_a_providers_key_goes_only_where_the_name_asks_for_that_provider(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "made-up-provider-key")
+    assert request_of("m")["authorization"] == "Bearer none"
+    assert request_of("openai/m")["authorization"] == "Bearer made-up-provider-key"
+    monkeypatch.setenv("METAREASON_API_KEY", "made-up-own-key\r\n")
+    assert request_of("m")["authorization"] == request_of("llama.cpp/m")["authorization"] == "Bearer made-up-own-key"
+
+
+def test_a_litellm_name_reaches_its_provider(monkeypatch):
+    with chat_server("The answer is: 42") as server:
+        monkeypatch.setenv("GROQ_API_BASE", server.url)
+        with dspy.context(lm=mr.lm("groq/some-model", api_key="made-up-key", cache=False)):
+            assert PROGRAMS["cot"]()(problem="What is six times seven?").answer == "42"
+    assert (server.requests[0]["model"], server.requests[0]["authorization"]) == ("some-model", "Bearer made-up-key")
+
+
+@pytest.mark.parametrize(
+    ("name", "sampling"),
+    [("openai/gpt-4o-mini", (0.7, 4096)), ("openai/gpt-5-mini", (None, 16000)), ("openai/o3", (None, 16000))],
+)
+def test_each_kind_of_model_gets_settings_that_suit_it(name, sampling):
+    given = mr.lm(name).kwargs
+    assert (given["temperature"], given.get("max_tokens") or given["max_completion_tokens"]) == sampling
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "said"),
+    [
+        (" ", {}, "name is empty"),
+        ("m", {"api_base": "localhost:11434"}, "must look like"),
+        ("m", {"api_base": "http://[::1/v1"}, "must look like"),
+        ("m", {"api_base": "http://localhost:port/v1"}, "must look like"),
+        ("m", {"api_base": "http://localhost/v1", "api_key": "two\nlines"}, "line break"),
+        ("local", {"api_base": "http://localhost/v1"}, "name the model"),
+        ("llama.cpp/m", {}, "needs the address"),
+        ("local/huge", {}, "no model file.*smollm2-135m"),
+        ("absent.gguf", {}, "no model file"),
+        ("openai/gpt-4o-mini", {"temperature": float("nan")}, "temperature"),
+        ("openai/gpt-4o-mini", {"max_tokens": 0}, "at least 1"),
+        ("openai/gpt-5", {"temperature": 0.2}, "cannot be set up"),
+    ],
+)
+def test_a_bad_model_is_refused_before_any_request(name, settings, said):
+    with pytest.raises(mr.InputError, match=said):
+        mr.lm(name, **settings)
+
+
+def test_a_users_file_must_be_gguf_and_names_the_model(tmp_path):
+    file = tmp_path / "mine.gguf"
+    file.write_text("<html>")
+    with pytest.raises(mr.InputError, match="not a GGUF file"):
+        mr.lm(str(file))
+    file.write_text("GGUF")
+    assert mr.lm(str(file)).model == "local/mine"
+
+
+class Hub:
+    """A model hub that has the recommended weights only while it is `open`."""
+
+    def __init__(self, folder):
+        self.folder, self.open, self.asked = folder, False, 0
+
+    def download(self, repo, file):
+        self.asked += 1
+        if not self.open:
+            raise OSError("403 Forbidden")
+        (self.folder / file).write_text("GGUF")
+        return str(self.folder / file)
+
+    def cached(self, repo, file):
+        return str(self.folder / file) if (self.folder / file).exists() else None
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    hub = Hub(tmp_path)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", hub.download)
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", hub.cached)
+    monkeypatch.setattr(weights, "user_cache_path", lambda *name, **options: tmp_path)
+    return hub
+
+
+def test_local_asks_the_hub_once(hub):
+    hub.open = True
+    assert mr.lm().model == mr.lm().model == "local/granite-4.2-3b-Q4_K_M" and hub.asked == 1
+
+
+def test_local_stays_with_its_fallback_until_the_recommended_weights_are_asked_for(hub, caplog):
+    (hub.folder / "SmolLM2-1.7B-Instruct-Q4_0.gguf").write_text("GGUF")
+    assert mr.lm().model == "local/SmolLM2-1.7B-Instruct-Q4_0" and "SmolLM2" in caplog.text
+    hub.open = True
+    assert mr.lm().model == "local/SmolLM2-1.7B-Instruct-Q4_0" and hub.asked == 1
+    assert mr.lm("local/granite-4.2-3b").model == mr.lm().model == "local/granite-4.2-3b-Q4_K_M"
+
+
+def test_a_hub_that_is_down_is_reported_and_not_remembered(hub):
+    with pytest.raises(mr.RunStopped, match=r"Could not get.*GGUF file"):
+        mr.lm()
+    hub.open = True
+    assert mr.lm().model == "local/granite-4.2-3b-Q4_K_M"

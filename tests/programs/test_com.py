@@ -1,0 +1,144 @@
+import os
+import re
+
+import dspy
+import pytest
+
+import metareason as mr
+from metareason.runtime.sandbox import can_run_code
+from support.scripted import scripted
+
+PROBLEM = "What is six times seven?"
+runs_code = pytest.mark.skipif(not can_run_code(), reason="this system cannot confine a program")
+
+
+def model(*choices, **scripts):
+    selector = [f"Reason: Time for step {number}.\nMethodology: {name}" for number, name in enumerate(choices, 1)]
+    return scripted(**{"selector": selector, "conclusion": "The answer is: 42", "default": "Noted.", **scripts})
+
+
+def solve(lm, **settings):
+    with dspy.context(lm=lm):
+        return mr.CoM(**settings)(problem=PROBLEM)
+
+
+def names(result):
+    return [step.name for step in result.steps]
+
+
+def program(code, guess="41"):
+    return f"```python\n{code}\n```\nResult: {guess}"
+
+
+def test_the_loop_ends_at_conclusion():
+    lm = model("Analysis", "Validation", "Conclusion", analysis="Two factors.", validation="They check out.")
+    result = solve(lm, faithful=True)
+    assert [each.role for each in lm.engine.calls] == [
+        *("selector", "analysis", "selector", "validation", "selector", "conclusion")
+    ]
+    assert (result.answer, result.stopped, result.steps[0].reason) == ("42", "concluded", "Time for step 1.")
+    for asked in lm.engine.calls[-2:]:
+        assert asked.last.index(PROBLEM) < asked.last.index("Two factors.") < asked.last.index("They check out.")
+
+
+def test_the_selector_sees_each_when_and_a_reasoner_only_its_own_what():
+    lm = model("Analysis", "Conclusion")
+    solve(lm, faithful=True)
+    selector, analysis = lm.engine.calls[:2]
+    for each in mr.CoM().methodologies():
+        assert each.when in selector.prompt and each.what not in selector.prompt
+        assert (each.what in analysis.prompt) == (each.name == "Analysis")
+
+
+@pytest.mark.parametrize(("settings", "rounds"), [({}, 8), ({"k": 3}, 3), ({"k": 1}, 1)])
+def test_round_k_is_forced_to_conclude(settings, rounds):
+    result = solve(model("Analysis"), faithful=True, **settings)
+    assert names(result) == ["Analysis"] * (rounds - 1) + ["Conclusion"] and result.answer == "42"
+
+
+@pytest.mark.parametrize("choice", ["Conclusion", "Retrieval", "Dreaming"])
+def test_what_is_not_offered_cannot_be_chosen_in_round_1(choice):
+    assert names(solve(model(choice), k=2)) == ["Analysis", "Conclusion"]
+
+
+def test_a_selector_that_repeats_itself_is_moved_on():
+    taken = names(solve(model("Analysis")))
+    assert taken.count("Analysis") == 1 and taken[-1] == "Conclusion" and len(taken) < 8
+
+
+def test_without_conclusion_the_answer_comes_from_the_last_step():
+    result = solve(model("Analysis", analysis="So the answer is 42."), k=1, without="Conclusion")
+    assert (names(result), result.answer) == (["Analysis"], "42")
+
+
+def test_a_reasoner_that_fails_costs_only_its_round():
+    result = solve(model("Analysis", "Conclusion", analysis=""))
+    assert ([step.kind for step in result.steps], result.answer) == (["failure", "methodology"], "42")
+
+
+@runs_code
+def test_real_output_replaces_the_guess():
+    lm = model("Coding", "Conclusion", coding=program("print(math.prod([600, 7]) + 1)", guess="9999"))
+    assert solve(lm).steps[0].output == "4201"
+    for asked in lm.engine.calls[-2:]:
+        assert "4201" in asked.last and "9999" not in asked.last
+
+
+def test_without_the_interpreter_the_guess_stands():
+    lm = model("Coding", "Conclusion", coding=program("print(600 * 7)", guess="9999"))
+    assert solve(lm, interpreter=False).steps[0].output is None
+    assert "9999" in lm.engine.calls[-1].last and "4200" not in lm.engine.calls[-1].last
+
+
+@runs_code
+@pytest.mark.parametrize(("code", "said"), [("1 / 0", "ZeroDivisionError"), ("while True: pass", "(?i)time")])
+def test_a_failed_program_shows_its_error_and_not_its_guess(code, said):
+    lm = model("Coding", "Conclusion", coding=program(code, guess="9999"))
+    error = solve(lm, timeout=1).steps[0].error
+    assert re.search(said, error)
+    assert error in lm.engine.calls[-1].last and "9999" not in lm.engine.calls[-1].last
+
+
+@runs_code
+def test_code_runs_in_another_process_without_the_users_environment(monkeypatch):
+    monkeypatch.setenv("MY_OWN_SETTING", "private")
+    code = f"import os\nprint(os.getpid() == {os.getpid()}, os.environ.get('MY_OWN_SETTING'))"
+    assert solve(model("Coding", "Conclusion", coding=program(code))).steps[0].output == "False None"
+
+
+@runs_code
+def test_a_program_calls_the_users_own_function():
+    asked = []
+
+    def rate(currency: str) -> float:
+        """Yen for one unit."""
+        asked.append(currency)
+        return 160.5
+
+    lm = model("Coding", "Conclusion", coding=program("print(2 * rate('EUR'))"))
+    assert (solve(lm, tools=[rate]).steps[0].output, asked) == ("321.0", ["EUR"])
+    assert "rate(currency: str)" in lm.engine.calls[1].last and "Yen for one unit." in lm.engine.calls[1].last
+
+
+@runs_code
+def test_retrieval_is_offered_once_there_is_a_search_tool():
+    lm = model("Retrieval", "Conclusion", retrieval=program("print(search('six'))"))
+    result = solve(lm, tools={"search": lambda words: f"all about {words}"})
+    assert (result.steps[0].name, result.steps[0].output) == ("Retrieval", "all about six")
+
+
+def test_a_users_own_file_replaces_the_seven(tmp_path):
+    file = tmp_path / "mine.md"
+    file.write_text("## Rough guess\nWhen: first.\nWhat: Estimate it.\n\n## Verdict\nWhen: last.\nWhat: Decide it.\n")
+    lm = model("Verdict", rough_guess="About forty.", verdict="The answer is: 42")
+    result = solve(lm, methodologies=file)
+    assert (names(result), result.answer) == (["Rough guess", "Verdict"], "42")
+    assert "Estimate it." in lm.engine.calls[0].prompt
+    assert not any("Reflection" in each.prompt for each in lm.engine.calls)
+
+
+def test_a_reasoners_own_model_beats_that_of_all_reasoners():
+    main, reasoners, closer = (model("Analysis", "Conclusion") for _ in range(3))
+    solve(main, models={"conclusion": closer, "reasoner": reasoners})
+    seen = [{each.role for each in lm.engine.calls} for lm in (main, reasoners, closer)]
+    assert seen == [{"selector"}, {"analysis"}, {"conclusion"}]

@@ -17,7 +17,9 @@ _COMMANDS = {
     "solve": "solve one problem",
     "serve": "serve a program as an OpenAI-compatible chat model",
     "eval": "score a program on a benchmark or a file",
+    "optimize": "tune a program's prompts on problems with answers",
     "report": "compare runs, and see each problem's working",
+    "reproduce": "rerun a paper's table on your own model",
 }
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 

@@ -9,10 +9,10 @@ import dspy
 from rich.console import Console
 from rich.text import Text
 
+from metareason.cli import plain
 from metareason.programs.steps import Step
 from metareason.runtime.usage import Usage
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _STYLES = {"objective": "bold", "concept": "cyan", "sub_concept": "cyan", "failure": "red", "solution": "green"}
 _VERDICTS = {
     "code": "checked by code",
@@ -20,11 +20,6 @@ _VERDICTS = {
     "fixer": "from the fixer",
     "unchecked": "unchecked",
 }
-
-
-def plain(text: str) -> str:
-    """The text without the control characters that a terminal would obey."""
-    return _CONTROL.sub("", text)
 
 
 class GrowingTree:
@@ -66,6 +61,7 @@ def describe_usage(usage: Usage) -> str:
     """Calls, tokens and cost in a line."""
     cost = f", ${usage.cost:.4f}" if usage.cost else ""
     calls = f"{usage.calls:,} call{'s' * (usage.calls != 1)}"
+    calls += f" ({usage.failed:,} failed)" if usage.failed else ""
     return f"{calls}, {usage.prompt_tokens:,} prompt + {usage.completion_tokens:,} completion tokens{cost}"
 
 

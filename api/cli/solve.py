@@ -5,12 +5,16 @@ import json
 import sys
 
 from metareason.cli import options
+from metareason.runtime.errors import InputError
+
+_LARGEST_INPUT = 1_000_000
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("problem", metavar="PROBLEM", help="the problem's text, or - to read it from standard input")
     options.add_program_options(parser)
     options.add_json_option(parser)
+    parser.set_defaults(concurrency=32)  # The paper's presets have a dozen calls ready at once.
 
 
 def execute(args: argparse.Namespace) -> None:
@@ -21,12 +25,25 @@ def execute(args: argparse.Namespace) -> None:
     from metareason.programs.results import result_to_json
     from metareason.runtime.branches import at_most
 
-    problem = check_problem(sys.stdin.read() if args.problem == "-" else args.problem)
+    problem = check_problem(_standard_input() if args.problem == "-" else args.problem)
     program, lm = options.build_program(args), options.build_model(args)
-    with GrowingTree(sys.stderr if args.json else sys.stdout) as tree:
-        with dspy.context(lm=lm, watch=tree.add), at_most(args.concurrency):
-            result = program(problem=problem)
+    with (
+        GrowingTree(sys.stderr if args.json else sys.stdout) as tree,
+        dspy.context(lm=lm, watch=tree.add),
+        at_most(args.concurrency),
+    ):
+        result = program(problem=problem)
     if args.json:
         print(json.dumps({**result_to_json(result), "model": lm.model}))
     else:
         print_result(result, lm.model)
+
+
+def _standard_input() -> str:
+    content = sys.stdin.buffer.read(_LARGEST_INPUT + 1)
+    if len(content) > _LARGEST_INPUT:
+        raise InputError(f"Standard input is over the limit of {_LARGEST_INPUT:,} bytes.")
+    try:
+        return "\n".join(content.decode("utf-8-sig").splitlines())
+    except UnicodeDecodeError as error:
+        raise InputError(f"Standard input is not UTF-8 text (byte {error.start}).") from None

@@ -4,6 +4,7 @@ import argparse
 import logging
 import re
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -31,13 +32,24 @@ def add_program_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("program").add_argument
     add("--program", default=DEFAULT_PROGRAM, metavar="NAME|FILE", help=_PROGRAM_HELP)
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting, such as budget_tokens=2000")
+    add_model_options(parser)
+
+
+def add_model_options(parser: argparse.ArgumentParser) -> None:
+    """The models, and how they are called."""
     add = parser.add_argument_group("model").add_argument
     add("--model", default="local", metavar="NAME", help="local (the default), a GGUF file, or any LiteLLM name")
     add("--api-base", metavar="URL", help="an OpenAI-compatible chat server; its key is read from METAREASON_API_KEY")
     add("--role-model", action="append", default=[], metavar="ROLE=NAME", help="a model for one role")
     add("--temperature", type=float, metavar="X", help="the sampling temperature (default: 0.7)")
     add("--max-tokens", type=positive(int), metavar="N", help="the longest reply")
-    add("--concurrency", type=positive(int), default=8, metavar="N", help="the most requests in flight (default: 8)")
+    add(
+        "--concurrency",
+        type=positive(int),
+        default=8,
+        metavar="N",
+        help="most requests in flight (default: %(default)s)",
+    )
     add("--no-cache", action="store_true", help="neither read nor write the cache of replies")
 
 
@@ -49,12 +61,32 @@ def add_data_options(parser: argparse.ArgumentParser, split: str) -> None:
     parser.add_argument("data", metavar="DATA", help="a benchmark's name, `sample`, a file, or hf:OWNER/NAME")
     add = parser.add_argument_group("data").add_argument
     add("--split", default=split, metavar="NAME", help=f"train, validation or test (default: {split})")
-    add("--limit", type=positive(int), metavar="N", help="the first N problems, or with --seed a sample of N")
-    add("--seed", type=int, metavar="N", help="the seed of that sample")
-    add("--data-dir", metavar="DIR", help="a folder that holds the benchmarks, instead of the hub")
+    add_sample_options(add)
     add("--problem-column", metavar="NAME", help="the column of the problems, if its name is unusual")
     add("--answer-column", metavar="NAME", help="the column of the answers, if its name is unusual")
     add("--passages", choices=["supporting", "all"], default="supporting", help="what HotpotQA's search looks in")
+
+
+def add_sample_options(add: Callable[..., Any]) -> None:
+    """Where the benchmarks are, and how many of their problems are taken. `add` is a group's `add_argument`."""
+    add("--limit", type=positive(int), metavar="N", help="the first N problems, or with --seed a sample of N")
+    add("--seed", type=int, metavar="N", help="the seed of that sample")
+    add("--data-dir", metavar="DIR", help="a folder that holds the benchmarks, instead of the hub")
+
+
+def add_budget_option(add: Callable[..., Any]) -> None:
+    """`dict(args.budget)` is then the limits on a whole run."""
+    explanation = "a limit on the whole run's calls, tokens, dollars or seconds, such as dollars=5"
+    add("--budget", action="append", default=[], type=_limit, metavar="KIND=N", help=explanation)
+
+
+def _limit(text: str) -> tuple[str, float]:
+    kind, _, amount = (part.strip() for part in text.lower().partition("="))
+    with suppress(ValueError):
+        if kind in ("calls", "tokens", "dollars", "seconds"):
+            limit = positive(float)(amount)
+            return kind, int(limit) if limit.is_integer() else limit
+    raise argparse.ArgumentTypeError(f"must be calls, tokens, dollars or seconds, as in tokens=100000, not {text!r}")
 
 
 def add_json_option(parser: argparse.ArgumentParser) -> None:
@@ -119,11 +151,16 @@ def build_program(args: argparse.Namespace, examples: "Sequence[dspy.Example] | 
         raise InputError(f"There is no program {args.program!r}. Give a saved file, or one of {', '.join(PROGRAMS)}.")
     if isinstance(program, Helped) and examples:
         program.check_tasks([example.get("task") for example in examples])
-    names = _pairs("--role-model", args.role_model)
+    names = role_models(args)
     for role in names:  # Before any weights are fetched.
         roles_named(program, role)
     assign_models(program, {role: build_model(args, name) for role, name in names.items()})
     return program
+
+
+def role_models(args: argparse.Namespace) -> dict[str, str]:
+    """The name of each role's own model."""
+    return {role.lower().replace("-", "_"): name for role, name in _pairs("--role-model", args.role_model).items()}
 
 
 def build_model(args: argparse.Namespace, name: str | None = None) -> "dspy.LM":

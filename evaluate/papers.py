@@ -1,0 +1,91 @@
+"""The two papers' tables, as cells: a program with its settings, on a benchmark."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from metareason.runtime.errors import InputError
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One figure of a table. `row` is the program's name, with what was taken from it if it is an ablation."""
+
+    data: str
+    row: str
+    program: str
+    settings: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells in the order that they run, the cheap ones of a benchmark first.
+
+    Attributes:
+        method: The paper's own program.
+        sampling: The model's settings, where the paper gives them.
+    """
+
+    title: str
+    method: str
+    cells: Sequence[Cell]
+    sampling: Mapping[str, float] = field(default_factory=dict)
+
+    def select(self, data: Sequence[str] = (), rows: Sequence[str] = ()) -> list[Cell]:
+        """The cells on these benchmarks and in these rows. Naming none selects all."""
+        for kind, names, known in (
+            ("benchmark", data, dict.fromkeys(cell.data for cell in self.cells)),
+            ("row", rows, dict.fromkeys(cell.row for cell in self.cells)),
+        ):
+            if unknown := [name for name in names if name not in known]:
+                raise InputError(f"This table has no {kind} {unknown[0]!r}. It has {', '.join(known)}.")
+        cells = [cell for cell in self.cells if (not data or cell.data in data) and (not rows or cell.row in rows)]
+        if not cells:
+            raise InputError(f"The paper does not run {', '.join(rows)} on {', '.join(data)}.")
+        return cells
+
+
+def _plain(data: str, *programs: str) -> list[Cell]:
+    return [Cell(data, program, program) for program in programs]
+
+
+def _mdtoc(data: str) -> list[Cell]:
+    helped = ["cot-hints", "partial-solution"] if data == "champ" else []
+    # The paper gives no settings for ToT. It gets as many levels as MDToC has iterations, or a puzzle has moves.
+    tree = {"proposals": 8, "depth": 3, "ratings": 3} if data == "game24" else {"depth": 10}
+    return [
+        *_plain(data, "zero-shot", "cot", "few-shot", *helped, "got"),
+        Cell(data, "tot", "tot", tree),
+        Cell(data, "mdtoc", "mdtoc", {"preset": "game24" if data == "game24" else "math", "faithful": True}),
+    ]
+
+
+def _com(data: str) -> list[Cell]:
+    voting = ["cot-sc"] if data in ("aime", "gsm8k", "math500") else []
+    return [*_plain(data, "cot", "mcot", "workflow", *voting), Cell(data, "com", "com", {"faithful": True})]
+
+
+def _ablations(data: str) -> list[Cell]:
+    retrieval = ["Retrieval"] if data == "hotpotqa" else []
+    changes: dict[str, dict[str, Any]] = {"com": {}, "no-interpreter": {"interpreter": False}}
+    for name in ("Analysis", "Coding", *retrieval, "Validation", "Reflection", "Conclusion"):
+        changes[f"no-{name.lower()}"] = {"without": [name]}
+    return [Cell(data, row, "com", {"faithful": True, **change}) for row, change in changes.items()]
+
+
+_COM_SAMPLING = {"temperature": 0.2, "top_p": 0.95, "top_k": 40, "max_tokens": 1024}
+
+TABLES = {
+    "mdtoc": Table(
+        "MDToC, Tables 2 to 4", "mdtoc", [cell for data in ("champ", "math500", "game24") for cell in _mdtoc(data)]
+    ),
+    "com": Table(
+        "Chain of Methodologies, Figures 4 to 6 and Table 8",
+        "com",
+        [cell for data in ("aime", "gsm8k", "math500", "arc", "hotpotqa") for cell in _com(data)],
+        _COM_SAMPLING,
+    ),
+    "com-ablations": Table(
+        "Chain of Methodologies, Table 5", "com", [*_ablations("aime"), *_ablations("hotpotqa")], _COM_SAMPLING
+    ),
+}

@@ -1,0 +1,97 @@
+"""Running the cells of a paper's table, each in a run folder of its own."""
+
+import functools
+import random
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import dspy
+
+from metareason.data import load
+from metareason.evaluate.estimate import Estimate, assumed, scaled
+from metareason.evaluate.identity import describe_run, differences
+from metareason.evaluate.papers import Cell
+from metareason.evaluate.records import HEADER_FILE, Outcome, read_run
+from metareason.evaluate.runner import run
+from metareason.evaluate.totals import Result, Totals
+from metareason.programs.baselines.few_shot import choose_examples
+from metareason.programs.catalog import PROGRAMS
+from metareason.runtime.errors import InputError
+from metareason.runtime.usage import Usage
+
+
+@dataclass(frozen=True)
+class Job:
+    """A cell that is ready to run."""
+
+    cell: Cell
+    program: dspy.Module
+    problems: list[dspy.Example]
+
+    def folder(self, out: Path) -> Path:
+        return out / self.cell.data / self.cell.row
+
+
+def prepare_jobs(cells: Sequence[Cell], data_dir: str | None, limit: int | None, seed: int | None) -> list[Job]:
+    """Load all the data and build every program, so that a fault in either is met before anything is spent."""
+    split = functools.cache(lambda data, name: load(data, name, data_dir))
+    jobs = []
+    for cell in cells:
+        problems, settings = list(split(cell.data, "test")), dict(cell.settings)
+        if cell.program == "few-shot":
+            settings["examples"] = choose_examples(split(cell.data, "train"), problems) or None
+        if seed is not None:
+            random.Random(seed).shuffle(problems)
+        jobs.append(Job(cell, PROGRAMS[cell.program](**settings), problems[:limit]))
+    return jobs
+
+
+def survey(job: Job, out: Path | None) -> tuple[Usage, Estimate]:
+    """What the job's folder has spent, and what the rest is likely to cost with DSPy's current model.
+
+    Raises `InputError` if the folder holds a run that the job cannot continue.
+    """
+    earlier = read_run(job.folder(out)) if out and (job.folder(out) / HEADER_FILE).exists() else None
+    if earlier and earlier.records:
+        header = describe_run(job.program, job.problems, None, job.cell.data)
+        if found := differences(earlier.header, header, job.problems):
+            raise InputError(
+                f"{earlier.folder} holds a run with other settings: {'; '.join(found)}. "
+                "Restore them, or choose another folder."
+            )
+        if done := [record for record in earlier.records if record.outcome is not Outcome.ERROR]:
+            spent = Totals.of(done).usage
+            return spent, scaled(spent, len(done), len(job.problems) - len(done))
+    return Usage(), assumed(job.cell, job.problems, dspy.settings.lm)
+
+
+def run_jobs(
+    jobs: Sequence[Job], out: Path, spent: Sequence[Usage], budget: Mapping[str, float], concurrency: int
+) -> Iterator[Result]:
+    """Run the jobs in turn, and end early once the budget is used up.
+
+    `spent` is what each folder already holds. It counts towards the budget, so resuming does not grant that anew.
+    """
+    spent, started = list(spent), time.monotonic()
+    for index, job in enumerate(jobs):
+        others = sum(spent[:index] + spent[index + 1 :], Usage())
+        used = {"calls": others.calls, "tokens": others.tokens, "dollars": others.cost or 0}
+        used["seconds"] = time.monotonic() - started
+        left = {kind: limit - used[kind] for kind, limit in budget.items()}
+        if any(amount <= 0 for amount in left.values()):
+            return
+        result = run(
+            job.program,
+            job.problems,
+            job.folder(out),
+            concurrency=concurrency,
+            budget=left,
+            data_name=job.cell.data,
+            progress=True,
+        )
+        spent[index] = result.usage
+        yield result
+        if result.stopped:
+            return

@@ -112,9 +112,8 @@ def _settle_header(path: Path, header: Header, examples: Sequence[dspy.Example])
         # With nothing recorded, as after a mistyped model, there is nothing to mix up.
         if records.exists() and records.stat().st_size:
             if found := differences(old, header, examples):
-                raise InputError(
-                    f"{path} holds a run with other settings: {'; '.join(found)}. Restore them, or choose another folder."
-                )
+                why = "; ".join(found)
+                raise InputError(f"{path} holds a run with other settings: {why}. Restore them, or use another folder.")
             if header.n == old.n:
                 return
             header = header.model_copy(update={"release": old.release, "created": old.created})

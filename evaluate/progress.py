@@ -23,7 +23,7 @@ class ProgressBar:
         self._started = self._printed = time.monotonic()
         console = Console(stderr=True)
         self._live = shown and (console.is_interactive or console.is_jupyter)
-        columns = BarColumn(bar_width=20), TextColumn("{task.description}", markup=False)
+        columns = BarColumn(bar_width=None), TextColumn("{task.description}", markup=False)
         self._bar = Progress(*columns, console=console, refresh_per_second=2, redirect_stdout=False)
         self._task = self._bar.add_task(self._status(), total=n, completed=self._resumed_at)
 

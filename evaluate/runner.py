@@ -5,7 +5,7 @@ import logging
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import fields
 from itertools import islice
 from pathlib import Path
@@ -18,12 +18,13 @@ from metareason.evaluate.folder import CSV_FILE, Folder, open_folder, replacing
 from metareason.evaluate.identity import describe_run
 from metareason.evaluate.problems import Caller, prepare
 from metareason.evaluate.progress import ProgressBar
-from metareason.evaluate.records import Outcome, Record
-from metareason.evaluate.solving import Solver
+from metareason.evaluate.records import Header, Outcome, Record
+from metareason.evaluate.solving import Solver, replies_on_disk_only
 from metareason.evaluate.totals import Result, Totals
 from metareason.runtime.branches import at_most
 from metareason.runtime.budget import Budget, Meter
 from metareason.runtime.errors import BudgetSpent, InputError, RunStopped
+from metareason.runtime.models import is_local
 from metareason.runtime.usage import Usage
 
 MOST_CONCURRENCY = 1024
@@ -87,7 +88,7 @@ def run(
         if pending:
             try:
                 with (
-                    _workers(solver, min(concurrency, len(pending)), concurrency, ray) as solve,
+                    _workers(solver, header, concurrency, ray, limits) as solve,
                     meter.running(),
                     ProgressBar(done, header.n, progress) as bar,
                     closing(_as_finished(solve, problems, pending, concurrency, meter)) as records,
@@ -124,28 +125,23 @@ def _check(
 def _meter(budget: Budget, spent: Usage) -> Meter:
     """The whole run's meter. It starts from what is recorded, so that resuming does not grant the budget anew."""
     meter = Meter(budget, fatal=True)
-    meter.usage, meter._admitted = spent, spent.calls
+    meter.usage, meter._admitted = spent, spent.calls - spent.failed
     return meter
 
 
-def _workers(solver: Solver, problems: int, requests: int, ray: bool | str) -> AbstractContextManager[Solve]:
+@contextmanager
+def _workers(solver: Solver, header: Header, requests: int, ray: bool | str, budget: Budget) -> Iterator[Solve]:
     if not ray:
-        return _in_this_process(solver, requests)
+        with at_most(requests), replies_on_disk_only():
+            yield solver
+        return
     from metareason.evaluate.cluster import on_ray
 
-    return on_ray(solver, problems, requests, None if ray is True else ray)
-
-
-@contextmanager
-def _in_this_process(solver: Solver, requests: int) -> Iterator[Solve]:
-    cache, in_memory = dspy.cache, dspy.cache.enable_memory_cache
-    # A run asks nothing twice, so replies kept in memory as well as on disk would only make it grow.
-    cache.enable_memory_cache = in_memory and not cache.enable_disk_cache
-    try:
-        with at_most(requests):
-            yield solver
-    finally:
-        cache.enable_memory_cache = in_memory
+    weights = any(
+        model and is_local(model.name) for model in (header.model, header.judge, *header.role_models.values())
+    )
+    with on_ray(solver, None if ray is True else ray, requests, one_a_node=weights, dollars=budget.dollars) as solve:
+        yield solve
 
 
 def _as_finished(

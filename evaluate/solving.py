@@ -2,6 +2,8 @@
 
 import re
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,16 +11,17 @@ import dspy
 from dspy.utils.exceptions import AdapterParseError, LMError
 
 from metareason.evaluate.judge import judge_answer
+from metareason.evaluate.metering import every_call_metered
 from metareason.evaluate.problems import Caller
 from metareason.evaluate.records import Outcome, Record
 from metareason.programs.steps import Step
 from metareason.runtime.branches import one_problem
-from metareason.runtime.budget import Meter, charge
-from metareason.runtime.calls import MeteredAdapter, MeteredLM, _without_keys
+from metareason.runtime.budget import Meter
+from metareason.runtime.calls import MeteredLM, _without_keys
 from metareason.runtime.errors import BranchError, InputError, MetareasonError
-from metareason.runtime.usage import Usage
 
-_ADDRESS = re.compile(r"\b\w+://\S+|\b(?:\d{1,3}(?:\.\d{1,3}){3}|localhost|[\w-]+(?:\.[a-z][\w-]*)+):\d{2,5}\b")
+# A URL, a number such as 10.0.0.1, or a host with a port.
+_ADDRESS = re.compile(r"\b\w+://\S+|\b\d{1,3}(\.\d{1,3}){3}(:\d+)?\b|\b(localhost|[\w-]+(\.[a-z][\w-]*)+):\d{2,5}\b")
 _LONGEST_ERROR = 1000
 
 
@@ -37,8 +40,7 @@ class Solver:
         program, judge, started = Meter(), Meter(), time.monotonic()
         # DSPy would keep every call in its history and trace, and memory would grow with the run.
         quiet = dspy.context(disable_history=True, trace=[])
-        counted = dspy.context(adapter=MeteredAdapter(dspy.settings.adapter), usage_tracker=_DirectCalls())
-        with quiet, counted, one_problem():
+        with quiet, every_call_metered(), one_problem():
             try:
                 with program.running():
                     fields |= self._answer(example)
@@ -82,6 +84,17 @@ class Solver:
         return _ADDRESS.sub("[address]", text[:_LONGEST_ERROR])
 
 
+@contextmanager
+def replies_on_disk_only() -> Iterator[None]:
+    """A run asks nothing twice, so replies that DSPy kept in memory as well as on disk would only make it grow."""
+    cache, in_memory = dspy.cache, dspy.cache.enable_memory_cache
+    cache.enable_memory_cache = in_memory and not cache.enable_disk_cache
+    try:
+        yield
+    finally:
+        cache.enable_memory_cache = in_memory
+
+
 def new_record(index: int, example: dspy.Example, **fields: Any) -> Record:
     """A record of this problem."""
     task = example["task"]
@@ -102,7 +115,7 @@ def _fields_of(result: Any) -> dict[str, Any]:
     if not isinstance(result, dspy.Example | dict):
         return {"answer": _text(result)}
     if "answer" not in result:
-        raise InputError(f"The program's result has no field named answer, only {', '.join(result.keys()) or 'none'}.")
+        raise MetareasonError(f"The program's result has no field named answer. It has {list(result.keys())}.")
     votes, steps = result.get("votes"), result.get("steps")
     tally = isinstance(votes, dict) and all(isinstance(count, int) for count in votes.values())
     return {
@@ -116,20 +129,3 @@ def _fields_of(result: Any) -> dict[str, Any]:
 
 def _text(value: Any) -> str | None:
     return None if value is None or not str(value).strip() else str(value)
-
-
-class _DirectCalls:
-    """A DSPy usage tracker that counts what a module sends past our adapter, as `lm("...")` does."""
-
-    def __init__(self) -> None:
-        self._outer = dspy.settings.usage_tracker
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> "_DirectCalls":
-        return self
-
-    def add_usage(self, model: str, usage: dict[str, Any]) -> None:
-        if not isinstance(dspy.settings.usage_tracker, MeteredLM):  # That one charges for itself.
-            tokens = {name: usage.get(name) or 0 for name in ("prompt_tokens", "completion_tokens")}
-            charge("other", Usage(calls=1, **tokens), paid=True)
-        if self._outer:
-            self._outer.add_usage(model, usage)

@@ -4,9 +4,10 @@ import argparse
 import json
 import os
 import sys
+from contextlib import redirect_stdout
 from typing import TYPE_CHECKING
 
-from metareason.cli import options
+from metareason.cli import options, plain
 
 if TYPE_CHECKING:
     from metareason.evaluate.totals import Result
@@ -16,34 +17,23 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_data_options(parser, "test")
     add = parser.add_argument_group("run").add_argument
     add("--out", required=True, metavar="DIR", help="the run folder, which also gets a results.csv")
-    add("--budget", action="append", default=[], type=_limit, metavar="KIND=N", help=_BUDGET_HELP)
+    options.add_budget_option(add)
     add("--judge", metavar="NAME", help="a model for the answers that code cannot grade")
     add("--ray", nargs="?", const=True, default=False, metavar="ADDRESS", help="run on Ray: locally, or on a cluster")
     options.add_program_options(parser)
     options.add_json_option(parser)
 
 
-_BUDGET_HELP = "a limit on the whole run's calls, tokens, dollars or seconds, such as dollars=5"
-
-
-def _limit(text: str) -> tuple[str, float]:
-    kind, _, amount = text.partition("=")
-    try:
-        limit = float(amount)
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"must look like tokens=100000, not {text!r}") from None
-    return kind.strip().lower(), int(limit) if limit.is_integer() else limit
-
-
 def execute(args: argparse.Namespace) -> int:
     import dspy
 
-    from metareason.cli.display import plain
     from metareason.evaluate import run
 
-    examples, program = options.load_examples(args), options.build_program(args)
+    examples = options.load_examples(args)
+    program = options.build_program(args, examples)
     judge = options.build_model(args, args.judge) if args.judge else None
-    with dspy.context(lm=options.build_model(args)):
+    # Ray prints a worker's death on standard output, which must hold only the result.
+    with dspy.context(lm=options.build_model(args)), redirect_stdout(sys.stderr):
         result = run(
             program,
             examples,

@@ -11,14 +11,14 @@ _LONGEST_FORMULA = 3000
 # No span runs past the next opening of its kind, so unclosed ones cost linear time.
 _SPAN = re.compile(
     r"""
-      ```[\w+-]*[ \t]*\n(?P<fenced>(?:(?!```).)*)(?:```|\Z)\n?
-    | (?P<drawing>\[asy\](?:(?!\[asy\]).)*?\[/asy\])\n?
+      ```[\w+-]*[ \t]*\n(?P<fenced>(?:(?!```).)*)(?:```|\Z)\n*
+    | (?P<drawing>\[asy\](?:(?!\[asy\]).)*?\[/asy\])\n*
     | (?P<literal>`[^`\n]+`|\\\\)
     | \\(?P<dollar>\$)
-    | \$\$(?P<display>(?:\\.|[^\\$])+)\$\$\n?
-    | \\\[(?P<brackets>(?:\\[^\[\]]|[^\\])+)\\\]\n?
+    | \$\$(?P<display>(?:\\.|[^\\$])+)\$\$\n*
+    | \\\[(?P<brackets>(?:\\[^\[\]]|[^\\])+)\\\]\n*
     | (?P<environment>\\begin\{(?P<name>(?:align|eqnarray|equation|gather)\*?)\}
-        (?:(?!\\begin\{(?:align|eqnarray|equation|gather)\*?\}).)*?\\end\{(?P=name)\})\n?
+        (?:(?!\\begin\{(?:align|eqnarray|equation|gather)\*?\}).)*?\\end\{(?P=name)\})\n*
     | \\\((?P<inline>(?:\\[^()]|[^\\])+)\\\)
     | (?P<boxed>\\boxed\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*\})
     | \$(?P<dollars>(?:\\.|[^\\$])+)\$
@@ -28,12 +28,13 @@ _SPAN = re.compile(
 _COMMAND = re.compile(r"\\(?:text\w*|mbox|mathrm|operatorname|begin|end)\s*\{[^{}]*\}|\\[a-zA-Z]+")
 _WORD = re.compile(r"(?<!\S)(?!sin|cos|tan|log|mod|gcd|lcm)[A-Za-z][a-z]{2,}[.,:;?]?\s")
 _LATEX = re.compile(r"\\[a-zA-Z]|[\^_]")
-# Macros can grow without bound, and the rest would hide what was written.
+# Macros can grow without bound. The rest is markup, which is shown as it was written.
 _REFUSED = re.compile(r"\\(?:(?:re)?new(?:command|environment)|def|let|href|style|class|unicode)(?![a-zA-Z])|</\w+>|&#")
 _SPELLINGS = [
     (re.compile(r"(?<!\\)%"), r"\\%"),
     (re.compile(r"\\(begin|end)\{(?:aligned|align|eqnarray\*?|gather\*?)\}"), r"\\\1{align*}"),
     (re.compile(r"\\(?:begin|end)\{equation\*?\}"), ""),
+    (re.compile(r"\\cline\{[\d-]*\}"), ""),
     (re.compile(r"\{tabular\}"), "{array}"),
 ]
 _ATTRIBUTE = re.compile(
@@ -84,14 +85,17 @@ def _is_formula(span: re.Match[str]) -> bool:
         span.string[span.end() : span.end() + 1],
     )
     opens_price = re.match(r"\.?\d", inside) is not None
-    if "\n\n" in inside or (after.isdigit() and (opens_price or not _LATEX.search(inside))):
+    if "\n\n" in inside or inside.startswith("<<"):  # GSM8K's working has `$<<2*3=6>>6`.
+        return False
+    if after.isdigit() and (opens_price or not _LATEX.search(inside)):
         return False
     if before.isdigit() and inside[-1].isdigit() and not _LATEX.search(inside):
         return False
     loose = inside[0].isspace() or inside[-1].isspace()
-    if (opens_price or loose) and _WORD.search(_COMMAND.sub("", inside)):
+    words = len(_WORD.findall(_COMMAND.sub("", inside)))
+    if words and (opens_price or loose):
         return False
-    return not (opens_price and loose) or bool(_LATEX.search(inside))
+    return bool(_LATEX.search(inside)) or not (words > 1 or (opens_price and (loose or inside[-1] in "=+-*/(")))
 
 
 @functools.lru_cache(maxsize=20_000)

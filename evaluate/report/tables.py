@@ -7,7 +7,7 @@ from metareason.evaluate.records import Outcome
 from metareason.evaluate.report.comparison import Report
 from metareason.evaluate.report.figures import Figures, Score, natural_order
 
-_MOST_PAIRS = 10
+_MOST_PAIRS = 6
 _NONE = "-"
 
 

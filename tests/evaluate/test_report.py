@@ -1,0 +1,241 @@
+import json
+from itertools import combinations
+from xml.etree import ElementTree
+
+import dspy
+import pytest
+
+import metareason as mr
+from metareason import cli
+from metareason.metrics import MathTask
+from support.everyone import answers_42
+from support.folders import write_run
+
+SVG = "{http://www.w3.org/2000/svg}"
+
+
+@pytest.fixture
+def command(capsys):
+    def run(*arguments, code=0):
+        capsys.readouterr()
+        assert cli.run(["report", *map(str, arguments)]) == code
+        printed = capsys.readouterr()
+        return printed.err if code else printed.out
+
+    return run
+
+
+@pytest.fixture
+def figures(command):
+    return lambda *arguments: json.loads(command(*arguments, "--json"))
+
+
+def spending(tokens, outcome="right", **fields):
+    return {"outcome": outcome, "usage": {"calls": 2, "prompt_tokens": tokens}, **fields}
+
+
+def test_errors_and_unscored_problems_are_left_out_of_the_accuracy(tmp_path, figures, command):
+    folder = write_run(tmp_path / "a", "RRRWNUES", n=10, trained_on=2)
+    (run,) = figures(folder)["runs"]
+    assert (run["n"], run["scored"], run["correct"], run["accuracy"], run["unfinished"]) == (8, 6, 3, 0.5, 2)
+    assert run["interval"] == pytest.approx([0.1876, 0.8124], abs=1e-4)
+    assert run["outcomes"] == {"right": 3, "wrong": 1, "no_answer": 1, "ungradable": 1, "error": 1, "unscored": 1}
+    printed = " ".join(command(folder).split())
+    for part in ("cot 3/6 50.0% 18.8 to 81.2", "not finished yet: 2.", "is resumed: 1.", "compiled on: 2."):
+        assert part in printed
+
+
+def test_means_leave_out_errors_and_totals_do_not(tmp_path, figures):
+    def spent(tokens, cost, **fields):
+        used = {"calls": 2, "prompt_tokens": tokens, "completion_tokens": 10, "cost": cost}
+        return {"usage": {**used, "roles": {"solver": used}}, "seconds": tokens / 100, **fields}
+
+    (run,) = figures(write_run(tmp_path / "a", [spent(90, 0.25), spent(290, 0.75), spent(0, 0, outcome="error")]))[
+        "runs"
+    ]
+    assert (run["tokens_per_problem"], run["calls_per_problem"], run["cost_per_problem"]) == (200, 2, 0.5)
+    assert run["seconds_per_problem"] == pytest.approx(1.9)
+    assert run["by_role"] == {"solver": {"calls": 2, "prompt_tokens": 190, "completion_tokens": 10}}
+    assert (run["usage"]["calls"], run["usage"]["cost"]) == (6, 1)
+
+
+def test_subjects_levels_and_further_scores(tmp_path, figures, command):
+    records = [
+        {"subject": "Algebra", "level": "10", "scores": {"exact_match": 1, "f1": 1}},
+        {"subject": "Algebra", "level": "2", "outcome": "wrong", "scores": {"exact_match": 0, "f1": 0.5}},
+    ]
+    folder = write_run(tmp_path / "a", records)
+    (run,) = figures(folder)["runs"]
+    assert [(name, each["accuracy"]) for name, each in run["by_level"].items()] == [("2", 0), ("10", 1)]
+    printed = " ".join(command(folder).split())
+    assert "Algebra cot 1/2 50.0%" in printed
+    assert "Exact match F1" in printed
+    assert "cot 50.0% 75.0%" in printed
+
+
+def test_problems_are_paired_by_their_text_and_not_their_place(tmp_path, figures):
+    def asked(**outcomes):
+        return [{"problem": text, "outcome": outcome} for text, outcome in outcomes.items()]
+
+    a = write_run(tmp_path / "a", asked(p="right", q="wrong", r="wrong", s="error", t="right"))
+    b = write_run(tmp_path / "b", asked(s="right", r="right", q="right", p="right", u="wrong"), program="com")
+    (pair,) = figures(a, b)["pairs"]
+    assert (pair["run"], pair["against"], pair["n"], pair["wins"], pair["losses"]) == ("com", "cot", 3, 2, 0)
+    assert pair["interval"][0] < pair["difference"] == pytest.approx(2 / 3)
+    assert [(run["correct"], run["n"]) for run in figures(a, b, "--shared")["runs"]] == [(1, 3), (3, 3)]
+
+
+def test_a_problem_asked_twice_counts_twice(tmp_path, figures):
+    twice = [{"problem": "same"}, {"problem": "same", "outcome": "wrong"}]
+    report = figures(write_run(tmp_path / "a", twice), write_run(tmp_path / "b", twice))
+    assert [run["accuracy"] for run in report["runs"]] == [0.5, 0.5]
+    assert report["pairs"][0]["n"] == 2
+
+
+def test_runs_on_other_problems_are_not_paired(tmp_path, figures, command):
+    a, b = write_run(tmp_path / "a", "R"), write_run(tmp_path / "b", [{"problem": "another"}])
+    assert figures(a, b)["pairs"] == []
+    assert "do not all have the same problems" in command(a, b)
+    assert "No problem is finished in all" in command(a, b, "--shared", code=2)
+
+
+def test_many_runs_are_printed_against_the_first(tmp_path, figures, command):
+    folders = [write_run(tmp_path / name, "RW", program=name) for name in "abcde"]
+    assert len(figures(*folders)["pairs"]) == 10
+    rows = [line.split()[:2] for line in command(*folders).splitlines() if "+0.0" in line]
+    assert rows == [["b", "a"], ["c", "a"], ["d", "a"], ["e", "a"]]
+
+
+def mdtoc(**settings):
+    return {"program": "mdtoc", "settings": mr.MDToC(**settings).settings}
+
+
+def com(**settings):
+    return {"program": "com", "settings": mr.CoM(**settings).settings}
+
+
+@pytest.mark.parametrize(
+    ("headers", "labels"),
+    [
+        ([{}, mdtoc(), mdtoc(faithful=True)], ["cot", "mdtoc", "mdtoc faithful"]),
+        ([mdtoc(), mdtoc(preset="math")], ["mdtoc preset=small", "mdtoc preset=math"]),
+        (
+            [com(), com(interpreter=False), com(without="Coding")],
+            ["com", "com interpreter=false", "com without=Coding"],
+        ),
+        ([{"model": {"name": "x/big"}}, {**com(), "model": {"name": "x/small"}}], ["cot big", "com small"]),
+        (
+            [{"model": {"name": "m", "settings": {"temperature": t}}} for t in (0, 1)],
+            ["cot temperature=0", "cot temperature=1"],
+        ),
+        ([{}, {"role_models": {"solver": {"name": "x/big"}}}], ["cot", "cot solver=big"]),
+        ([{"data": "gsm8k"}, {"data": "files/mine.csv"}], ["cot gsm8k", "cot mine.csv"]),
+        ([{"state": {"solver": "1"}}, {"state": {"solver": "2"}}], ["cot (run0)", "cot (run1)"]),
+        ([{"settings": {"notes": letter * 500}} for letter in "ab"], ["cot (run0)", "cot (run1)"]),
+    ],
+)
+def test_labels_say_only_what_differs(tmp_path, figures, headers, labels):
+    folders = [write_run(tmp_path / f"run{n}", "R", **header) for n, header in enumerate(headers)]
+    assert [run["label"] for run in figures(*folders)["runs"]] == labels
+
+
+def test_folders_of_one_name_differ_and_one_folder_counts_once(tmp_path, figures):
+    a, b = write_run(tmp_path / "old" / "out", "R"), write_run(tmp_path / "new" / "out", "R")
+    assert [run["label"] for run in figures(a, b, a)["runs"]] == ["cot (old/out)", "cot (new/out)"]
+
+
+def test_rejections_and_repairs_are_counted(tmp_path, figures):
+    by_code, by_model = ({"text": "t", "reason": "r", "by": by} for by in ("code", "evaluator"))
+    children = [
+        {"kind": "calculation", "text": "", "verdict": "code", "rejected": [by_code | {"repaired": True}]},
+        {"kind": "calculation", "text": "", "verdict": "evaluator", "rejected": [by_model]},
+        {"kind": "calculation", "text": "", "verdict": "fixer", "rejected": [by_model, by_model]},
+        {"kind": "failure", "text": "", "rejected": [by_code]},
+    ]
+    folder = write_run(tmp_path / "a", [{"steps": [{"kind": "objective", "text": "", "children": children}]}])
+    assert figures(folder)["runs"][0]["calculations"] == {
+        "accepted": 3,
+        "rejected_by_code": 2,
+        "rejected_by_evaluator": 3,
+        "repaired_by_code": 1,
+        "regenerated": 1,
+        "repaired_by_fixer": 1,
+    }
+
+
+def test_the_commonest_sequence_comes_first(tmp_path, figures):
+    def took(*names):
+        return [{"kind": "methodology", "text": "", "name": name} for name in names]
+
+    branch = {"kind": "concept", "text": "", "children": took("A", "B")}
+    records = [{"steps": took("B")}, {"steps": took("A", "B"), "outcome": "wrong"}, {"steps": [branch, branch]}]
+    assert figures(write_run(tmp_path / "a", records))["runs"][0]["sequences"] == [
+        {"names": ["A", "B"], "n": 2, "correct": 1},
+        {"names": ["B"], "n": 1, "correct": 1},
+    ]
+
+
+def test_a_report_agrees_with_the_run_that_it_reads(tmp_path, figures):
+    examples = [
+        dspy.Example(problem=f"Question {gold}?", task=MathTask(), answer=gold).with_inputs("problem", "task")
+        for gold in ("42", "43")
+    ]
+    with dspy.context(lm=answers_42()):
+        result = mr.run(mr.MDToC(), examples, out=tmp_path / "a")
+    (run,) = figures(tmp_path / "a")["runs"]
+    assert run["accuracy"] == result.accuracy == 0.5
+    assert run["usage"] == result.usage.model_dump()
+    assert run["calculations"]["accepted"] > 0
+    assert {"planner", "generator"} <= run["by_role"].keys()
+
+
+def test_the_plot_puts_points_and_intervals_where_its_axes_say(tmp_path, command):
+    a = write_run(tmp_path / "a", [spending(100), spending(100, "wrong")] * 5, program="<a> & b")
+    b = write_run(tmp_path / "b", [spending(5000)] * 8 + [spending(5000, "wrong")] * 2)
+    command(a, b, "--svg", tmp_path / "new" / "plot.svg")
+    picture = ElementTree.parse(tmp_path / "new" / "plot.svg")
+    texts = {text.text.strip(): text for text in picture.iter(f"{SVG}text")}
+    points = [(float(circle.get("cx")), float(circle.get("cy"))) for circle in picture.iter(f"{SVG}circle")]
+    for point, (across, up) in zip(points, [("100", "50%"), ("5,000", "80%")], strict=True):
+        assert point == pytest.approx((float(texts[across].get("x")), float(texts[up].get("y")) - 4))
+    assert "<a> & b" in texts
+    assert "cot 80.0% (49.0% to 94.3%), 5,000 tokens" in [title.text for title in picture.iter(f"{SVG}title")]
+
+
+def test_the_labels_of_runs_that_coincide_do_not(tmp_path, command):
+    command(*(write_run(tmp_path / f"r{n}", [spending(100), "W"]) for n in range(6)), "--svg", tmp_path / "plot.svg")
+    labels = [text for text in ElementTree.parse(tmp_path / "plot.svg").iter(f"{SVG}text") if text.get("class")]
+    assert len(labels) == 6
+    for a, b in combinations(labels, 2):
+        assert a.get("text-anchor") != b.get("text-anchor") or abs(float(a.get("y")) - float(b.get("y"))) >= 16
+
+
+@pytest.mark.parametrize("records", ["", "SS", "EE"])
+def test_a_run_with_nothing_scored_has_a_page_but_no_plot(tmp_path, figures, command, records):
+    folder = write_run(tmp_path / "a", records, n=2)
+    assert figures(folder, "--html", tmp_path / "page.html")["runs"][0]["accuracy"] is None
+    assert "<h2>Outcomes" in (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert "0.0%" not in command(folder)
+    assert "nothing to plot" in command(folder, "--svg", tmp_path / "plot.svg", code=2)
+
+
+def test_the_terminal_gets_only_text(tmp_path, command):
+    printed = command(write_run(tmp_path / "a", [{"subject": "[bold]x[/red] :smile: \x1b[2J"}]))
+    assert "[bold]x[/red] :smile: [2J" in printed
+
+
+def test_bad_paths_are_named_and_nothing_is_lost(tmp_path, command):
+    folder = write_run(tmp_path / "a", "R")
+    records = (folder / "records.jsonl").read_bytes()
+    assert "is not a run folder" in command(tmp_path, code=2)
+    assert "is not a file" in command(folder, "--html", tmp_path, code=2)
+    assert "run's own file" in command(folder, "--html", folder / "records.jsonl", code=2)
+    assert "the same file" in command(folder, "--html", tmp_path / "x", "--svg", tmp_path / "x", code=2)
+    assert "cannot be written" in command(folder, "--html", folder / "run.json" / "page.html", code=1)
+    assert (folder / "records.jsonl").read_bytes() == records
+
+
+def test_half_a_surrogate_pair_is_replaced(tmp_path, command):
+    folder = write_run(tmp_path / "a", [{"problem": "a\ud800b", "subject": "c\ud800d"}])
+    assert "c?d" in command(folder, "--html", tmp_path / "page.html")
+    assert "a\ufffdb" in (tmp_path / "page.html").read_text(encoding="utf-8")

@@ -1,0 +1,150 @@
+"""The page in a real browser."""
+
+import shutil
+
+import pytest
+
+from metareason import cli
+from support.folders import write_run
+
+playwright = pytest.importorskip("playwright.sync_api")
+expect = playwright.expect
+
+MARKUP = '</script><!--<script><img src="x" onerror="window.ran=1"><b>bold</b>&lt;'
+
+
+@pytest.fixture(scope="module")
+def browser():
+    found = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+    if not found:
+        pytest.skip("neither Chromium nor Chrome is installed")
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=found)
+
+
+@pytest.fixture
+def visit(browser, tmp_path):
+    """Open the report on some runs. It must load nothing else, and raise no error."""
+    page, requests, errors = browser.new_page(offline=True), [], []
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("pageerror", lambda error: errors.append(error))
+    page.on("console", lambda message: errors.append(message.text))
+    file = tmp_path / "report.html"
+
+    def open_report(*folders, at=""):
+        assert cli.run(["report", *map(str, folders), "--html", str(file)]) == 0
+        page.goto(file.as_uri() + at)
+        return page
+
+    yield open_report
+    page.close()
+    assert (requests, errors) == ([file.as_uri()], [])
+
+
+def step(kind, text, *children, **fields):
+    return {"kind": kind, "text": text, "children": children, **fields}
+
+
+def test_a_tree_and_a_sequence_show_their_working(tmp_path, visit):
+    tried = {"text": "6 * 7 = 41", "reason": "6 * 7 is 42.", "by": "code", "repaired": True}
+    chain = step("calculation", "6 * 7 = 42", step("solution", "Done.", answer="42"), rejected=[tried], verdict="code")
+    tree = step("objective", "A product", step("concept", "Multiply", chain), step("concept", "Add"))
+    code = "print(6 * 7)\n"
+    sequence = [
+        step("methodology", f"```python\n{code}```", name="Coding", reason="It is a sum.", code=code, output="42"),
+        step("methodology", "So 42.", name="Conclusion"),
+    ]
+    problem = r"For $5 and $10, find $\frac{84}{2}$."
+    page = visit(
+        write_run(
+            tmp_path / "a", [{"problem": problem, "steps": [tree], "votes": {"41": 1, "42": 2}}], program="mdtoc"
+        ),
+        write_run(tmp_path / "b", [{"problem": problem, "steps": sequence}], program="com"),
+    )
+    expect(page.locator(".plot circle")).to_have_count(2)
+    page.click("#list .posed")
+    dialog = page.locator("dialog")
+    expect(dialog.locator(".question")).to_contain_text("For $5 and $10, find")
+    above, below = (part.bounding_box() for part in dialog.locator("mfrac mn").all())
+    assert above["y"] + above["height"] <= below["y"]
+    left, right = (concept.bounding_box() for concept in dialog.locator(".concept").all())
+    assert left["y"] == right["y"]
+    assert left["x"] < right["x"]
+    expect(dialog.locator(".rejected")).to_have_text("repaired by code 6 * 7 = 41 6 * 7 is 42.")
+    expect(dialog.locator(".vote b")).to_have_text(["2", "1"])
+
+    dialog.get_by_role("link", name="com").click()
+    expect(dialog.locator(".heading")).to_have_text(["Coding", "Conclusion"])
+    expect(dialog.locator("pre")).to_have_text([code, "42"])
+    expect(dialog.locator(".reason")).to_have_text("It is a sum.")
+    page.keyboard.press("Escape")
+    expect(dialog).to_be_hidden()
+    page.click('#list [data-run="2"]')
+    expect(dialog.locator("[aria-current]")).to_contain_text("com")
+
+
+def test_markup_stays_text_in_every_field(tmp_path, visit):
+    fields = dict.fromkeys(["name", "reason", "code", "output", "error", "answer"], MARKUP)
+    tried = {"text": MARKUP, "reason": MARKUP, "by": "evaluator"}
+    record = dict.fromkeys(["id", "problem", "gold", "subject", "level", "answer", "error", "stopped"], MARKUP) | {
+        "votes": {MARKUP: 1},
+        "scores": {MARKUP: 1},
+        "usage": {"roles": {MARKUP: {}}},
+        "steps": [step("methodology", "$\\text{<img src=x>}$ \x00", rejected=[tried], **fields)],
+    }
+    header = {"program": MARKUP, "data": MARKUP, "model": {"name": MARKUP}}
+    page = visit(write_run(tmp_path / "a", [record], **header), at="#problem-1")
+    expect(page.locator(".question")).to_have_text(MARKUP)
+    expect(page.locator("dialog pre")).to_have_text([MARKUP] * 3)
+    expect(page.locator("h1")).to_have_text(MARKUP)
+    expect(page.locator("img, b:not(.vote b)")).to_have_count(0)
+    page.click("#close")
+    page.select_option("[name=subject]", MARKUP)
+    expect(page.locator("#count")).to_have_text("1 to 1 of 1")
+
+
+def test_a_thousand_problems_can_be_filtered_and_paged(tmp_path, visit):
+    def records(wrong_every):
+        return [
+            {
+                "problem": f"Find $x^{{{n}}}$ in case{n}.",
+                "subject": "Odd" if n % 2 else "Even",
+                "outcome": "right" if n % wrong_every else "wrong",
+                "usage": {"prompt_tokens": n},
+                "steps": [step("solution", "Working.")] * 3,
+            }
+            for n in range(1, 1001)
+        ]
+
+    page = visit(write_run(tmp_path / "a", records(5)), write_run(tmp_path / "b", records(10), program="com"))
+    count, numbers = page.locator("#count"), page.locator("#list a")
+    expect(count).to_have_text("1 to 25 of 1000")
+    assert page.locator("body *:not(script)").count() < 2000
+    page.click("#later")
+    expect(numbers.first).to_have_text("26")
+    page.select_option("[name=show]", "disagree")
+    expect(count).to_have_text("1 to 25 of 100")
+    page.select_option("[name=show]", "wrong")
+    expect(count).to_have_text("1 to 25 of 200")
+    page.select_option("[name=run]", label="com")
+    expect(count).to_have_text("1 to 25 of 100")
+    page.fill("[name=text]", "CASE10")
+    page.select_option("[name=order]", "tokens")
+    expect(numbers).to_have_text(["1000", "100", "10"])
+    numbers.first.click()
+    expect(page.locator(".question")).to_contain_text("case1000.")
+    page.keyboard.press("ArrowRight")
+    expect(page.locator(".question")).to_contain_text("case100.")
+    page.click("#close")
+    page.select_option("[name=subject]", "Odd")
+    expect(count).to_have_text("No problem matches.")
+
+
+def test_a_deep_tree_and_a_long_word_fit_a_phone(tmp_path, visit):
+    tree = step("solution", "Deepest")
+    for _ in range(60):
+        tree = step("calculation", "1 + 1 = 2", tree, step("failure", "cut off"))
+    page = visit(write_run(tmp_path / "a", [{"problem": "x" * 5000, "steps": [tree]}]), at="#problem-1")
+    page.set_viewport_size({"width": 390, "height": 800})
+    expect(page.locator(".step")).to_have_count(121)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import dspy
+from dspy.signatures.signature import infer_prefix
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
@@ -74,7 +75,7 @@ def learned_by(name: str, predictor: dspy.Predict) -> SavedRole:
     return SavedRole(
         instructions=predictor.signature.instructions,
         demonstrations=demonstrations,
-        fields={key: _wording(field) for key, field in fields.items()},
+        fields={key: _wording(key, field) for key, field in fields.items()},
         decisions=predictor.fields,
     )
 
@@ -83,8 +84,8 @@ def teach(predictor: dspy.Predict, saved: SavedRole) -> None:
     """Give a predictor a saved prompt."""
     signature = predictor.signature
     for name, wording in saved.fields.items():
-        if name in signature.fields and _wording(signature.fields[name]) != wording:
-            signature = signature.with_updated_fields(name, **wording.model_dump())
+        if name in signature.fields and _wording(name, signature.fields[name]) != wording:
+            signature = signature.with_updated_fields(name, **_derived(name) | wording.model_dump(exclude_none=True))
     # DSPy strips the margin of all lines but the first. After an empty first line there is none to strip.
     predictor.signature = signature.with_instructions(f"\n{saved.instructions}")
     predictor.fields = dict(saved.decisions)
@@ -94,8 +95,13 @@ def teach(predictor: dspy.Predict, saved: SavedRole) -> None:
     ]
 
 
-def _wording(field: Any) -> SavedField:
-    return SavedField(prefix=field.json_schema_extra["prefix"], desc=field.json_schema_extra["desc"])
+def _wording(name: str, field: Any) -> SavedField:
+    stated = field.json_schema_extra
+    return SavedField(**{key: stated[key] for key, derived in _derived(name).items() if stated[key] != derived})
+
+
+def _derived(name: str) -> dict[str, str]:
+    return {"prefix": f"{infer_prefix(name)}:", "desc": f"${{{name}}}"}
 
 
 def _typed(value: Any, field: Any) -> Any:

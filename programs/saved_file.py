@@ -20,10 +20,10 @@ class _Entry(BaseModel):
 
 
 class SavedField(_Entry):
-    """What an optimizer may rewrite in one field of a signature."""
+    """What an optimizer may rewrite in one field of a signature. None is what DSPy derives from the field's name."""
 
-    prefix: str
-    desc: str
+    prefix: str | None = None
+    desc: str | None = None
 
 
 class SavedRole(_Entry):
@@ -38,7 +38,7 @@ class SavedRole(_Entry):
 class SavedModule(_Entry):
     """What builds a module again. Tools are only named."""
 
-    class_name: str = Field(alias="class")
+    class_name: str = Field(validation_alias="class", serialization_alias="class")
     settings: dict[str, Any]
     tools: list[str] = []
 

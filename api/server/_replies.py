@@ -31,7 +31,7 @@ class Reply(Response):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         loop = asyncio.get_running_loop()
 
-        def watch(step: Step) -> None:
+        def watch(branch: tuple[int, ...], step: Step) -> None:
             with suppress(RuntimeError):  # The server has shut down.
                 loop.call_soon_threadsafe(self._steps.put_nowait, step)
 

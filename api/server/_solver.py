@@ -18,6 +18,8 @@ from metareason.runtime.errors import BranchError, RunStopped
 from metareason.runtime.usage import Usage
 from metareason.server._errors import ApiError, explain, logger
 
+Watch = Callable[[tuple[int, ...], Step], None]
+
 
 class Outcome(BaseModel):
     """What a program made of one problem."""
@@ -41,7 +43,7 @@ class Solver:
         with at_most(concurrency), dspy.context(adapter=MeteredAdapter(dspy.settings.adapter), disable_history=True):
             self._context = contextvars.copy_context()
 
-    async def solve(self, inputs: dict[str, Any], watch: Callable[[Step], object] | None = None) -> Outcome:
+    async def solve(self, inputs: dict[str, Any], watch: Watch | None = None) -> Outcome:
         """Wait for a turn and solve, or raise `ApiError`. Once cancelled, the program makes no further call."""
         if not self._places.acquire(blocking=False):
             raise ApiError(429, "The server's queue is full. Try again later.", "queue_full")
@@ -54,11 +56,10 @@ class Solver:
         finally:
             client.cancel("The client has disconnected.")
 
-    def _run(self, inputs: dict[str, Any], client: Meter, watch: Callable[[Step], object] | None) -> Outcome:
+    def _run(self, inputs: dict[str, Any], client: Meter, watch: Watch | None) -> Outcome:
         meter = Meter(self._budget)  # Made here, so that its seconds leave out the wait in the queue.
-        settings = dspy.context(trace=[], watch=watch and (lambda path, step: watch(step)))
         try:
-            with settings, one_problem(), client.running(), meter.running():
+            with dspy.context(trace=[], watch=watch), one_problem(), client.running(), meter.running():
                 try:
                     result = self._program(**inputs)
                 except BranchError as error:  # A user's own module need not survive a spent budget.

@@ -299,3 +299,12 @@ def test_the_command_line_takes_a_file_and_settings(path, capsys):
         assert cli.run(["solve", PROBLEM, "--program", str(path), "--set", "samples=3", "--json", *model]) == 0
     assert json.loads(capsys.readouterr().out)["votes"] == {"42": 3}
     assert "Rule 0." in json.dumps(server.requests[0])
+
+
+@pytest.mark.parametrize("command", ["eval", "optimize"])
+def test_the_other_commands_take_a_file(command, path, tmp_path):
+    mr.save(tune(PROGRAMS["cot"]()), path)
+    with chat_server(WORKING) as server:
+        options = ["--program", str(path), "--model", "m", "--api-base", server.url, "--out", str(tmp_path / "out")]
+        assert cli.run([command, "sample", "--limit", "3", *options]) == 0
+    assert {"Rule 0." in json.dumps(request) for request in server.requests} == {True}

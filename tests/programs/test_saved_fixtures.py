@@ -1,0 +1,51 @@
+"""Files saved by an earlier release. They must never be rewritten: if a test here fails, `load` needs a migration."""
+
+import json
+
+import dspy
+import pytest
+
+import metareason as mr
+from metareason.metrics import MathTask
+from support import ROOT
+from support.everyone import answers_42
+
+FILES = sorted((ROOT / "tests/fixtures").glob("program-format-*/*.json"))
+TASK = MathTask(hints=("Multiply.",), opening="We multiply.")
+
+
+def rate(currency):
+    """The price of a euro."""
+    return 160
+
+
+class Own(dspy.Module):
+    def __init__(self):
+        super().__init__()
+        self.check = dspy.Predict("problem -> clear: bool")
+        self.inner = mr.MDToC()
+
+    def forward(self, problem, task=None):
+        return self.inner(problem=problem, task=task)
+
+
+def test_the_main_programs_have_a_fixture():
+    assert {"auto", "mdtoc", "com", "own"} <= {file.stem for file in FILES}
+
+
+@pytest.mark.parametrize("file", FILES, ids=lambda file: f"{file.parent.name}/{file.stem}")
+def test_it_opens_whole_and_runs(file, tmp_path):
+    program = mr.load(file, tools=[rate], cls=Own if file.stem == "own" else None)
+    mr.save(program, tmp_path / "now.json")
+    then, now = (json.loads(each.read_bytes()) for each in (file, tmp_path / "now.json"))
+    assert (now["class"], now["trained_on"]) == (then["class"], then["trained_on"])
+    assert then["settings"].items() <= now["settings"].items()
+    for name, role in then["roles"].items():
+        assert now["roles"][name]["instructions"] == role["instructions"]
+        assert now["roles"][name]["demonstrations"] == role["demonstrations"]
+
+    lm = answers_42()
+    with dspy.context(lm=lm):
+        assert program(problem="What is 6 * 7?", task=TASK).answer == "42"
+    assert all("\\frac{1}{2}" in call.prompt for call in lm.engine.calls)
+    assert any("What is 7 × 6?" in call.prompt for call in lm.engine.calls)

@@ -1,0 +1,107 @@
+"""Judging each reply of a run: which may be a demonstration, and what to say of the one that went wrong.
+
+DSPy's optimizers take every call of a successful run for a good one, and pick one call of a failed run at random.
+"""
+
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import dspy
+
+from metareason.metrics import accuracy
+from metareason.metrics.steps import check_step
+from metareason.programs.prompts import marked
+from metareason.programs.steps import Step, note
+from metareason.signatures.frame import Context
+
+_FAULTY_BY_DESIGN = {"problem", "rejected", "reason", "faulty_calculation"}
+
+
+@dataclass(frozen=True)
+class Reply:
+    """One call of a role.
+
+    Attributes:
+        faults: What is known to be wrong with it.
+        led_right: Whether a branch that used it reached the right answer.
+        feedback: Its faults and its fate, in words.
+    """
+
+    inputs: dict[str, Any]
+    outputs: dict[str, Any]
+    faults: list[str]
+    led_right: bool
+    feedback: str
+
+
+def judge(
+    example: dspy.Example, result: dspy.Prediction, trace: Sequence[Any], roles: Mapping[str, dspy.Predict]
+) -> dict[str, list[Reply]]:
+    """The replies of each of these roles in one run. A call that gave nothing usable is a reply with no outputs."""
+
+    @functools.cache
+    def right(answer: str | None) -> bool:
+        return bool(accuracy(example, dspy.Prediction(answer=answer)))
+
+    answer = None if result.get("answer") is None else str(result.answer)
+    outcome = "The final answer was right." if right(answer) else _missed(answer, example.answer)
+    steps = [step for root in result.get("steps") or () if isinstance(root, Step) for step in root.walk()]
+    judged: dict[str, list[Reply]] = {}
+    for name, role in roles.items():
+        calls = [(inputs, reply) for predictor, inputs, reply in trace if predictor is role]
+        # Where a role's replies are credited to branches, one with no credit was dropped, as a duplicate is.
+        credited = any(note(reply).answers is not None for _, reply in calls)
+        shared = marked(role.signature.input_fields, Context)
+        judged[name] = []
+        for inputs, reply in calls:
+            inputs = {key: "" if key == shared else inputs[key] for key in role.signature.input_fields if key in inputs}
+            outputs = dict(reply.items())
+            faults = list(dict.fromkeys(note(reply).faults or _false_claims(outputs)))
+            answers = (note(reply).answers or []) if credited else [answer]
+            led_right = any(map(right, answers))
+            said = [*faults, *_lost_concepts(outputs, steps, right)]
+            if credited and answers and not led_right and answers != [answer]:
+                said.append(f"This reply led to {', '.join(dict.fromkeys(map(str, answers)))}, which is wrong.")
+            judged[name].append(Reply(inputs, outputs, faults, led_right, " ".join([*said, outcome])))
+        for step in steps:
+            if step.kind == "failure" and step.text.startswith(f"the {getattr(role, 'name', name)}'s "):
+                fault = f"It failed: {step.text}."
+                judged[name].append(Reply({"problem": example.problem}, {}, [fault], False, f"{fault} {outcome}"))
+    return judged
+
+
+def exemplary(replies: Sequence[Reply]) -> list[Reply]:
+    """The first and the last reply that led to the right answer, with no false calculation in it or before it."""
+    sound = [each for each in replies if each.led_right and not each.faults and not any(_false_claims(each.inputs))]
+    # A second try shows the rejected calculation, which a first try never sees.
+    sound = [each for each in sound if not each.inputs.get("rejected")]
+    return sound[:1] + sound[1:][-1:]
+
+
+def most_telling(replies: Sequence[Reply]) -> list[Reply]:
+    """The reply to learn from, if there is any: the first with a known fault, or else the first that lost."""
+    return sorted(replies, key=lambda each: (not each.faults, each.led_right))[:1]
+
+
+def _missed(answer: str | None, gold: Any) -> str:
+    given = f"The final answer was {answer}" if answer else "There was no final answer"
+    return f"{given}, and the right one is {gold}."
+
+
+def _false_claims(fields: Mapping[str, Any]) -> Iterator[str]:
+    """Not every program checks arithmetic as it runs, and a right answer can follow a false equation."""
+    for name, value in fields.items():
+        for text in value if isinstance(value, list) else [value]:
+            if isinstance(text, str) and name not in _FAULTY_BY_DESIGN and (check := check_step(text)).holds is False:
+                yield check.reason
+
+
+def _lost_concepts(outputs: Mapping[str, Any], steps: Sequence[Step], right: Callable[[str], bool]) -> Iterator[str]:
+    proposed = [item for value in outputs.values() if isinstance(value, list) for item in value]
+    for step in steps:
+        if step.kind in ("concept", "sub_concept") and step.text in proposed and step.children:
+            answers = list(dict.fromkeys(node.answer for node in step.walk() if node.answer))
+            if not any(map(right, answers)):
+                yield f'The branches of "{step.text}" lost: they reached {", ".join(answers) or "no answer"}.'

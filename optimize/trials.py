@@ -1,0 +1,153 @@
+"""Running candidates on problems. Each pair runs once, however often an optimizer asks for it."""
+
+import contextvars
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any
+
+import dspy
+
+from metareason.evaluate.problems import Caller
+from metareason.evaluate.statistics import interval
+from metareason.metrics import accuracy
+from metareason.optimize.candidates import Candidate, Candidates
+from metareason.optimize.replies import Reply, judge
+from metareason.programs.learned import predictors_of
+from metareason.programs.role import roles
+from metareason.runtime.branches import one_problem
+from metareason.runtime.budget import Meter, halt
+from metareason.runtime.calls import MeteredAdapter
+from metareason.runtime.errors import BudgetSpent, InputError, ModelError, RunStopped
+from metareason.runtime.usage import Usage
+
+_MOST_FAILURES_IN_A_ROW = 5
+
+
+@dataclass(frozen=True)
+class Run:
+    """One candidate on one problem. `error` is what the program raised."""
+
+    answer: str | None
+    right: bool
+    replies: dict[str, list[Reply]]
+    usage: Usage
+    error: Exception | None
+
+    @property
+    def fair(self) -> bool:
+        """False if the model failed, which says nothing about the prompts."""
+        return not isinstance(self.error, ModelError)
+
+
+@dataclass
+class _Entry:
+    candidate: Candidate
+    program: dspy.Module
+    scores: dict[str, bool] = field(default_factory=dict)
+
+
+class Trials:
+    """Everything that one optimization has run. All copies of its student share it.
+
+    Attributes:
+        used: The problems that were run, by their text.
+    """
+
+    def __init__(self, candidates: Candidates, concurrency: int, progress: Callable[[str], None]) -> None:
+        self.candidates, self.concurrency, self.progress = candidates, concurrency, progress
+        self.used: dict[str, dspy.Example] = {}
+        self._adapter = MeteredAdapter(dspy.settings.adapter)
+        self._entries: dict[str, _Entry] = {}
+        self._runs: dict[tuple[Any, ...], Run] = {}
+        self._turns: dict[tuple[Any, ...], threading.Lock] = {}
+        self._lock, self._failures = threading.Lock(), 0
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Trials":
+        return self
+
+    def run(self, candidate: Candidate, example: dspy.Example, teacher: dspy.BaseLM | None = None) -> Run:
+        """Run with DSPy's current model, or with a teacher in every role."""
+        key = repr(sorted(candidate.items()))
+        sample = (example.problem, teacher is not None, dspy.settings.lm.kwargs.get("rollout_id"))
+        with self._lock:
+            if key not in self._entries:
+                self._entries[key] = _Entry(candidate, self.candidates.build(candidate))
+            entry, turn = self._entries[key], self._turns.setdefault(sample, threading.Lock())
+        # Candidates take turns on a problem. They share some prompts, and if two sent one at once, a rerun would find
+        # only one of the replies in the cache. It also keeps DSPy from paying twice for a run that it finds slow.
+        with turn:
+            if (key, sample) not in self._runs:
+                run = self._attempt(entry.program, example, teacher)
+                with self._lock:
+                    self._runs[key, sample], self.used[example.problem] = run, example
+                    if teacher is None:
+                        entry.scores[example.problem] = run.right
+                    if len(self._runs) % 10 == 0:
+                        self.progress(f"  {len(self._runs)} runs done")
+            return self._runs[key, sample]
+
+    def run_all(
+        self, candidate: Candidate, examples: Sequence[dspy.Example], teacher: dspy.BaseLM | None = None
+    ) -> list[Run | None]:
+        """Run on several problems at once. None stands for one that the budget did not reach."""
+
+        def run(example: dspy.Example) -> Run | None:
+            try:
+                return self.run(candidate, example, teacher)
+            except BudgetSpent:
+                return None
+
+        with ThreadPoolExecutor(self.concurrency) as pool:
+            futures = [pool.submit(contextvars.copy_context().run, run, example) for example in examples]
+        return [future.result() for future in futures]
+
+    def _attempt(self, program: dspy.Module, example: dspy.Example, teacher: dspy.BaseLM | None) -> Run:
+        models = {"lm": teacher, "role_lms": {role.name: teacher for role in roles(program)}} if teacher else {}
+        trace: list[Any] = []
+        result, error = dspy.Prediction(), None
+        with dspy.context(trace=trace, adapter=self._adapter, **models), one_problem(), Meter().running() as meter:
+            try:
+                result = Caller(program)(example)
+            except InputError:
+                raise
+            except Exception as raised:  # noqa: BLE001  A user's program may raise anything at a reply it cannot use.
+                error = raised
+        if not isinstance(result, dspy.Prediction) or not (error or "answer" in result):
+            raise InputError(f"{type(self.candidates.start).__name__} must return a dspy.Prediction with an `answer`.")
+        self._failures = self._failures + 1 if isinstance(error, ModelError) else 0
+        if self._failures >= _MOST_FAILURES_IN_A_ROW:
+            raise halt(RunStopped(f"{_MOST_FAILURES_IN_A_ROW} problems in a row failed. {error}"))
+        answer = None if result.get("answer") is None else str(result.answer)
+        tuned = {name: role for name, role in predictors_of(program).items() if name in self.candidates.roles}
+        right = bool(accuracy(example, dspy.Prediction(answer=answer)))
+        return Run(answer, right, judge(example, result, trace, tuned), meter.usage, error)
+
+    def forget_scores(self) -> None:
+        """Keep the runs so far, those on held-out problems, out of the ranking."""
+        self._entries.clear()
+
+    def settle(self) -> None:
+        """Wait for the runs that a stopped optimizer left in flight, so that their calls are counted."""
+        for turn in list(self._turns.values()):
+            with turn:
+                pass
+
+    def ranking(self, validation: Sequence[dspy.Example]) -> list[Candidate]:
+        """Those that were tried, best first: by the validation problems solved, then by what all their runs show."""
+        problems = {example.problem for example in validation}
+
+        def merit(entry: _Entry) -> tuple[int, float]:
+            solved = [problem for problem, right in entry.scores.items() if right]
+            return len(problems.intersection(solved)), interval(len(solved), len(entry.scores)).low
+
+        tried = [entry for entry in self._entries.values() if entry.scores]
+        return [entry.candidate for entry in sorted(tried, key=merit, reverse=True)]
+
+
+def raise_if_all_failed(runs: Sequence[Run | None]) -> None:
+    """A program or a model that cannot run at all must not pass for one that is merely wrong."""
+    errors = [run.error for run in runs if run]
+    if errors and all(errors) and errors[0]:
+        raise errors[0]

@@ -41,6 +41,7 @@ _ATTRIBUTE = re.compile(
     r"(?:accent|accentunder|columnalign|display|displaystyle|fence|form|largeop|linethickness|mathvariant|maxsize"
     r"|minsize|movablelimits|notation|scriptlevel|stretchy|width)=(?:[a-z-]+|-?\d?(?:\.\d+)?(?:em|ex|pt|px)?)"
 )
+_PARTS = dict.fromkeys(["mfrac", "mroot", "msub", "msup", "mover", "munder"], 2) | {"msubsup": 3, "munderover": 3}
 _ENTITY = re.compile(r"&#x([0-9A-Fa-f]{1,6});")
 
 
@@ -112,6 +113,8 @@ def _mathml(latex: str, display: str) -> Markup | None:
 
 def _serialize(element: Element) -> str:
     """The converter's own serializer leaves the `<` of `\\text{<b>}` as markup, and passes on any attribute."""
+    if len(element) != _PARTS.get(element.tag, len(element)):
+        raise ValueError(f"<{element.tag}> has {len(element)} parts, which no browser can draw.")
     attributes = "".join(f' {k}="{v}"' for k, v in element.attrib.items() if _ATTRIBUTE.fullmatch(f"{k}={v}"))
     text = _ENTITY.sub(lambda entity: chr(int(entity[1], 16)), element.text or "")
     return f"<{element.tag}{attributes}>{escape(text)}{''.join(map(_serialize, element))}</{element.tag}>"

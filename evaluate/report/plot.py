@@ -96,7 +96,7 @@ def _place_labels(points: Sequence[_Point]) -> None:
     bars = [_Box(point.x - 3, point.top, point.x + 3, point.bottom) for point in points]
     for point in points:
         width = len(point.label) * _LETTER
-        places = []
+        places: list[tuple[int, int, _Box, float, float]] = []
         for lines in sorted(range(-8, 9), key=abs):
             for side in (1, -1):
                 left, middle = point.x + 12 if side > 0 else point.x - 12 - width, point.y + lines * _LINE

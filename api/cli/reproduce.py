@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from metareason.evaluate.papers import Cell
     from metareason.evaluate.reproduce import Job
     from metareason.evaluate.totals import Result
+    from metareason.runtime.usage import Usage
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -105,7 +106,7 @@ def _confirmed() -> bool:
 
 
 def _run(
-    jobs: Sequence["Job"], out: Path, spent: Sequence[Any], cells: list[dict[str, Any]], args: argparse.Namespace
+    jobs: Sequence["Job"], out: Path, spent: Sequence["Usage"], cells: list[dict[str, Any]], args: argparse.Namespace
 ) -> int:
     """Run the jobs, add each result to its cell, and print the table. Returns the exit code."""
     from metareason.evaluate.reproduce import run_jobs
@@ -174,7 +175,7 @@ def _print_estimate(title: str, summary: Mapping[str, Any], file: TextIO) -> Non
     if any(row[-1] == "assumed" for row in rows):
         print(
             "\nAssumed figures can be several times off, and omit the thinking of a reasoning model. To measure them,"
-            "\nfirst run with --limit 5 into the same folder. --budget sets a hard limit.",
+            "\nfirst run with --limit 5 into the same folder. --budget limits what is spent.",
             file=file,
         )
     file.flush()

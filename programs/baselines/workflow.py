@@ -16,7 +16,7 @@ from metareason.runtime.errors import InputError
 
 _CALCULATING = ("Analysis", "Coding", "Validation", "Conclusion")
 _LOOKING_UP = ("Analysis", "Retrieval", "Conclusion")
-_SEQUENCES = {"choice": _LOOKING_UP, "text": _LOOKING_UP}
+_SEQUENCES: dict[str, Sequence[str]] = {"choice": _LOOKING_UP, "text": _LOOKING_UP}
 _LONGEST = 100
 
 

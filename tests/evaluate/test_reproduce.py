@@ -1,3 +1,4 @@
+import functools
 import io
 import itertools
 import json
@@ -30,6 +31,13 @@ Score: 5
 Methodology: Conclusion, or else Validation, or else Reflection
 The answer is: 42"""
 CHEAP = ["mdtoc", "--benchmark", "champ", "--row", "zero-shot", "--row", "cot-hints"]
+
+load_once = functools.cache(load)
+
+
+@pytest.fixture(autouse=True)
+def each_benchmark_is_read_once(monkeypatch):
+    monkeypatch.setattr("metareason.evaluate.reproduce.load", load_once)
 
 
 @pytest.fixture

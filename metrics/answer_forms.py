@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Literal
 
 from metareason.metrics import answer_words
@@ -14,7 +14,7 @@ from metareason.metrics.answer_units import Unit, split_unit
 
 @dataclass(frozen=True)
 class Quantity:
-    """One expression. `otherwise` is the list that "100,200" may also be."""
+    """One expression. `otherwise` is the list that "100,200", or the length that "5m", may also be."""
 
     latex: str
     factor: int = 1
@@ -80,9 +80,15 @@ class Relation:
 Form = Quantity | Words | Numeral | Clock | Ordered | Unordered | Named | Relation
 
 _VARIABLE = rf"(?:[a-zA-Z]|\\(?!pi)(?:{GREEK}))(?:_\{{?\w+\}}?)?"
-_NAME = rf"{_VARIABLE}|[fghpqrA-Z](?:\^\{{-1\}})?\([\w ,]+\)|(?:m? ?\\angle ?)?[A-Z]{{1,4}}|\\\w+\{{\w+\}}|[A-Za-z ]{{4,}}"
+_NAME = (
+    rf"{_VARIABLE}|[fghpqrA-Z](?:\^\{{-1\}})?\([\w ,]+\)|(?:m? ?\\angle ?)?[A-Z]{{1,4}}|\\\w+\{{\w+\}}|[A-Za-z ]{{4,}}"
+)
 _SEPARATOR = r"[,;] ?(?:and |or )?| and | or "
 _THOUSANDS = r"(?<![\d.])(?<!\d,)[1-9]\d{0,2}(?:,\d{3})+(?!,?\d)"
+_MATRIX = re.compile(
+    r"(-?(?:[\d./]|\\frac|\\sqrt|[{}* ])*)[(\[]? ?\\begin\{(?:[pb]?matrix|array\}\{\w+)\}"
+    r"((?:(?!\\begin).)*)\\end\{\w+\} ?[)\]]?"
+)
 _BELOW, _ABOVE = Quantity(r"-\infty"), Quantity(r"\infty")
 
 
@@ -173,7 +179,11 @@ def _listed(parts: list[str], conjunction: bool = False) -> Form:
         if conjunction or any("≠" in part for part in parts):
             return Unordered(tuple(map(Words, sorted(map(latex, parts)))))
         return Named(names[0], _union(values))
-    flat = Unordered(tuple(v for value in values for v in (value.items if isinstance(value, Unordered) else [value])))
+    spread = [  # "±1" adds two items to a list, but a set within a set stays one.
+        value.items if isinstance(value, Unordered) and part[0] not in "⦃{" else (value,)
+        for part, value in zip(parts, values, strict=True)
+    ]
+    flat = Unordered(tuple(chain(*spread)))
     return Named(names[0], flat) if names else flat
 
 
@@ -196,8 +206,9 @@ def _bracketed(text: str) -> Form | None:
     return Ordered(tuple(items))
 
 
-def _matrix(body: str) -> Form:
-    rows = [[_form(cell) for cell in split("&", row)] for row in split("⏎", body) if row]
+def _matrix(body: str, factor: str = "") -> Form:
+    scaled = "{}" if not factor else "-({})" if factor == "-" else "({1})*({0})"
+    rows = [[_form(scaled.format(cell, factor)) for cell in split("&", row)] for row in split("⏎", body) if row]
     if len(rows) == 1 or all(len(row) == 1 for row in rows):
         return Ordered(tuple(cell for row in rows for cell in row))
     return Ordered(tuple(Ordered(tuple(row)) for row in rows))
@@ -215,6 +226,16 @@ def _clock(text: str) -> Clock | None:
     return Clock(hour * 60 + minute, "24-hour" if hour > 12 or match[1][0] == "0" else "bare", ratio)
 
 
+def _numeral(text: str) -> Form | None:
+    if prefixed := re.fullmatch(r"0([box])([\da-fA-F]+)", text):
+        return Numeral(prefixed[2].upper(), {"b": 2, "o": 8, "x": 16}[prefixed[1]])
+    digits = r"\(? ?(-?\d[\dA-F.]*|[A-F][\dA-F]+) ?\)? ?"
+    based = re.fullmatch(rf"{digits}(?:_ ?\{{? ?|\(?(?:in )?base[ -])(\d\d?|[a-z]+) ?[}})]?", text)
+    if not based or not (base := answer_words.with_digits(based[2])).isdecimal():
+        return None
+    return Quantity(based[1]) if base == "10" else Numeral(based[1], int(base))
+
+
 def _compound(text: str) -> Quantity | None:
     """A measure such as "5 feet 6 inches", in its smallest unit."""
     if not re.fullmatch(r"\d+ ?[a-z]+(?:,? (?:and )?\d+ ?[a-z]+){1,3}", text):
@@ -230,8 +251,10 @@ def _compound(text: str) -> Quantity | None:
 def _single(text: str) -> Form:
     if clock := _clock(text):
         return clock
-    if based := re.fullmatch(r"\(? ?(-?\d[\dA-F.]*|[A-F][\dA-F]+) ?\)? ?(?:_ ?\{? ?|\(?(?:in )?base )(\d\d?) ?[})]?", text):
-        return Quantity(based[1]) if based[2] == "10" else Numeral(based[1], int(based[2]))
+    if numeral := _numeral(text):
+        return numeral
+    if re.fullmatch(r"[\d.]+[mgshL]", text):
+        return Quantity(text, otherwise=_single(f"{text[:-1]} {text[-1]}"))
     if len(terms := split(":", text)) == 2 and not answer_words.has_words(text):
         return Quantity(rf"\frac{{{latex(terms[0])}}}{{{latex(terms[1])}}}")
     if re.fullmatch(r"[1-9]\d*(?: ?: ?[1-9]\d*)+", text) and not re.fullmatch(r"\d\d?:[0-5]\d:[0-5]\d", text):
@@ -269,10 +292,13 @@ def _form(text: str) -> Form:
         return _signed(text)
     if len(parts := split("∪", text)) > 1:
         return _union([_form(part) for part in parts])
-    if reals := re.fullmatch(r"(?i)(?:\\mathbb ?\{?R\}?|all real(?:s| numbers))(?: ?(?:[∖-] ?⦃|except )([^,⦄]+)⦄?)?", text):
+    if reals := re.fullmatch(
+        r"(?i)(?:\\mathbb ?\{?R\}?|all real(?:s| numbers))(?: ?(?:[∖-] ?⦃|except )([^,⦄]+)⦄?)?", text
+    ):
         return _all_but(_form(reals[1])) if reals[1] else _interval(_BELOW, _ABOVE, "()")
-    if matrix := re.fullmatch(r"[(\[]? ?\\begin\{(?:[pb]?matrix|array\}\{\w+)\}((?:(?!\\begin).)*)\\end\{\w+\} ?[)\]]?", text):
-        return _matrix(matrix[1])
+    if matrix := _MATRIX.fullmatch(text):
+        return _matrix(matrix[2], matrix[1].strip(" *"))
+    text = re.sub(r"^([(\[][^()\[\]]+[)\]])\^\{?(?:T|\\top)\}?$", r"\1", text)  # A row and a column are one vector.
     if text[:1] in "([{⦃⟨" and closing(text, 0) == len(text) - 1 and (form := _bracketed(text)):
         return form
     return _single(text)

@@ -1,8 +1,10 @@
 """Rewriting the many spellings of mathematics, in LaTeX, Unicode and plain text, as one."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Iterator
+from functools import lru_cache
 
 FUNCTIONS = "arcsin|arccos|arctan|sinh|cosh|tanh|sin|cos|tan|cot|sec|csc|log|ln|exp|max|min|gcd|lcm"
 GREEK = "alpha|beta|gamma|delta|theta|lambda|mu|rho|sigma|tau|phi|omega|pi"
@@ -23,7 +25,9 @@ _REWRITES = [
         (r"\\(?:left|right)\.|\\(?:left|right|[bB]igg?[lr]?)(?![a-zA-Z])|\\(?:display|text)style|\\!|\\[()\[\]]", ""),
         (r"\\[,;: ]|\\q?quad|~|\\(?=\d)", " "),
         (r"\\[dtc](frac|binom)", r"\\\1"),
-        (r"\^\s*\{\s*\\circ\s*\}|\^\s*\\circ|\\(?:text)?degree", "°"),
+        (r"\^\s*\{\s*\\circ\s*\}|\^\s*\\circ|\\(?:text)?degree|(?<=\d)\^(?:o\b|\{o\})", "°"),
+        (r"\bMatrix(?=\(\[)", ""),
+        (r"(?<=\d)j(?=\)$)", "i"),
         (r"\\%", "%"),
         (r"\\(?:cdot|times|ast)(?!s\b)", "*"),
         (r"\\div", "/"),
@@ -90,6 +94,7 @@ def unwrap(text: str) -> str:
     return text
 
 
+@lru_cache(maxsize=4096)
 def tidy(text: str) -> str:
     """One spelling for each sign, with no layout. A `$` that is left means dollars."""
     if not re.search(r"(?<!\\)\\[a-zA-Z]", text):  # Backslashes doubled by a round of JSON.
@@ -116,7 +121,7 @@ _CALLS = {
     "floor": r"{{\lfloor {0}\rfloor}}",
     "ceil": r"{{\lceil {0}\rceil}}",
     "ceiling": r"{{\lceil {0}\rceil}}",
-    "abs": "{{|{0}|}}",
+    "abs": r"{{\left|{0}\right|}}",
     "factorial": "{{({0})!}}",
     "rational": r"{{\frac{{{0}}}{{{1}}}}}",
     **dict.fromkeys(("c", "binom", "binomial", "comb"), r"\binom{{{0}}}{{{1}}}"),
@@ -157,8 +162,11 @@ def latex(text: str) -> str:
     """One tidy expression as LaTeX with every argument in braces."""
     text = re.sub(r"\\(frac|binom)\s*(\w|\\pi)", r"\\\1{\2}", text)
     text = re.sub(r"(\\(?:frac|binom)\s*\{(?:[^{}]|\{[^{}]*\})*\})\s*(\w|\\pi)", r"\1{\2}", text)
-    text = re.sub(r"\{([^{}]+)\\over(?!line)([^{}]+)\}", r"\\frac{\1}{\2}", text)
-    text = re.sub(r"\{([^{}]+)\\choose([^{}]+)\}", r"\\binom{\1}{\2}", text)
+    text = re.sub(r"(?:\{|^)([^{}]+)\\over(?!line)([^{}]+)(?:\}|$)", r"\\frac{\1}{\2}", text)
+    text = re.sub(r"(?:\{|^)([^{}]+)\\choose([^{}]+)(?:\}|$)", r"\\binom{\1}{\2}", text)
+    text = re.sub(r"^(?:\{\})?[\^_](\{[^{}]+\}|\w+) ?C ?_(\{[^{}]+\}|\w+)$", r"\\binom{\1}{\2}", text)
+    text = re.sub(r"(?<![\w.])(\d{1,3})!!(?!!)", lambda m: f"({math.prod(range(int(m[1]), 0, -2))})", text)
+    text = re.sub(r"\blog(2|10)\(", r"log_{\1}(", text)
     text = re.sub(r"\b(\w+) choose (\w+)\b", r"\\binom{\1}{\2}", text)
     text = re.sub(r"(?<![\w.^/])(\d+)(?: and)? (\d+)/(\d+)$", r"\1\\frac{\2}{\3}", text)
     text = re.sub(r"(?<=\d)[eE]([-+]?\d+)$", r"*10^{\1}", text) if re.match(r"-?[\d.]+[eE].?\d+$", text) else text

@@ -185,11 +185,16 @@ def value_in(sentence: str, stated: bool = False) -> str | None:
     return _plain(_formula_value(best.text) if best.formula else best.text) or None
 
 
-def conclusion_in(sentence: str) -> str | None:
-    """The answer that a closing sentence gives in words: "So she has five cats", "There are no solutions"."""
-    if (denial := _DENIAL.match(sentence)) and not re.search(r", (?:so|but|and|leaving)\b|;", sentence):
-        return "No" if denial[1] else "0" if re.search(r"\bno \w+ (?:left|remaining)", sentence) else "None"
-    if not re.match(rf"{_SO}|There (?:is|are) ", sentence) or re.search(r"\d", sentence):
+def conclusion_in(sentence: str, alone: bool) -> str | None:
+    """The answer that a closing sentence gives in words: "So she has five cats", "There are no solutions".
+
+    Unless it stands `alone`, a sentence must be worded as a conclusion, or it may be only a remark.
+    """
+    if not (alone or re.match(_SO, sentence) or re.search(r"\bno (?:such|(?:\w+ ){0,2}solutions?)\b", sentence)):
+        return None
+    if (denial := _DENIAL.match(sentence)) and not re.search(r", (?:so|but|leaving)\b|;", sentence):
+        return "No" if denial[1] else "0" if re.search(r"\bno \w+ (?:left|remaining)", sentence) else NOTHING
+    if re.search(r"\d", sentence):
         return None
     for number in SPELLED.finditer(sentence):
         scene = _BEFORE_SCENE.search(sentence[: number.start()]) or sentence.startswith(" of ", number.end())

@@ -7,6 +7,7 @@ from fractions import Fraction
 from functools import cache
 
 from metareason.metrics.answer_notation import MATH_WORDS
+from metareason.metrics.answer_words import SHORT_WORDS
 
 # For each dimension, the size of a unit and its names. A final "s" is implied.
 _TABLE = {
@@ -103,14 +104,16 @@ def split_unit(text: str) -> tuple[str, int, Unit | None]:
     """A tidy quantity as its value, the factor that words such as "million" add, and its unit."""
     money = re.fullmatch(r"(-?) ?([$€£¥₹]) ?(.+)", text)
     text = money[1] + money[3] if money else text
-    text = re.sub(r"(?<=\d)(?:\^\{? ?)?(?:st|nd|rd|th)\b( ?\})?", lambda m: " " * bool(m[1]), text).strip()
+    text = " ".join(re.sub(r"(?<=\d)(?:\^\{? ?)?(?:st|nd|rd|th)\b(?: ?\})?", " ", text).split())
     value, factor, unit = text, 1, None
     for start in re.finditer(r"(?<=\S) (?=[a-zA-Z])|(?<=[\d}])(?=[a-zA-Z]{2})|(?<=\S) ?(?=[$€£¥₹¢%°])", text):
         head, tail, scale = text[: start.start()], text[start.end() :], 1
         if not re.fullmatch(r"(?:[a-zA-Z$€£¥₹¢%°/ .'-]|\^ ?\{?-?\d\}?)+", tail) or head[-1] in "+-*/^_(":
             continue
         bare = re.sub(rf"\\[a-zA-Z]+|{MATH_WORDS}", "", head)
-        if re.search("[a-zA-Z]{3}", bare) or re.search(r"\\(?!pi$)[a-z]+$|\\?(?:sin|cos|tan|cot|sec|csc)(?!ond)", head):
+        if re.search(rf"(?i)[a-z]{{3}}|^(?:{SHORT_WORDS})$", bare):
+            break
+        if re.search(r"\\(?!pi$)[a-z]+$|\\?(?:sin|cos|tan|cot|sec|csc)(?!ond)", head):
             break
         while (word := tail.partition(" ")[0].lower()) in SCALES:
             tail, scale = tail.partition(" ")[2], scale * SCALES[word]

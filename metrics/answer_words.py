@@ -50,10 +50,10 @@ def phrase(text: str) -> str | None:
     """The text in a standard spelling if it is a phrase, or None if it is a formula."""
     if _NONE.fullmatch(text):
         return NOTHING
-    if re.fullmatch(r"(?i)infinite(?:ly ?many)?(?: [a-z]+)?", text):
-        return "infinitely many"
-    if text.lower() in ("no", "on") or _IMPOSSIBLE.fullmatch(text):
-        return "on" if text.lower() == "on" else "no"
+    if _IMPOSSIBLE.fullmatch(text):
+        return "no"
+    if verdict := {"no": "no", "false": "no", "true": "yes", "on": "on"}.get(text.lower()):
+        return verdict
     if not has_words(text) and not re.fullmatch(r"[A-Z][a-z]+", text):
         return None
     return re.sub(r"^(?:an?|the|monotonically) |(?<=[a-z])-(?=[a-z]{2})|[ \"']|(?<=[a-z]{2})[.!]$", "", text.casefold())
@@ -72,6 +72,10 @@ def _core(text: str) -> str:
             text = gloss[1]
     if _NONE.fullmatch(text) or _IMPOSSIBLE.fullmatch(text):
         return text
+    if re.fullmatch(r"(?i)infinite(?:ly ?many(?: [a-z]+)?)?", text):
+        return r"\infty"
+    if bound := re.fullmatch(r"(?i)(at (?:least|most) )(\w+)(?: [a-z-]{3,})*", text):
+        return bound[1] + with_digits(bound[2])
     text = re.sub(r"(?i) (?:is|are) the (?:only )?(?:possible )?(?:value|solution|answer)s?$", "", text)
     lead = re.match(r"(?i)((?:the|it|there|answer)\b[a-z' -]*?)(?: (?:is equal to|is|are|equals)\b:?|:) (?=\S)", text)
     if lead and not re.search(_HEDGE, lead[1]):
@@ -94,6 +98,10 @@ def accepted(gold: str) -> list[str]:
     cores = alternatives(gold)
     if (gloss := re.search(r" \((?:i\.e\.,? )?([^()]+)\)$", gold)) and _NONE.fullmatch(gloss[1]):
         cores.append(gloss[1])
+    if letter := re.fullmatch(r"\( ?([A-J]) ?\)", gold):
+        cores.append(letter[1].lower())
+    if general := re.fullmatch(r"(.+?),? for (?:all|every|any) .+", gold):
+        cores.append(general[1])
     # "At least 1" is how CHAMP answers "at least how many?".
     cores += [bound[1] for core in cores if (bound := re.fullmatch(r"(?i)at (?:least|most) (.+)", core))]
     if any(phrase(core) in (NOTHING, "no") for core in cores):  # Such questions ask "is there one?".
@@ -101,4 +109,3 @@ def accepted(gold: str) -> list[str]:
     elif re.fullmatch(r"0 (?:[a-z]+s|\((?:i\.e\.,? )?(?:no|none) .*\))", gold):  # A count, and not the value 0.
         cores.append(NOTHING)
     return cores
-

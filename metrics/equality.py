@@ -1,5 +1,6 @@
 """Whether two answers have the same value."""
 
+import math
 import re
 from collections.abc import Sequence
 from enum import StrEnum
@@ -62,6 +63,8 @@ def _measures(unit: Unit | None, dimension: str) -> bool:
 
 
 def _same_quantity(a: Quantity, b: Quantity) -> bool:
+    if a.unit or b.unit:
+        a, b = (x.otherwise if isinstance(x.otherwise, Quantity) else x for x in (a, b))
     if _measures(b.unit, "percent") or _measures(b.unit, "degree"):
         a, b = b, a
     ratio = Fraction(b.factor, a.factor)
@@ -117,7 +120,9 @@ def _same_kind(a: Form, b: Form) -> bool:
             return _in_any_order(a.items, b.items)
         case Named(), Named():
             # Two unknowns, or two functions, are different things. "y", "f(x)" and "area" may name the same one.
-            if a.name == b.name or (len(a.name) != len(b.name) and max(len(a.name), len(b.name)) > 3 and "_" not in a.name + b.name):
+            if a.name == b.name or (
+                len(a.name) != len(b.name) and max(len(a.name), len(b.name)) > 3 and "_" not in a.name + b.name
+            ):
                 return _same(a.value, b.value)
             return _same_relation(a, b)
         case Relation(), Relation():
@@ -161,9 +166,14 @@ def _works_out(gold: Form, given: Form) -> bool:
     return _same(gold, Quantity(given.right)) and (names or _same(gold, Quantity(given.left)))
 
 
+def as_text(answer: object) -> str:
+    """An answer as text. Data files and programs also give numbers, and None for nothing."""
+    return "" if answer is None or (isinstance(answer, float) and math.isnan(answer)) else str(answer).strip()
+
+
 def is_blank(answer: object) -> bool:
     """Whether this is no answer at all: None, or only space, punctuation and empty markup."""
-    text = "" if answer is None else str(answer)
+    text = as_text(answer)
     if "\\" in text and len(text) <= MAX_CHARACTERS:
         text = tidy(text)
     return not re.search(r"[^\W_]|[∅∞⦃]", text)
@@ -194,7 +204,7 @@ def _grade(gold: str, answer: str) -> Grade:
 
 def grade(gold: object, answer: object) -> Grade:
     """Compare a short answer with the gold one, and tell a wrong answer from one that could not be graded."""
-    expected, given = ("" if value is None else str(value).strip() for value in (gold, answer))
+    expected, given = as_text(gold), as_text(answer)
     if max(len(expected), len(given)) <= MAX_CHARACTERS:
         return _grade(expected, given)
     return Grade.NO_ANSWER if is_blank(given) else Grade.RIGHT if expected == given else Grade.UNGRADABLE

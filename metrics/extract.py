@@ -147,7 +147,7 @@ def extract_answer(text: str | None) -> str | None:
     if said and (answer := short_answer(_unmarked(said[-1]), words=len(said) == 1)):
         return answer
     sentences = [sentence for line in said[-50:] for sentence in _SENTENCE_END.split(line)]
-    if sentences and (answer := conclusion_in(sentences[-1])):
+    if sentences and (answer := conclusion_in(sentences[-1], alone=len(sentences) == 1)):
         return answer
     # A check or a note after the conclusion does not replace it.
     sentences.sort(key=lambda sentence: not _AFTERTHOUGHT.match(sentence))

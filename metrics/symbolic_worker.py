@@ -25,6 +25,7 @@ _REWRITES = [
     (r"(\d+(?:\.\d+)?)°", r"(\\frac{\1\\pi}{180})"),
     (r"(\d*)\.(\d+)", lambda m: rf"{{\frac{{{int(m[1] + m[2])}}}{{{10 ** len(m[2])}}}}}"),  # Exact, not floats.
     (r"(?<![\\a-zA-Z])([a-zA-Z]*d)(?=[a-zA-Z\\])", r"\1*"),  # Not a differential.
+    (r"(?<=\d)(?=\(-?\d)", "*"),  # Else 3(5) is read as a mixed number.
     (r"\*", r"\\cdot "),
 ]
 # What the reader drops or misreads without complaint.
@@ -68,7 +69,9 @@ def _coordinate(name: str, index: int, counting: bool) -> Any:
     draw = random.Random(f"{name} {index}")
     if counting and name not in "xyzt":
         return sympy.Integer(index + 4 if name == "n" else draw.randint(1, 7))
-    return sympy.Rational(draw.randint(11, 30 * (index + 1) ** 2), 37) * (-1 if index > 3 and draw.random() < 0.5 else 1)
+    return sympy.Rational(draw.randint(11, 30 * (index + 1) ** 2), 37) * (
+        -1 if index > 3 and draw.random() < 0.5 else 1
+    )
 
 
 def _samples(*texts: str) -> Iterator[list[Any]]:

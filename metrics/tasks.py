@@ -4,89 +4,145 @@ import re
 import string
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal
+from functools import lru_cache
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from metareason.metrics import equality, game24, steps
-from metareason.metrics.equality import Grade, is_blank
-from metareason.metrics.extract import extract_answer, stated_answer, strip_thinking
+from metareason.metrics.answer_notation import unwrap
+from metareason.metrics.choices import extract_choice, named_choice
+from metareason.metrics.equality import Grade, as_text
+from metareason.metrics.extract import extract_answer, last_line, stated_answer, strip_thinking
 from metareason.metrics.steps import StepCheck
 from metareason.runtime.errors import InputError
 
 
 class Task(BaseModel):
+    """A kind of problem. The methods here treat the answer as a mathematical value; a subclass overrides what differs.
+
+    A task never holds the gold answer. It is frozen, and its fields must be hashable, because votes are remembered.
+    """
+
     model_config = ConfigDict(frozen=True, extra="forbid")
     kind: str = "math"
 
     @property
     def answer_hint(self) -> str:
+        """A sentence that tells the model what an answer looks like, if it needs telling."""
         return ""
 
     @property
     def step_hint(self) -> str:
+        """A sentence that tells the model what a step looks like, if it needs telling."""
         return ""
 
     def extract(self, text: str) -> str | None:
+        """The short answer that a reply ends on, or None."""
         return extract_answer(text)
 
+    def is_blank(self, answer: str | None) -> bool:
+        """Whether this is no answer at all."""
+        return equality.is_blank(answer)
+
     def violation(self, answer: str | None) -> str | None:
+        """Why the answer cannot be right, if that shows without the gold answer."""
         return None
 
     def proves(self, answer: str | None) -> bool:
+        """Whether the answer is certainly right, if that shows without the gold answer."""
         return False
 
     def grade(self, gold: str, answer: str | None) -> Grade:
+        """The verdict on a short answer."""
         return equality.grade(gold, answer)
 
+    def same(self, a: str, b: str) -> bool:
+        """Whether two answers count as one in a vote: each would be right if the other were the gold answer."""
+        return self.grade(a, b) is Grade.RIGHT and self.grade(b, a) is Grade.RIGHT
+
     def scores(self, gold: str, answer: str | None) -> dict[str, float]:
+        """Further scores from 0 to 1, by name."""
         return {}
 
     def check_step(self, step: str, previous: Sequence[str] = ()) -> StepCheck:
+        """What code can say about a step that follows the `previous` ones."""
         return steps.check_step(step)
 
     def tools(self) -> dict[str, Callable[..., Any]]:
+        """The functions that a model's programs may call, by name."""
         return {}
 
 
 class MathTask(Task):
+    """The answer is a number, a formula, a list of them or a few words.
+
+    Attributes:
+        hints: Concepts and hints for the problem. Only the baseline that is given hints reads them.
+        opening: The first steps of the reference solution. Only the baseline that completes one reads it.
+    """
+
     kind: Literal["math"] = "math"
     hints: tuple[str, ...] = ()
     opening: str = ""
 
 
+_named_choice = lru_cache(maxsize=4096)(named_choice)
+
+
 class ChoiceTask(Task):
+    """The answer is one of the `choices`, named by its label, such as "B" or "2", or by its text."""
+
     kind: Literal["choice"] = "choice"
     labels: tuple[str, ...]
     choices: tuple[str, ...]
+
+    @model_validator(mode="after")
+    def _check_labels(self) -> Self:
+        if (
+            not self.labels
+            or not all(self.labels)
+            or not len(set(self.labels)) == len(self.labels) == len(self.choices)
+        ):
+            raise ValueError("each choice needs one label of its own")
+        return self
 
     @property
     def answer_hint(self) -> str:
         return f"The answer is the label of one choice: {', '.join(self.labels)}."
 
     def _label(self, answer: str | None) -> str | None:
-        said = (answer or "").strip(" ().").casefold()
-        pairs = zip(self.labels, self.choices, strict=True)
-        return next((a for a, b in pairs if said in (a.casefold(), b.strip(" ().").casefold())), None)
+        return _named_choice(as_text(answer), self.labels, self.choices)
 
     def extract(self, text: str) -> str | None:
-        return self._label(stated_answer(text) or text)
+        return extract_choice(text or "", self.labels, self.choices)
+
+    def is_blank(self, answer: str | None) -> bool:
+        return super().is_blank(answer) and not self._label(answer)  # A choice may be a sign, such as "<".
 
     def violation(self, answer: str | None) -> str | None:
-        return None if self._label(answer) else "It names none of the choices."
+        return None if self._label(answer) else "It does not name exactly one of the choices."
 
     def grade(self, gold: str, answer: str | None) -> Grade:
-        if is_blank(answer):
+        if self.is_blank(answer):
             return Grade.NO_ANSWER
-        return Grade.RIGHT if self._label(answer) and self._label(answer) == self._label(gold) else Grade.WRONG
+        if not self._label(gold):
+            return Grade.UNGRADABLE
+        return Grade.RIGHT if self._label(answer) == self._label(gold) else Grade.WRONG
+
+
+_PUNCTUATION = str.maketrans("", "", string.punctuation)
+_VERDICTS = (["yes"], ["no"], ["noanswer"])
 
 
 def _words(text: str | None) -> list[str]:
-    bare = (text or "").lower().translate(str.maketrans("", "", string.punctuation))
-    return re.sub(r"\b(a|an|the)\b", " ", bare).split()
+    """HotpotQA's normal form: lower case, without ASCII punctuation or articles."""
+    return re.sub(r"\b(?:a|an|the)\b", " ", as_text(text).lower().translate(_PUNCTUATION)).split()
 
 
 class TextTask(Task):
+    """The answer is a few words, scored as HotpotQA scores them. Programs can `search` the `passages`."""
+
     kind: Literal["text"] = "text"
     passages: tuple[str, ...] = ()
 
@@ -95,18 +151,33 @@ class TextTask(Task):
         return "The answer is a name, a few words, or yes or no, and never a sentence."
 
     def extract(self, text: str) -> str | None:
-        return stated_answer(text) or strip_thinking(text).rpartition("\n")[2] or None
+        said = unwrap(stated_answer(text or "") or last_line(text or "") or "")
+        said = " ".join(re.sub(r"\\(?=[ &%$#])|\*\*", "", said).split()).strip('"“” ')
+        verdict = re.match(
+            r"(?i)(yes|no)(?:[,;!]| -) (?-i:[a-z]|\w+ .* [a-z])", said
+        )  # But not "No. 9" or "Yes, Minister".
+        return verdict[1] if verdict else said or None
+
+    def is_blank(self, answer: str | None) -> bool:
+        return not as_text(answer).strip(".… ")  # "!!!" is a band.
 
     def grade(self, gold: str, answer: str | None) -> Grade:
-        if is_blank(answer):
+        if self.is_blank(answer):
             return Grade.NO_ANSWER
+        if self.is_blank(gold):
+            return Grade.UNGRADABLE
         return Grade.RIGHT if _words(gold) == _words(answer) else Grade.WRONG
 
     def scores(self, gold: str, answer: str | None) -> dict[str, float]:
-        a, b = _words(gold), _words(answer)
-        n = (Counter(a) & Counter(b)).total()
-        f1, precision, recall = (2 * n / len(a + b), n / len(b), n / len(a)) if n else (0.0, 0.0, 0.0)
-        return {"exact_match": float(a == b), "f1": f1, "precision": precision, "recall": recall}
+        expected, given = _words(gold), _words(answer)
+        no_part_marks = expected != given and (expected in _VERDICTS or given in _VERDICTS)
+        shared = 0 if no_part_marks else (Counter(expected) & Counter(given)).total()
+        return {
+            "exact_match": float(self.grade(gold, answer) is Grade.RIGHT),
+            "f1": 2 * shared / len(expected + given) if shared else 0.0,
+            "precision": shared / len(given) if shared else 0.0,
+            "recall": shared / len(expected) if shared else 0.0,
+        }
 
     def tools(self) -> dict[str, Callable[..., Any]]:
         def search(query: str, k: int = 3) -> str:
@@ -121,7 +192,12 @@ class TextTask(Task):
         return {"search": search} if self.passages else {}
 
 
+_expression_fault = lru_cache(maxsize=4096)(game24.expression_fault)
+
+
 class Game24Task(Task):
+    """The answer is any expression that uses each of the `numbers` once and is exactly 24. No gold is needed."""
+
     kind: Literal["game24"] = "game24"
     numbers: tuple[int, ...]
 
@@ -134,25 +210,39 @@ class Game24Task(Task):
         return "A step combines two of the numbers left and lists what is then left: 4 + 8 = 12 (left: 4 6 12)."
 
     def extract(self, text: str) -> str | None:
-        return stated_answer(text) or strip_thinking(text).rpartition("\n")[2] or None
+        stated, last = stated_answer(text or ""), last_line(text or "")
+        if stated and stated.strip("$ ") != "24":
+            return stated
+        # "The answer is 24" says nothing, so the expression is the last one written.
+        written = re.findall(r"\(*\d[\d(). ]*(?:[-+*/x×÷][\d(). ]+){2,}", strip_thinking(text or "")[-2000:])
+        return written[-1].strip(" .") if written and (stated or not re.search(r"\d", last or "")) else stated or last
 
     def violation(self, answer: str | None) -> str | None:
-        return game24.expression_fault(self.numbers, answer or "")
+        return _expression_fault(self.numbers, as_text(answer))
 
     def proves(self, answer: str | None) -> bool:
         return self.violation(answer) is None
 
     def grade(self, gold: str, answer: str | None) -> Grade:
-        if is_blank(answer):
+        if self.is_blank(answer):
             return Grade.NO_ANSWER
         return Grade.RIGHT if self.proves(answer) else Grade.WRONG
+
+    def same(self, a: str, b: str) -> bool:
+        return (self.proves(a) and self.proves(b)) or a.replace(" ", "") == b.replace(" ", "")
 
     def check_step(self, step: str, previous: Sequence[str] = ()) -> StepCheck:
         return game24.check_move(self.numbers, step, previous)
 
 
 def task_from_dict(data: Mapping[str, Any]) -> Task:
+    """The task that `task.model_dump()` described. Raises `InputError` if there is none such."""
     kinds: dict[str, type[Task]] = {"math": MathTask, "choice": ChoiceTask, "text": TextTask, "game24": Game24Task}
-    if data.get("kind") not in kinds:
-        raise InputError(f"A task's kind must be one of {', '.join(kinds)}, not {data.get('kind')!r}.")
-    return kinds[data["kind"]].model_validate(data)
+    kind = data.get("kind")
+    if not isinstance(kind, str) or kind not in kinds:
+        raise InputError(f"A task's kind must be one of {', '.join(kinds)}, not {kind!r}.")
+    try:
+        return kinds[kind].model_validate(data)
+    except ValidationError as error:
+        faults = (": ".join([*map(str, fault["loc"][:1]), fault["msg"]]) for fault in error.errors())
+        raise InputError(f"A {kind} task cannot be read. {'; '.join(faults)}.") from error

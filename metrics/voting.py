@@ -1,15 +1,30 @@
-"""Counting answers."""
+"""Counting answers, and saying when to stop asking for more."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 
-from metareason.metrics.equality import Grade, is_blank
+from metareason.metrics.equality import as_text
 from metareason.metrics.tasks import MathTask, Task
+from metareason.runtime.errors import InputError
+
+_SETTLING_LEAD = 3
+_MATH = MathTask()
 
 
 @dataclass(frozen=True)
 class Vote:
-    """The outcome of a vote."""
+    """The outcome of a vote.
+
+    Attributes:
+        winner: The largest group's commonest spelling, or None if there was no answer.
+        settled: Whether to stop sampling: the winner leads by three, or the task proves it right.
+        tally: The size of each group, largest first, under its commonest spelling.
+        lead: The winner's votes less the runner-up's.
+        tied: The groups that have as many votes as the winner, the winner first.
+        members: The places of the winner's votes among the answers given, from 0.
+    """
 
     winner: str | None
     settled: bool
@@ -19,16 +34,54 @@ class Vote:
     members: tuple[int, ...]
 
 
-def vote(answers: Iterable[str | None], task: Task | None = None) -> Vote:
-    """Group equal answers and return the commonest."""
-    task = task or MathTask()
-    given = [(i, a) for i, a in enumerate(answers) if a is not None and not is_blank(a)]
-    groups: dict[str, list[int]] = {}
-    for i, answer in [(i, a) for i, a in given if not task.violation(a)] or given:
-        groups.setdefault(next((g for g in groups if task.grade(g, answer) is Grade.RIGHT), answer), []).append(i)
+@lru_cache(maxsize=256)
+def _groups(task: Task, spellings: tuple[str, ...]) -> tuple[tuple[str, ...], ...]:
+    """Put each spelling in the first group that it equals throughout.
+
+    Equality is not transitive: "5" equals both "5 m" and "5 cm", which must not share a group.
+    """
+    given = [spelling for spelling in spellings if not task.is_blank(spelling)]
+    groups: list[list[str]] = []
+    for spelling in [spelling for spelling in given if not task.violation(spelling)] or given:
+        if group := next((group for group in groups if all(task.same(other, spelling) for other in group)), None):
+            group.append(spelling)
+        else:
+            groups.append([spelling])
+    return tuple(map(tuple, groups))
+
+
+def vote(answers: Iterable[object], task: Task | None = None) -> Vote:
+    """Group equal answers and return the commonest. Of tied groups, the one that was voted for first wins.
+
+    The groups do not depend on the order of the answers. Empty answers are not counted. Nor are those that break the
+    task's rules, unless all do; such a vote is never settled.
+
+    Example:
+        >>> vote(["0.5", "\\\\frac{1}{2}", "1/2", "3", "3", None]).tally
+        {'0.5': 3, '3': 2}
+    """
+    if isinstance(answers, str):
+        raise InputError("vote takes a list of answers, not one string.")
+    task = task or _MATH
+    texts = [answer if isinstance(answer, str) else as_text(answer) for answer in answers]
+    counts = Counter(texts)
+    earliest = {spelling: place for place, spelling in enumerate(counts)}
+    groups = _groups(task, tuple(sorted(counts, key=lambda spelling: (-counts[spelling], spelling))))
     if not groups:
         return Vote(None, False, {}, 0, (), ())
-    tally = {g: len(groups[g]) for g in sorted(groups, key=lambda g: -len(groups[g]))}
-    winner, counts = next(iter(tally)), [*tally.values(), 0]
-    lead, tied = counts[0] - counts[1], tuple(g for g in tally if tally[g] == counts[0])
-    return Vote(winner, lead >= 3 or task.proves(winner), tally, lead, tied, tuple(groups[winner]))
+
+    def size(group: tuple[str, ...]) -> int:
+        return sum(map(counts.__getitem__, group))
+
+    ranked = sorted(groups, key=lambda group: (-size(group), min(map(earliest.__getitem__, group))))
+    tally = {min(group, key=lambda spelling: (-counts[spelling], earliest[spelling])): size(group) for group in ranked}
+    winner, (most, second, *_) = next(iter(tally)), [*tally.values(), 0]
+    lead = most - second
+    return Vote(
+        winner=winner,
+        settled=task.proves(winner) or (lead >= _SETTLING_LEAD and not task.violation(winner)),
+        tally=tally,
+        lead=lead,
+        tied=tuple(name for name, votes in tally.items() if votes == most),
+        members=tuple(place for place, text in enumerate(texts) if text in ranked[0]),
+    )

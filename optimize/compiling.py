@@ -12,6 +12,7 @@ from typing import Any
 import dspy
 
 from metareason.evaluate.identity import problem_key
+from metareason.evaluate.problems import Caller
 from metareason.optimize.candidates import Candidate, Candidates
 from metareason.optimize.options import Options, check_options
 from metareason.optimize.outcome import Outcome, changes, compare
@@ -74,8 +75,7 @@ def compile(
         >>> tuned = compile(MDToC(), load("gsm8k", "train"), optimizer="gepa")
         >>> print(tuned.optimization)
     """
-    if not isinstance(program, dspy.Module):
-        raise InputError(f"Only a program can be compiled, such as metareason.MDToC(), not {program!r}.")
+    call = Caller(program)
     options = check_options(
         optimizer=optimizer,
         roles=[roles] if isinstance(roles, str) else roles,
@@ -92,6 +92,8 @@ def compile(
     )
     kind, candidates = SEARCHES[options.optimizer], Candidates(program, options)
     splits = split(program, examples, options, validates=kind.validates)
+    for example in (*splits.held_out, *splits.validation, *splits.train):
+        call.arguments(example)
     with dspy.context(lm=_main_model(program), trace=None), at_most(options.concurrency):
         search = kind(Trials(candidates, options.concurrency, _print if progress else _logger.info), splits, options)
         planned = _announce(search, options)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import dspy
 
 from metareason.evaluate.identity import problem_key
+from metareason.evaluate.problems import prepare
 from metareason.optimize.options import Options
-from metareason.programs.base import check_problem
 from metareason.programs.baselines.few_shot import FewShot
 from metareason.programs.learned import modules_of, predictors_of
 from metareason.runtime.errors import InputError
@@ -47,16 +47,8 @@ def split(program: dspy.Module, examples: Iterable[dspy.Example], options: Optio
 
 
 def _usable(examples: Iterable[dspy.Example]) -> list[dspy.Example]:
-    if isinstance(examples, str) or not isinstance(examples, Iterable):
-        raise InputError("examples must be a list of dspy.Example, such as metareason.data.load(NAME, 'train').")
     found: dict[str, dspy.Example] = {}
-    for number, example in enumerate(examples, 1):
-        if not isinstance(example, dspy.Example) or "problem" not in example:
-            raise InputError(f"Example {number} is not a dspy.Example with a `problem` and an `answer`.")
-        try:
-            check_problem(example.problem)
-        except InputError as error:
-            raise InputError(f"Example {number}: {error}") from None
+    for example in prepare(examples):
         if example.get("answer") not in (None, ""):
             found.setdefault(problem_key(example), example)
     return list(found.values())

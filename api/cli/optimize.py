@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from metareason.cli import options, plain
-from metareason.cli.eval import _BUDGET_HELP, _limit
 from metareason.runtime.errors import InputError
 
 if TYPE_CHECKING:
@@ -47,7 +46,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--trials", type=count, metavar="N", help="the effort of the search (the default depends on the optimizer)")
     add("--held-out", type=count, metavar="N", help="problems for the comparison (default: a third, up to 30)")
     add("--validation", type=count, metavar="N", help="problems that rank candidates (default: up to 16)")
-    add("--budget", action="append", default=[], type=_limit, metavar="KIND=N", help=_BUDGET_HELP)
+    options.add_budget_option(add)
     add("--dry-run", action="store_true", help="print the plan and stop")
     options.add_program_options(parser)
     options.add_json_option(parser)

@@ -45,7 +45,7 @@ class Calculations(BaseModel):
     rejected_by_code: int = 0
     rejected_by_evaluator: int = 0
     repaired_by_code: int = 0
-    regenerated: int = 0
+    repaired_by_retry: int = 0
     repaired_by_fixer: int = 0
 
 
@@ -178,7 +178,7 @@ def _calculations(records: Sequence[Record]) -> Calculations:
             if step.verdict == "fixer":
                 counts["repaired_by_fixer"] += 1
             elif step.rejected and not step.rejected[-1].repaired:
-                counts["regenerated"] += 1
+                counts["repaired_by_retry"] += 1
     return Calculations(**counts)
 
 

@@ -27,6 +27,7 @@ _SPAN = re.compile(
 )
 _COMMAND = re.compile(r"\\(?:text\w*|mbox|mathrm|operatorname|begin|end)\s*\{[^{}]*\}|\\[a-zA-Z]+")
 _WORD = re.compile(r"(?<!\S)(?!sin|cos|tan|log|mod|gcd|lcm)[A-Za-z][a-z]{2,}[.,:;?]?\s")
+_PHRASE = re.compile(r"[a-z]{3} [a-z]{2}")
 _LATEX = re.compile(r"\\[a-zA-Z]|[\^_]")
 # Macros can grow without bound. The rest is markup, which is shown as it was written.
 _REFUSED = re.compile(r"\\(?:(?:re)?new(?:command|environment)|def|let|href|style|class|unicode)(?![a-zA-Z])|</\w+>|&#")
@@ -93,10 +94,10 @@ def _is_formula(span: re.Match[str]) -> bool:
     if before.isdigit() and inside[-1].isdigit() and not _LATEX.search(inside):
         return False
     loose = inside[0].isspace() or inside[-1].isspace()
-    words = len(_WORD.findall(_COMMAND.sub("", inside)))
-    if words and (opens_price or loose):
+    if (opens_price or loose) and _WORD.search(_COMMAND.sub("", inside)):
         return False
-    return bool(_LATEX.search(inside)) or not (words > 1 or (opens_price and (loose or inside[-1] in "=+-*/(")))
+    is_prose = _PHRASE.search(inside) or (opens_price and (loose or inside[-1] in "=+-*/("))
+    return bool(_LATEX.search(inside)) or not is_prose
 
 
 @functools.lru_cache(maxsize=20_000)
@@ -113,8 +114,12 @@ def _mathml(latex: str, display: str) -> Markup | None:
 
 def _serialize(element: Element) -> str:
     """The converter's own serializer leaves the `<` of `\\text{<b>}` as markup, and passes on any attribute."""
-    if len(element) != _PARTS.get(element.tag, len(element)):
-        raise ValueError(f"<{element.tag}> has {len(element)} parts, which no browser can draw.")
+    parts = [_serialize(child) for child in element]
+    spare = len(parts) - _PARTS.get(element.tag, len(parts))
+    if spare < 0:
+        raise ValueError(f"<{element.tag}> lacks a part.")
+    if spare:  # The base of a power was left in pieces, such as a matrix and its brackets.
+        parts[: spare + 1] = ["<mrow>", *parts[: spare + 1], "</mrow>"]
     attributes = "".join(f' {k}="{v}"' for k, v in element.attrib.items() if _ATTRIBUTE.fullmatch(f"{k}={v}"))
     text = _ENTITY.sub(lambda entity: chr(int(entity[1], 16)), element.text or "")
-    return f"<{element.tag}{attributes}>{escape(text)}{''.join(map(_serialize, element))}</{element.tag}>"
+    return f"<{element.tag}{attributes}>{escape(text)}{''.join(parts)}</{element.tag}>"

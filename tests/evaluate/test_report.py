@@ -158,7 +158,7 @@ def test_rejections_and_repairs_are_counted(tmp_path, figures):
         "rejected_by_code": 2,
         "rejected_by_evaluator": 3,
         "repaired_by_code": 1,
-        "regenerated": 1,
+        "repaired_by_retry": 1,
         "repaired_by_fixer": 1,
     }
 

@@ -1,6 +1,7 @@
 import gzip
 import json
 import re
+from xml.etree import ElementTree
 
 import pytest
 from markupsafe import escape
@@ -17,7 +18,7 @@ def outline(text):
     ("text", "shown"),
     [
         ("Let $x$ be $5$.", "Let @ be @."),
-        ("So $ x + 1 $ and $abc = 1$ and $2x$.", "So @ and @ and @."),
+        ("So $ x + 1 $ and $abc + abd = 1$ and $2x$.", "So @ and @ and @."),
         (r"Either \(a\) or \[b \\[2pt] c\] or $$d$$", "Either @ or@ or@"),
         (r"\begin{align*} a &= \begin{pmatrix} 1 \end{pmatrix} \\ &= c \end{align*}", "@"),
         (r"It is \boxed{\frac{1}{2}}.", "It is @."),
@@ -60,6 +61,11 @@ def test_a_formula_brings_no_markup_of_its_own():
     assert "&lt;img" in shown
     assert "<mi>y</mi>" in shown
     assert not re.search("<img|onclick|9999", shown)
+
+
+def test_the_power_of_a_matrix_has_one_base():
+    power = ElementTree.fromstring(typeset(r"$\begin{vmatrix} a \end{vmatrix}^2$")).find(".//msup")
+    assert [part.tag for part in power] == ["mrow", "mn"]
 
 
 def test_an_answer_needs_no_dollars():

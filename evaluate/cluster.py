@@ -77,7 +77,7 @@ class _Pool:
         with self._lock:
             for meter in active_meters():
                 meter.usage, meter.paid = meter.usage + usage, meter.paid + paid
-                meter._admitted += usage.calls - usage.failed - 1
+                meter.admitted += usage.calls - usage.failed - 1
         if isinstance(result, BaseException):
             raise result
         return result
@@ -145,7 +145,7 @@ def _connection(address: str | None) -> Iterator[None]:
     local = address in (None, "local")
     if address and not local and address != "auto":
         _check_reachable(address)
-    options = {"include_dashboard": False, "object_store_memory": _OBJECT_STORE_BYTES} if local else {}
+    options: dict[str, Any] = {"include_dashboard": False, "object_store_memory": _OBJECT_STORE_BYTES} if local else {}
     private: AbstractContextManager[None] = _kept_to_this_machine() if local else nullcontext()
     try:
         with private:

@@ -4,11 +4,12 @@ import contextvars
 import logging
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import fields
 from itertools import islice
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Any
 
 import dspy
@@ -125,7 +126,7 @@ def _check(
 def _meter(budget: Budget, spent: Usage) -> Meter:
     """The whole run's meter. It starts from what is recorded, so that resuming does not grant the budget anew."""
     meter = Meter(budget, fatal=True)
-    meter.usage, meter._admitted = spent, spent.calls - spent.failed
+    meter.usage, meter.admitted = spent, spent.calls - spent.failed
     return meter
 
 
@@ -152,22 +153,25 @@ def _as_finished(
     When one stops the run, those that can finish without another call still yield their records.
     """
     waiting, pool = iter(pending), ThreadPoolExecutor(at_once, thread_name_prefix="metareason-run")
-    running: set[Future[Record]] = set()
+    finished: SimpleQueue[Future[Record]] = SimpleQueue()
     stop: BaseException | None = None
+    running = 0
     try:
         while True:
-            for index in islice(waiting, 0 if stop else at_once - len(running)):
-                running.add(pool.submit(contextvars.copy_context().run, solve, index, problems[index]))
+            # A place is filled only after its record is written, so a kill loses at most `at_once` problems.
+            for index in islice(waiting, 0 if stop else at_once - running):
+                future = pool.submit(contextvars.copy_context().run, solve, index, problems[index])
+                future.add_done_callback(finished.put)
+                running += 1
             if not running:
                 break
-            finished, running = wait(running, return_when=FIRST_COMPLETED)
-            for future in finished:
-                if (error := future.exception()) is None:
-                    yield future.result()
-                else:
-                    meter.cancel(str(error))
-                    # The others end with `BudgetSpent` once they are cancelled, and that must not hide the cause.
-                    stop = error if stop is None or isinstance(stop, BudgetSpent) else stop
+            future, running = finished.get(), running - 1
+            if (error := future.exception()) is None:
+                yield future.result()
+            else:
+                meter.cancel(str(error))
+                # The others end with `BudgetSpent` once they are cancelled, and that must not hide the cause.
+                stop = error if stop is None or isinstance(stop, BudgetSpent) else stop
     finally:
         meter.cancel("The run has ended.")
         pool.shutdown(wait=False)

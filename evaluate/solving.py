@@ -17,7 +17,7 @@ from metareason.evaluate.records import Outcome, Record
 from metareason.programs.steps import Step
 from metareason.runtime.branches import one_problem
 from metareason.runtime.budget import Meter
-from metareason.runtime.calls import MeteredLM, _without_keys
+from metareason.runtime.calls import meaning, without_keys
 from metareason.runtime.errors import BranchError, InputError, MetareasonError
 
 # A URL, a number such as 10.0.0.1, or a host with a port.
@@ -65,7 +65,7 @@ class Solver:
         except LMError as error:  # From a call that went past the adapter.
             if dspy.settings.lm is None:
                 raise
-            raise MeteredLM(dspy.settings.lm, "other")._meaning(error) from None
+            raise meaning(error, dspy.settings.lm, "other") from None
 
     def _grade(self, example: dspy.Example, answer: str | None) -> dict[str, Any]:
         gold, task = _text(example.get("answer")), example["task"]
@@ -80,7 +80,7 @@ class Solver:
     def _describe(self, error: Exception) -> str:
         text = str(error) if isinstance(error, MetareasonError) else f"{type(error).__name__}: {error}"
         for lm in filter(None, (dspy.settings.lm, self.judge)):
-            text = _without_keys(text, lm)
+            text = without_keys(text, lm)
         return _ADDRESS.sub("[address]", text[:_LONGEST_ERROR])
 
 

@@ -56,7 +56,7 @@ def fan_out(work: Callable[[Item], Result], items: Iterable[Item], start: int = 
     else:
         pool = ThreadPoolExecutor(min(len(jobs), _MOST_THREADS))
         try:
-            futures = [pool.submit(contextvars.copy_context().run, branch, *job) for job in jobs]
+            futures = [pool.submit(contextvars.copy_context().run, branch, index, item) for index, item in jobs]
             pool.shutdown()  # Even if one fails: the others' calls must be counted before the error is.
         finally:
             pool.shutdown(wait=False, cancel_futures=True)

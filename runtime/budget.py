@@ -41,7 +41,7 @@ class Meter:
         self.budget, self.fatal = budget or Budget(), fatal
         self.usage = self.paid = Usage()
         self.stopped: str | None = None
-        self._admitted = 0
+        self.admitted = 0  # What the limit on calls counts: those in flight too, but no retries.
         self._started = time.monotonic()
         self._halt: RunStopped | None = None
 
@@ -61,7 +61,7 @@ class Meter:
 
     def _spent(self) -> str | None:
         used = {
-            "calls": self._admitted,
+            "calls": self.admitted,
             "tokens": self.usage.tokens,
             "dollars": self.usage.cost or 0,
             "seconds": time.monotonic() - self._started,
@@ -95,7 +95,7 @@ def admit() -> None:
                     inner.stopped = reason
                 raise BudgetSpent(f"The budget is spent: {reason}.") if meter.fatal else LimitReachedError(reason)
         for meter in meters:
-            meter._admitted += 1
+            meter.admitted += 1
 
 
 def charge(role: str, usage: Usage, *, paid: bool) -> None:

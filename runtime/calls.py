@@ -79,7 +79,7 @@ class MeteredLM:
                 if not isinstance(error, _NEVER_SENT):
                     charge(self._role, Usage(calls=1, failed=1), paid=True)
                 if failures == retries or not errors.is_retryable_lm_error(error):
-                    raise self._meaning(error) from None
+                    raise meaning(error, lm, self._role) from None
                 time.sleep(min(2**failures if error.retry_after is None else max(error.retry_after, 0), _LONGEST_WAIT))
             failures += 1
             raise_if_halted()
@@ -105,21 +105,6 @@ class MeteredLM:
             cut_off=response.finish_reason == "length",
         )
 
-    def _meaning(self, error: errors.LMError) -> BaseException:
-        """Whether a failure costs the branch, the problem or the run."""
-        model, said = self._lm.model, _without_keys(" ".join(str(error).split()), self._lm)[:400]
-        if isinstance(error, errors.ContextWindowExceededError) or (
-            isinstance(error, errors.LMInvalidRequestError | errors.LMServerError) and _OVERFLOW.search(said)
-        ):
-            return BranchError(f"the {self._role}'s prompt outgrew the model's context")
-        if isinstance(error, errors.LMAuthError | errors.LMBillingError):
-            return halt(RunStopped(f"The key for {model} is missing or was refused: {said}"))
-        if isinstance(error, errors.LMTransportError):
-            return halt(RunStopped(f"The server of {model} cannot be reached: {said}"))
-        if isinstance(error, (errors.LMUnsupportedModelError, *_NEVER_SENT)) or error.status in (404, 405):
-            return halt(RunStopped(f"The model {model} cannot be used: {said}"))
-        return ModelError(f"The model {model} failed: {said}")
-
 
 class MeteredAdapter:
     """Meters every call that an adapter makes.
@@ -144,6 +129,22 @@ class MeteredAdapter:
             raise
 
 
+def meaning(error: errors.LMError, lm: dspy.BaseLM, role: str) -> BaseException:
+    """Whether a failure costs the branch, the problem or the run."""
+    model, said = lm.model, without_keys(" ".join(str(error).split()), lm)[:400]
+    if isinstance(error, errors.ContextWindowExceededError) or (
+        isinstance(error, errors.LMInvalidRequestError | errors.LMServerError) and _OVERFLOW.search(said)
+    ):
+        return BranchError(f"the {role}'s prompt outgrew the model's context")
+    if isinstance(error, errors.LMAuthError | errors.LMBillingError):
+        return halt(RunStopped(f"The key for {model} is missing or was refused: {said}"))
+    if isinstance(error, errors.LMTransportError):
+        return halt(RunStopped(f"The server of {model} cannot be reached: {said}"))
+    if isinstance(error, (errors.LMUnsupportedModelError, *_NEVER_SENT)) or error.status in (404, 405):
+        return halt(RunStopped(f"The model {model} cannot be used: {said}"))
+    return ModelError(f"The model {model} failed: {said}")
+
+
 def price(lm: dspy.BaseLM, response: Response) -> float | None:
     """What a reply costs in dollars at the model's list price, or None if that is unknown."""
     if not isinstance(lm.engine, str):
@@ -163,8 +164,8 @@ def _route(lm: dspy.BaseLM) -> tuple[str | None, str]:
     return None, lm.model
 
 
-def _without_keys(text: str, lm: dspy.BaseLM) -> str:
-    """Servers quote the key that they refuse."""
+def without_keys(text: str, lm: dspy.BaseLM) -> str:
+    """The text with every key blanked, since servers quote the key that they refuse."""
     keys = [value for name, value in os.environ.items() if name.endswith(("_KEY", "_TOKEN")) and len(value) > 5]
     for key in [*keys, lm.kwargs.get("api_key")]:
         if isinstance(key, str) and key not in ("", "none"):

@@ -32,7 +32,7 @@ def lm(name: str = "local", *, api_base: str | None = None, api_key: str | None 
     """
     settings = {key: value for key, value in settings.items() if value is not None}
     _check(name, api_base, settings)
-    defaults = _REASONING if _REASONING_NAMES.search(name) else _HOSTED
+    defaults: dict[str, Any] = _REASONING if _REASONING_NAMES.search(name) else _HOSTED
     if api_base:
         # A provider's key goes to another address only if the name asks for that provider.
         provider_key = os.environ.get("OPENAI_API_KEY") if name.startswith("openai/") else None

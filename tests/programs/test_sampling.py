@@ -28,7 +28,14 @@ def test_cot_sc_draws_every_sample_even_when_they_agree():
 
 
 def test_cot_sc_groups_equal_answers_and_shows_a_winners_working():
-    result = solve("cot-sc", "It is \\boxed{3}", "Halve it: \\boxed{1/2}", "\\boxed{3}", "The answer is 0.5.")
+    result = solve(
+        "cot-sc",
+        "\\boxed{3}",
+        "Halve it: \\boxed{1/2}",
+        "\\boxed{3}",
+        "Halve it: \\boxed{0.5}",
+        "Halve it: \\boxed{1/2}",
+    )
     assert (result.answer, result.votes) == ("1/2", {"1/2": 3, "3": 2}) and result.solution.startswith("Halve it")
 
 

@@ -1,0 +1,78 @@
+"""The smallest real model, in this process and behind llama.cpp's own HTTP server.
+
+It is too small to be right, so these tests hold it to the frame of its replies and not to their content.
+"""
+
+import json
+
+import dspy
+import pytest
+import xllamacpp
+
+import metareason as mr
+from metareason import cli
+from metareason.programs.catalog import PROGRAMS
+from metareason.runtime.weights import find_weights
+
+MODEL = "local/smollm2-135m"
+PROBLEM = "Tom has 3 apples and buys 4 more. How many apples does he have?"
+KEY = "made-up-for-this-test"
+
+
+def greedy(name=MODEL, **settings):
+    return mr.lm(name, **{"temperature": 0, "max_tokens": 160, "cache": False, **settings})
+
+
+def solve(program, lm, problem=PROBLEM):
+    with dspy.context(lm=lm):
+        return program(problem=problem)
+
+
+@pytest.fixture(scope="module")
+def address():
+    params = xllamacpp.CommonParams()
+    params.model.path = str(find_weights(MODEL))
+    params.n_ctx, params.n_parallel, params.verbosity, params.ui, params.api_keys = 512, 1, 0, False, [KEY]
+    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = 1
+    server = xllamacpp.Server(params)
+    yield f"{server.listening_address}/v1"
+
+
+@pytest.mark.parametrize(
+    ("program", "settings", "roles"),
+    [
+        ("mdtoc", ["c_min=1", "c_max=1", "t=1"], {"planner", "generator", "solver"}),
+        ("com", ["k=2"], {"selector", "conclusion"}),
+    ],
+)
+def test_both_methods_run_end_to_end(capsys, program, settings, roles):
+    options = ["--program", program, "--model", MODEL, "--temperature", "0", "--max-tokens", "160", "--json"]
+    assert cli.run(["solve", PROBLEM, *options, *(f"--set={each}" for each in settings)]) == 0
+    result = json.loads(capsys.readouterr().out)
+    assert result["model"] == "local/SmolLM2-135M-Instruct-Q4_0" and roles <= result["usage"]["roles"].keys()
+    usage = result["usage"]
+    assert usage["unparsable"] == usage["failed"] == 0 and usage["cached_tokens"] > 0
+    assert result["steps"][0]["kind"] != "failure" and result["steps"][0]["text"]
+    assert result["answer"] or usage["cut_off"]  # It can run on without end.
+
+
+def test_a_prompt_too_long_for_the_engine_ends_its_branch():
+    result = solve(PROGRAMS["cot"](), greedy(), "1 + " * 9000)
+    assert result.answer is None and "outgrew the model's context" in result.stopped
+
+
+def test_a_damaged_gguf_file_stops_the_run(tmp_path):
+    with find_weights(MODEL).open("rb") as whole:
+        (tmp_path / "half.gguf").write_bytes(whole.read(3_000_000))
+    with pytest.raises(mr.RunStopped, match=r"could not load .*half\.gguf"):
+        solve(PROGRAMS["cot"](), greedy(str(tmp_path / "half.gguf")))
+
+
+@pytest.mark.parametrize("name", ["smollm2", "llama.cpp/smollm2"])
+def test_a_real_server_answers_and_its_refusals_are_understood(address, name):
+    cot, lm = PROGRAMS["cot"](), greedy(name, api_base=address, api_key=KEY, stop=["."])
+    result = solve(cot, lm)
+    assert result.solution and result.paid.calls == 1 and result.paid.prompt_tokens > 20
+    assert "outgrew the model's context" in solve(cot, lm, "1 + " * 600).stopped
+    with pytest.raises(mr.RunStopped, match="key"):
+        solve(cot, greedy(name, api_base=address, api_key="another"))

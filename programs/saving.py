@@ -163,7 +163,7 @@ def _own(kind: type[dspy.Module], saved: SavedProgram, tools: Tools, arguments: 
         if _describe(part) != wanted or at_hand != own:
             before = predictors_of(part)
             # In place, since the user's class may refer to the part from anywhere.
-            part.__dict__ = vars(type(part)(**_arguments(type(part), wanted, at_hand)))
+            part.__dict__ = dict(vars(type(part)(**_arguments(type(part), wanted, at_hand))))
             for key, role in predictors_of(part).items():
                 if isinstance(old := before.get(key), Role):
                     role._pin, role.lm = old._pin, old.lm

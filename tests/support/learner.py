@@ -4,9 +4,11 @@ import re
 
 import dspy
 
+import metareason as mr
 from support.scripted import scripted
 
 TIP = "Mind the gap."
+OPTIMIZERS = {"bootstrap": 4, "random-search": 1, "mipro": 3, "gepa": 2, "simba": 1}  # With their trials.
 
 
 def problems(count=24):
@@ -49,3 +51,12 @@ def reflector(call):
 def learner(**scripts):
     """Its solver needs a changed prompt for hard problems, and it reflects well."""
     return scripted(**{"default": solver, "reflector": reflector, "other": reflector, **scripts})
+
+
+def tune(program, optimizer, lm, examples=None, **options):
+    """A small search. With this seed, each part of the eight problems has as many hard ones as easy ones."""
+    small = {"held_out": 2, "validation": 2, "demos": 1, "concurrency": 1, "progress": False, "seed": 4}
+    with dspy.context(lm=lm):
+        return mr.compile(
+            program, examples or problems(8), optimizer, **{"trials": OPTIMIZERS[optimizer], **small, **options}
+        )

@@ -1,0 +1,97 @@
+"""`metareason optimize`, against a loopback server."""
+
+import json
+
+import pytest
+
+import metareason as mr
+from metareason.cli import run
+from support.learner import TIP, problems, solver
+from support.scripted import Call, Refusal, chat_server
+
+
+def reply(body):
+    system, *messages = [message["content"] for message in body["messages"]]
+    if body["model"] == "strong":
+        return f"{TIP}\x1b[2J"
+    return solver(Call("", system, messages))
+
+
+@pytest.fixture(scope="module")
+def server():
+    with chat_server(reply) as server:
+        yield server
+
+
+@pytest.fixture
+def optimize(server, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "data.jsonl").write_text("".join(json.dumps(each.toDict()) + "\n" for each in problems(12)))
+    server.requests.clear()
+    fixed = ["--program", "cot", "--model", "small", "--api-base", server.url, "--no-cache", "--out", "p.json"]
+    return lambda *arguments: run(["optimize", "data.jsonl", *fixed, *arguments])
+
+
+def test_it_prints_the_plan_both_scores_and_the_changes(optimize, capsys):
+    assert optimize() == 0
+    out, err = capsys.readouterr()
+    assert err.startswith("Plan: bootstrap") and "Bootstrapped" not in out + err
+    for said in (
+        "demonstrations: 0 -> 2",
+        "Start ",
+        "4/4 = 100.0% (51.0% to 100.0%)",
+        "tokens a problem",
+        "Difference +",
+    ):
+        assert said in out
+    assert len(mr.load("p.json").solver.demos) == 2
+
+
+def test_json_is_one_object_with_the_usage_that_the_server_saw(optimize, server, capsys):
+    assert optimize("--json", "--optimizer", "gepa", "--reflection-model", "strong", "--trials", "1") == 0
+    out, err = capsys.readouterr()
+    result = json.loads(out)
+    assert result["improved"] and result["usage"]["calls"] == len(server.requests)
+    assert result["changes"]["solver"]["instructions"][1].startswith(TIP)
+    assert TIP in err and "\x1b" not in err
+
+
+def test_the_candidate_and_the_methodologies_are_written(optimize):
+    search = ["--optimizer", "gepa", "--reflection-model", "strong", "--trials", "1", "--roles", "conclusion"]
+    files = ["--candidate", "c.json", "--methodologies-out", "new/m.md"]
+    assert optimize("--program", "com", "--set", "k=1", *search, *files) == 0
+    assert mr.CoM("new/m.md").methodologies() == mr.load("c.json").methodologies() != mr.CoM().methodologies()
+
+
+def test_a_saved_program_can_be_optimized_in_place(optimize):
+    assert optimize() == 0 and optimize("--program", "p.json") == 0
+    assert len(mr.load("p.json").solver.demos) == 2
+
+
+def test_a_dry_run_spends_and_writes_nothing(optimize, server, tmp_path, capsys):
+    assert optimize("--dry-run") == 0
+    assert "runs of the program" in capsys.readouterr().err and not server.requests
+    assert not (tmp_path / "p.json").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        (["--out", "."], "can be written"),
+        (["--out", "data.jsonl/p.json"], "can be written"),
+        (["--out", "data.jsonl"], "overwrite the data"),
+        (["--candidate", "p.json"], "overwrite the file of --out"),
+        (["--methodologies-out", "m.md"], "no methodologies"),
+        (["--optimizer", "adam"], "'random-search'"),
+        (["--budget", "tokens=10"], "too small"),
+    ],
+)
+def test_bad_input_is_refused_before_anything_is_spent(optimize, server, capsys, arguments, said):
+    assert optimize(*arguments) == 2
+    assert said in capsys.readouterr().err and not server.requests
+
+
+def test_a_refused_key_fails_and_saves_nothing(optimize, tmp_path, capsys):
+    with chat_server(Refusal(401)) as refusing:
+        assert optimize("--api-base", refusing.url, "--optimizer", "gepa") == 1
+    assert "refused" in capsys.readouterr().err and not (tmp_path / "p.json").exists()

@@ -94,7 +94,8 @@ def _settings(program: dspy.Module) -> dict[str, Any]:
     """Our modules know their settings. Of a user's own class, take the numbers that its constructor stored."""
     parts = parts_of(program)
     arguments = () if "" in parts else inspect.signature(type(program).__init__).parameters
-    settings = {name: value for name in arguments if isinstance(value := vars(program).get(name), int | float)}
+    stored = {name: vars(program).get(name) for name in arguments}
+    settings: dict[str, Any] = {name: value for name, value in stored.items() if isinstance(value, int | float)}
     for path, part in parts.items():
         # An unset one is left out, so that a later release can add a setting and still resume the run.
         settings |= {f"{path}.{name}".lstrip("."): value for name, value in part.settings.items() if value is not None}

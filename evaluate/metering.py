@@ -1,6 +1,7 @@
 """Counting the calls of a user's own module, which has plain predictors in place of roles."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import dspy
@@ -12,14 +13,15 @@ from metareason.runtime.calls import MeteredAdapter, MeteredLM, price
 from metareason.runtime.usage import Usage
 
 
-def every_call_metered() -> AbstractContextManager[Any]:
-    """Charge all calls in this block to the active meters. Those that no role makes count as the role `other`."""
-    direct = _DirectCalls()
-    return dspy.context(
-        adapter=MeteredAdapter(dspy.settings.adapter),
-        usage_tracker=direct,
-        callbacks=[*dspy.settings.callbacks, direct],
-    )
+@contextmanager
+def every_call_metered() -> Iterator[list[dspy.BaseLM]]:
+    """Charge all calls in this block to the active meters, and list the model of each.
+
+    Those that no role makes count as the role `other`.
+    """
+    direct, adapter = _DirectCalls(), MeteredAdapter(dspy.settings.adapter)
+    with dspy.context(adapter=adapter, usage_tracker=direct, callbacks=[*dspy.settings.callbacks, direct]):
+        yield direct.called
 
 
 class _DirectCalls(BaseCallback):
@@ -30,14 +32,14 @@ class _DirectCalls(BaseCallback):
 
     def __init__(self) -> None:
         self._outer = dspy.settings.usage_tracker
-        self._models: dict[str, dspy.BaseLM] = {}
+        self.called: list[dspy.BaseLM] = []
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "_DirectCalls":
         return self
 
     def on_lm_start(self, call_id: str, instance: Any, inputs: dict[str, Any]) -> None:
+        self.called.append(instance)
         if not _already_metered():
-            self._models[instance.model] = instance
             admit()
 
     def add_usage(self, model: str, usage: dict[str, Any]) -> None:
@@ -45,7 +47,7 @@ class _DirectCalls(BaseCallback):
             prompt, completion = usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0
             tokens = lm15.Usage(input_tokens=prompt, output_tokens=completion)
             reply = lm15.Response(None, model, lm15.Message.assistant(""), "stop", tokens)
-            cost = price(self._models[model], reply) if model in self._models else None
+            cost = next((price(lm, reply) for lm in self.called if lm.model == model), None)
             charge("other", Usage(calls=1, prompt_tokens=prompt, completion_tokens=completion, cost=cost), paid=True)
         if self._outer:
             self._outer.add_usage(model, usage)

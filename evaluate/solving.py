@@ -40,7 +40,7 @@ class Solver:
         program, judge, started = Meter(), Meter(), time.monotonic()
         # DSPy would keep every call in its history and trace, and memory would grow with the run.
         quiet = dspy.context(disable_history=True, trace=[])
-        with quiet, every_call_metered(), one_problem():
+        with quiet, every_call_metered() as models, one_problem():
             try:
                 with program.running():
                     fields |= self._answer(example)
@@ -51,7 +51,7 @@ class Solver:
                 raise
             except Exception as error:  # noqa: BLE001  A user's module may raise anything.
                 fields.setdefault("seconds", round(time.monotonic() - started, 3))
-                fields |= {"outcome": Outcome.ERROR, "error": self._describe(error)}
+                fields |= {"outcome": Outcome.ERROR, "error": _describe(error, models)}
         usage = {"usage": program.usage, "judge_usage": judge.usage, "paid": program.paid + judge.paid}
         return new_record(index, example, **fields, **usage)
 
@@ -77,11 +77,13 @@ class Solver:
             judged = outcome is not Outcome.UNGRADABLE
         return {"outcome": outcome, "judged": judged, "scores": task.scores(gold, answer)}
 
-    def _describe(self, error: Exception) -> str:
-        text = str(error) if isinstance(error, MetareasonError) else f"{type(error).__name__}: {error}"
-        for lm in filter(None, (dspy.settings.lm, self.judge)):
-            text = without_keys(text, lm)
-        return _ADDRESS.sub("[address]", text[:_LONGEST_ERROR])
+
+def _describe(error: Exception, models: list[dspy.BaseLM]) -> str:
+    """An error's text, without keys and addresses."""
+    text = str(error) if isinstance(error, MetareasonError) else f"{type(error).__name__}: {error}"
+    for lm in filter(None, [dspy.settings.lm, *models]):
+        text = without_keys(text, lm)
+    return _ADDRESS.sub("[address]", text[:_LONGEST_ERROR])
 
 
 @contextmanager

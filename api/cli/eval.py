@@ -85,7 +85,3 @@ def _summary(result: "Result") -> str:
         "Results": str(result.folder / "results.csv"),
     }
     return "\n".join(f"{name}: {text}" for name, text in rows.items() if text)
-
-
-_BUDGET_HELP = "a limit on the whole run's calls, tokens, dollars or seconds, such as dollars=5"
-_limit = options._limit

@@ -271,9 +271,10 @@ def test_no_key_or_address_reaches_the_folder(tmp_path):
         main = mr.lm("m", api_base=server.url, api_key="sk-main-secret", cache=False)
         own = mr.lm("n", api_base=server.url, api_key="sk-role-secret", cache=False)
         with dspy.context(lm=main):
-            result = mr.run(CoT(models={"solver": own}), problems(1), out=tmp_path, judge=own)
-    written = "".join(file.read_text() for file in tmp_path.iterdir())
-    assert (result.errors, "is bad" in written) == (1, True)
+            mr.run(CoT(models={"solver": own}), problems(1), out=tmp_path / "role", judge=own)
+            mr.run(Own(own), problems(1), out=tmp_path / "direct")
+    written = "".join(file.read_text() for file in tmp_path.glob("*/*"))
+    assert written.count("is bad") == 4
     assert not re.search(r"secret|127\.0|db\.example|10\.1\.2|http", written)
 
 
@@ -320,7 +321,7 @@ def test_every_call_of_a_users_module_is_counted_and_capped(tmp_path):
 
 @pytest.mark.parametrize("program", [dspy.Predict("query -> answer"), dspy.ChainOfThought("problem -> answer")])
 def test_dspys_own_modules_see_the_problem_and_never_the_answer(tmp_path, program):
-    reasoning = "<reasoning>Hm.</reasoning>" * isinstance(program, dspy.ChainOfThought)
+    reasoning = "<plan>Hm.</plan>" * isinstance(program, dspy.ChainOfThought)
     lm = scripted(default=lambda call: f"{reasoning}<answer>7531</answer>" if "first" in call.last else "<")
     examples = [dspy.Example(problem=text, answer="7531").with_inputs("problem", "answer") for text in ("first", "2nd")]
     with dspy.context(lm=lm, adapter=dspy.XMLAdapter(use_json_adapter_fallback=False)):

@@ -70,17 +70,18 @@ def _outline(steps: Sequence[Step]) -> Iterator[Step | str]:
 
     An only child goes on in its parent's list, so a chain reads downwards and only a real fork is indented.
     """
-    waiting: list[Step | str] = list(reversed(steps))
+    waiting: list[Step | str] = list(reversed(_arrange(steps, "roots")))
     while waiting:
         yield (item := waiting.pop())
         if isinstance(item, Step):
-            children = item.children
-            if len(children) == 1 or all(child.kind == "methodology" for child in children):
-                waiting += reversed(children)
-            else:
-                opening = "columns" if item.kind == "objective" else "fork"
-                branches = [part for child in children for part in ("branch", child, "end")]
-                waiting += reversed([opening, *branches, "end"])
+            waiting += reversed(_arrange(item.children, "columns" if item.kind == "objective" else "fork"))
+
+
+def _arrange(siblings: Sequence[Step], opening: str) -> Sequence[Step | str]:
+    """Siblings are alternatives, each in a branch of its own, unless they are the rounds of a methodology loop."""
+    if len(siblings) < 2 or any(step.kind == "methodology" for step in siblings):
+        return siblings
+    return [opening, *(part for step in siblings for part in ("branch", step, "end")), "end"]
 
 
 def _digest(text: str) -> str:

@@ -83,6 +83,12 @@ def test_a_tree_and_a_sequence_show_their_working(tmp_path, visit):
     expect(dialog.locator("[aria-current]")).to_contain_text("com")
 
 
+def test_separate_attempts_are_not_drawn_as_one_chain(tmp_path, visit):
+    roots = [step("thought", "A", step("solution", "a")), step("thought", "B", step("solution", "b"))]
+    page = visit(write_run(tmp_path / "a", [{"steps": roots}]), at="#problem-1")
+    expect(page.locator(".step + .step .text")).to_have_text(["a", "b"])
+
+
 def test_markup_stays_text_in_every_field(tmp_path, visit):
     fields = dict.fromkeys(["name", "reason", "code", "output", "error", "answer"], MARKUP)
     tried = {"text": MARKUP, "reason": MARKUP, "by": "evaluator"}

@@ -15,7 +15,7 @@ from metareason.evaluate.identity import problem_key
 from metareason.evaluate.problems import Caller
 from metareason.optimize.candidates import Candidate, Candidates
 from metareason.optimize.options import Options, check_options
-from metareason.optimize.outcome import Outcome, changes, compare
+from metareason.optimize.outcome import conclude
 from metareason.optimize.plan import Plan, check_budget, plan
 from metareason.optimize.searches import SEARCHES, Search
 from metareason.optimize.splits import split
@@ -68,7 +68,7 @@ def compile(
         budget: Limits on the `calls`, `tokens`, `dollars` or `seconds` of the whole, the comparison included.
         concurrency: The most requests in flight.
         seed: The seed of the division and of the search.
-        dry_run: Tell the plan, call no model, and return a copy of the program with no `optimization`.
+        dry_run: Tell the plan, call no model, and return a copy of the program. See its `optimization.plan`.
         progress: Whether to print the plan and each stage on standard error. Otherwise they are logged.
 
     Example:
@@ -98,7 +98,9 @@ def compile(
         search = kind(Trials(candidates, options.concurrency, _print if progress else _logger.info), splits, options)
         planned = _announce(search, options)
         if dry_run:
-            return candidates.build({})
+            copy = candidates.build({})
+            copy.optimization = conclude(search, planned, {}, [], [], Meter(), "it was a dry run")
+            return copy
         # GEPA would keep Ctrl-C waiting until a whole batch is done, so the work has a thread of its own.
         pool = ThreadPoolExecutor(1)
         try:
@@ -136,7 +138,7 @@ def _announce(search: Search, options: Options) -> Plan:
 
 
 def _optimize(search: Search, planned: Plan, meter: Meter) -> dspy.Module:
-    trials, held_out, candidates = search.trials, search.splits.held_out, search.trials.candidates
+    trials, held_out = search.trials, search.splits.held_out
     trials.progress("Scoring the starting program on the held-out problems.")
     started = time.monotonic()
     before = trials.run_all({}, held_out)
@@ -155,41 +157,20 @@ def _optimize(search: Search, planned: Plan, meter: Meter) -> dspy.Module:
     after = trials.run_all(chosen, held_out) if chosen else []
     if not any(run and run.fair for run in after):
         raise_if_all_failed(after)
-
-    old, new, difference = compare(before, after)
-    improved = bool(new and new.correct > old.correct)
     stopped = meter.stopped or stopped or (None if share else "too little of the budget was left to search")
-    notes = [f"Stopped early: {stopped}."] if stopped else []
-    if search.tally.usable < search.tally.asked:
-        notes.append(f"{search.tally.usable} of the reflection model's {search.tally.asked} replies were usable.")
-    if not chosen:
-        notes.append("The search found nothing better than the start." if rival else "The search found no new prompt.")
-    if old.n < len(held_out):
-        notes.append(f"Only {old.n} of the {len(held_out)} held-out problems could be scored.")
-
-    def finish(candidate: Candidate) -> dspy.Module:
-        program = candidates.build(candidate)
-        if candidate:
-            used = sorted(map(problem_key, trials.used.values()))
-            program.trained_on = list(dict.fromkeys([*getattr(program, "trained_on", ()), *used]))
-        return program
-
-    kept = finish(chosen if improved else {})
-    kept.optimization = Outcome(
-        optimizer=search.options.optimizer,
-        improved=improved,
-        before=old,
-        after=new,
-        difference=difference,
-        changes=changes(candidates, rival),
-        unchanged=[name for name in candidates.roles if name not in rival],
-        usage=meter.usage,
-        paid=meter.paid,
-        stopped=stopped or "finished",
-        notes=notes,
-        candidate=finish(rival) if rival else None,
-    )
+    outcome = conclude(search, planned, rival, before, after, meter, stopped)
+    kept = _program(trials, chosen if outcome.improved else {})
+    outcome.candidate = _program(trials, rival) if rival else None
+    kept.optimization = outcome
     return kept
+
+
+def _program(trials: Trials, candidate: Candidate) -> dspy.Module:
+    program = trials.candidates.build(candidate)
+    if candidate:
+        used = sorted(map(problem_key, trials.used.values()))
+        program.trained_on = list(dict.fromkeys([*getattr(program, "trained_on", ()), *used]))
+    return program
 
 
 def _share_of_search(meter: Meter, seconds: float, growth: float) -> Budget | None:
@@ -217,4 +198,6 @@ def _search(search: Search, share: Budget) -> tuple[Candidate, str | None]:
             chosen = search.best_so_far()
     if search.tally.errors and not search.tally.usable:
         raise search.tally.errors[0]
+    if not chosen and (error := search.trials.is_failing(2)):
+        raise error
     return chosen, meter.stopped and "the search spent its share of the budget"

@@ -9,7 +9,10 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from metareason.evaluate.statistics import interval, paired_difference
 from metareason.optimize.candidates import Candidate, Candidates
+from metareason.optimize.plan import Plan
+from metareason.optimize.searches import Search
 from metareason.optimize.trials import Run
+from metareason.runtime.budget import Meter
 from metareason.runtime.usage import Usage
 
 
@@ -59,11 +62,12 @@ class Outcome(BaseModel):
     difference: Difference | None
     changes: dict[str, Change]
     unchanged: list[str]
+    plan: Plan
     usage: Usage
     paid: Usage
     stopped: str
     notes: list[str]
-    candidate: dspy.Module | None = Field(exclude=True, repr=False)
+    candidate: dspy.Module | None = Field(default=None, exclude=True, repr=False)
 
     def __deepcopy__(self, memo: dict[int, Any] | None = None) -> "Outcome":
         return self
@@ -79,7 +83,7 @@ class Outcome(BaseModel):
                 lines.append(f"  demonstrations: {change.demos[0]} -> {change.demos[1]} ({change.new_demos} new)")
         if self.unchanged:
             lines.append(f"Unchanged: {', '.join(self.unchanged)}")
-        lines += ["", "Held-out problems, with 95% intervals:"]
+        lines += ["", "Held-out problems, with 95% intervals:"] if self.before.n else []
         for name, score in (("Start", self.before), ("Candidate", self.after)):
             if score and score.n:
                 low, high = score.interval
@@ -102,7 +106,45 @@ class Outcome(BaseModel):
         return "\n".join(lines)
 
 
-def compare(before: Sequence[Run | None], after: Sequence[Run | None]) -> tuple[Score, Score | None, Difference | None]:
+def conclude(
+    search: Search,
+    planned: Plan,
+    candidate: Candidate,
+    before: Sequence[Run | None],
+    after: Sequence[Run | None],
+    meter: Meter,
+    stopped: str | None,
+) -> Outcome:
+    """The outcome of these runs on the held-out problems. `after` is empty if the search preferred the start."""
+    (old, new, difference), tally, candidates = _compare(before, after), search.tally, search.trials.candidates
+    failed = search.trials.failed_runs()
+    notes = {
+        f"Stopped early: {stopped}.": stopped,
+        f"{tally.usable} of the reflection model's {tally.asked} replies were usable.": tally.usable < tally.asked,
+        "The search found nothing better than the start.": before and not after and candidate,
+        "The search found no new prompt.": before and not candidate,
+        f"The model failed on {failed} of the runs.": failed,
+        f"Only {old.n} of the {len(before)} held-out problems could be scored.": old.n < len(before),
+    }
+    return Outcome(
+        optimizer=search.options.optimizer,
+        improved=bool(new and new.correct > old.correct),
+        before=old,
+        after=new,
+        difference=difference,
+        changes=_changes(candidates, candidate),
+        unchanged=[name for name in candidates.roles if name not in candidate],
+        plan=planned,
+        usage=meter.usage,
+        paid=meter.paid,
+        stopped=stopped or "finished",
+        notes=[note for note, applies in notes.items() if applies],
+    )
+
+
+def _compare(
+    before: Sequence[Run | None], after: Sequence[Run | None]
+) -> tuple[Score, Score | None, Difference | None]:
     """Both scores, on the problems that both finished."""
     pairs = [(old, new) for old, new in zip(before, after, strict=False) if old and new and old.fair and new.fair]
     if not pairs:
@@ -112,7 +154,7 @@ def compare(before: Sequence[Run | None], after: Sequence[Run | None]) -> tuple[
     return _score([old for old, _ in pairs]), _score([new for _, new in pairs]), difference
 
 
-def changes(candidates: Candidates, candidate: Candidate) -> dict[str, Change]:
+def _changes(candidates: Candidates, candidate: Candidate) -> dict[str, Change]:
     """How a candidate differs from the start."""
     found = {}
     for name, prompt in candidate.items():

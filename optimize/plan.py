@@ -3,11 +3,11 @@
 import math
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 import dspy
 from dspy import lm15
+from pydantic import BaseModel, Field
 
 from metareason.optimize.candidates import prompt_length
 from metareason.optimize.reflection import LONGEST_CASES
@@ -27,8 +27,7 @@ _REFLECTION = Usage(calls=1, prompt_tokens=int(LONGEST_CASES / _CHARACTERS_A_TOK
 _MARGIN = 1.5
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(BaseModel):
     """What a search and the comparison after it may come to.
 
     Attributes:
@@ -39,7 +38,7 @@ class Plan:
 
     runs: int
     usage: Usage
-    growth: float
+    growth: float = Field(exclude=True)
 
 
 def plan(search: Search, effort: int) -> Plan:
@@ -53,9 +52,8 @@ def plan(search: Search, effort: int) -> Plan:
     added += _NEW_INSTRUCTION / _CHARACTERS_A_TOKEN if reflections else 0
     added = int(run.calls * min(added, options.max_prompt_chars / _CHARACTERS_A_TOKEN))
     usage = _priced(dspy.settings.lm, run, plain + tuned) + _priced(dspy.settings.lm, Usage(prompt_tokens=added), tuned)
-    return Plan(
-        plain + tuned, usage + _priced(search.reflection_model, _REFLECTION, reflections), 1 + added / run.tokens
-    )
+    usage += _priced(search.reflection_model, _REFLECTION, reflections)
+    return Plan(runs=plain + tuned, usage=usage, growth=1 + added / run.tokens)
 
 
 def check_budget(budget: Budget, whole: Plan, least: Plan) -> str | None:

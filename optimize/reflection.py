@@ -14,7 +14,7 @@ from metareason.programs.prompts import Signature, label
 from metareason.programs.role import Role
 from metareason.runtime.calls import MeteredAdapter
 from metareason.runtime.errors import BranchError, ModelError
-from metareason.signatures.frame import Working
+from metareason.signatures.frame import Line, Working
 
 REFLECTOR = "reflector"
 LONGEST_CASES = 7000
@@ -28,7 +28,7 @@ class Reflect(dspy.Signature):
     cases: str = dspy.InputField(desc="what the assistant was given, its reply, and feedback on it")
     current_instruction: str = dspy.InputField()
     request: str = dspy.InputField()
-    new_instruction: Annotated[str, Working()] = dspy.OutputField()
+    new_instruction: Annotated[str, Line(), Working()] = dspy.OutputField()
 
 
 class Tally:

@@ -17,7 +17,7 @@ from metareason.optimize.replies import Reply, judge
 from metareason.programs.learned import predictors_of
 from metareason.programs.role import roles
 from metareason.runtime.branches import one_problem
-from metareason.runtime.budget import Meter, halt
+from metareason.runtime.budget import Meter, halt, raise_if_halted
 from metareason.runtime.calls import MeteredAdapter
 from metareason.runtime.errors import BudgetSpent, InputError, ModelError, RunStopped
 from metareason.runtime.usage import Usage
@@ -62,7 +62,8 @@ class Trials:
         self._entries: dict[str, _Entry] = {}
         self._runs: dict[tuple[Any, ...], Run] = {}
         self._turns: dict[tuple[Any, ...], threading.Lock] = {}
-        self._lock, self._failures = threading.Lock(), 0
+        self._failures: list[ModelError] = []
+        self._lock = threading.Lock()
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Trials":
         return self
@@ -101,6 +102,7 @@ class Trials:
 
         with ThreadPoolExecutor(self.concurrency) as pool:
             futures = [pool.submit(contextvars.copy_context().run, run, example) for example in examples]
+        raise_if_halted()  # Being cancelled is not the same as reaching a limit.
         return [future.result() for future in futures]
 
     def _attempt(self, program: dspy.Module, example: dspy.Example, teacher: dspy.BaseLM | None) -> Run:
@@ -116,13 +118,23 @@ class Trials:
                 error = raised
         if not isinstance(result, dspy.Prediction) or not (error or "answer" in result):
             raise InputError(f"{type(self.candidates.start).__name__} must return a dspy.Prediction with an `answer`.")
-        self._failures = self._failures + 1 if isinstance(error, ModelError) else 0
-        if self._failures >= _MOST_FAILURES_IN_A_ROW:
+        with self._lock:
+            self._failures = [*self._failures, error] if isinstance(error, ModelError) else []
+        if self.is_failing(_MOST_FAILURES_IN_A_ROW):
             raise halt(RunStopped(f"{_MOST_FAILURES_IN_A_ROW} problems in a row failed. {error}"))
         answer = None if result.get("answer") is None else str(result.answer)
         tuned = {name: role for name, role in predictors_of(program).items() if name in self.candidates.roles}
         right = bool(accuracy(example, dspy.Prediction(answer=answer)))
         return Run(answer, right, judge(example, result, trace, tuned), meter.usage, error)
+
+    def is_failing(self, in_a_row: int) -> ModelError | None:
+        """The model's last error, if it failed on this many of the latest runs."""
+        failures = self._failures
+        return failures[-1] if len(failures) >= in_a_row else None
+
+    def failed_runs(self) -> int:
+        """The runs on which the model failed."""
+        return sum(not run.fair for run in self._runs.values())
 
     def forget_scores(self) -> None:
         """Keep the runs so far, those on held-out problems, out of the ranking."""

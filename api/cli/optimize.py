@@ -55,6 +55,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> None:
     import dspy
 
+    from metareason.evaluate.folder import replacing
     from metareason.optimize import compile
     from metareason.programs.methodologies import write_methodologies
     from metareason.programs.saving import save
@@ -82,7 +83,7 @@ def execute(args: argparse.Namespace) -> None:
         )
     if args.dry_run:
         if args.json:
-            print(json.dumps({"saved": {}}))
+            print(json.dumps({"plan": kept.optimization.plan.model_dump()}))
         return
     outcome, saved = kept.optimization, {"program": args.out}
     save(kept, args.out)
@@ -90,9 +91,10 @@ def execute(args: argparse.Namespace) -> None:
         save(outcome.candidate, args.candidate)
         saved["candidate"] = args.candidate
     if args.methodologies_out:
-        path = Path(args.methodologies_out).expanduser()
+        path = Path(args.methodologies_out).expanduser().resolve()
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(write_methodologies(_loop_of(kept).methodologies()), "utf-8", "backslashreplace")
+        with replacing(path, "utf-8") as file:
+            file.write(write_methodologies(_loop_of(kept).methodologies()))
         saved["methodologies"] = args.methodologies_out
     if args.json:
         print(json.dumps({**outcome.model_dump(), "saved": saved}))

@@ -69,8 +69,9 @@ def test_a_saved_program_can_be_optimized_in_place(optimize):
 
 
 def test_a_dry_run_spends_and_writes_nothing(optimize, server, tmp_path, capsys):
-    assert optimize("--dry-run") == 0
-    assert "runs of the program" in capsys.readouterr().err and not server.requests
+    assert optimize("--dry-run", "--json") == 0
+    out, err = capsys.readouterr()
+    assert json.loads(out)["plan"]["runs"] == 16 and "At most 16 runs" in err and not server.requests
     assert not (tmp_path / "p.json").exists()
 
 

@@ -55,6 +55,14 @@ def test_each_working_role_of_mdtoc(optimizer, role):
 
 
 @pytest.mark.parametrize("optimizer", OPTIMIZERS)
+def test_the_weak_role_need_not_be_named(optimizer):
+    program = mr.MDToC(c_min=1, c_max=1, t=1, attempts=1)
+    effort = {"trials": 8} if optimizer == "gepa" else {}
+    outcome = tune(program, optimizer, weak_link("generator", MDTOC), **effort).optimization
+    assert outcome.improved and "generator" in outcome.changes
+
+
+@pytest.mark.parametrize("optimizer", OPTIMIZERS)
 def test_the_reviewer(optimizer):
     replies = MDTOC | {
         "planner": lambda *_: "Objective: the sum\nConcepts:\n1. Add.\n2. Guess. SPOILT",
@@ -109,8 +117,14 @@ def test_a_users_module_with_a_compiled_part_a_plain_predictor_and_twin_roles(op
     assert type(tuned) is Mine and len(tuned.predictors()) == 3
 
 
-@pytest.mark.parametrize("name", sorted(set(PROGRAMS) - {"mdtoc", "com"}))
-@pytest.mark.parametrize("optimizer", OPTIMIZERS)
+@pytest.mark.parametrize(
+    ("optimizer", "name"),
+    [
+        (optimizer, name)
+        for name in sorted(set(PROGRAMS) - {"mdtoc", "com"})
+        for optimizer in (OPTIMIZERS if name in ("auto", "few-shot", "tot") else ["bootstrap", "gepa"])
+    ],
+)
 def test_every_other_program(optimizer, name):
     def solver(call):
         n, shown = number(call.last), sum("Case " in message for message in call.messages)

@@ -8,7 +8,8 @@ from dspy.clients.requests import CLIENT_KEYS, build_request
 from dspy.lm15 import Message
 from dspy.utils.exceptions import AdapterParseError
 
-from metareason.programs.prompts import Signature, grammar, marked, reply_text, system_text, user_text
+from metareason.programs.grammar import frame_of
+from metareason.programs.prompts import Signature, marked, reply_text, system_text, user_text
 from metareason.programs.replies import read_reply
 from metareason.runtime.llama import LlamaEngine
 from metareason.signatures.frame import Opening
@@ -33,11 +34,12 @@ class PlainAdapter(dspy.Adapter):
         field = marked(signature.input_fields, Opening)
         opening = inputs.get(field, "") if field else ""
         on_llama = isinstance(lm.engine, LlamaEngine)
-        prompt = self.format(signature, demos, {**inputs, field: ""} if on_llama and field else inputs)
+        frame = frame_of(signature, inputs) if on_llama and not opening else None
+        prompt = self.format(signature, demos, {**inputs, field: ""} if on_llama and field else inputs, bool(frame))
+        if frame:
+            opening, lm_kwargs = frame.opening, {**lm_kwargs, "grammar": frame.grammar}
         if on_llama and opening:
             prompt = Prompt((*prompt.messages, Message.assistant(opening)), prompt.system)
-        elif on_llama and (frame := grammar(signature, inputs)):
-            lm_kwargs = {**lm_kwargs, "grammar": frame}
         options = {key: value for key, value in lm_kwargs.items() if key in {"cache", "rollout_id", *CLIENT_KEYS}}
         text = lm(build_request(lm, prompt, lm_kwargs), **options).text or ""
         if opening and not text.startswith(opening.rstrip()):
@@ -46,15 +48,18 @@ class PlainAdapter(dspy.Adapter):
             text = opening + ("" if on_llama else "\n") + text
         return [self.parse(signature, text)]
 
-    def format(self, signature: Signature, demos: list[dict[str, Any]], inputs: dict[str, Any]) -> Prompt:
-        opening = marked(signature.input_fields, Opening)
+    def format(
+        self, signature: Signature, demos: list[dict[str, Any]], inputs: dict[str, Any], framed: bool = False
+    ) -> Prompt:
+        opening = marked(signature.input_fields, Opening) or ""
         messages = []
         for demo in map(dict, demos):
             # A demonstration's working is whole, so its opening would only repeat it.
-            asked, replied = user_text(signature, {**demo, opening: ""}), reply_text(signature, demo)
+            asked, replied = user_text(signature, {**demo, opening: ""}, framed), reply_text(signature, demo)
             if asked and replied:
                 messages += [Message.user(asked), Message.assistant(replied)]
-        return Prompt((*messages, Message.user(user_text(signature, inputs))), system_text(signature, inputs) or None)
+        messages.append(Message.user(user_text(signature, inputs, framed)))
+        return Prompt(tuple(messages), system_text(signature, inputs, framed) or None)
 
     def parse(self, signature: Signature, completion: str) -> dict[str, Any]:
         try:

@@ -63,15 +63,19 @@ class ConceptTree(Program):
         """Prompt P1: give a concept its sub-concepts, and return them. Without a usable reply there is one, empty."""
         try:
             if concept.text:
-                reply = self.sub_planner(
-                    problem=problem, objective=root.text, concept=concept.text, fewest=self.sc_min, most=self.sc_max
-                )
+                plan = plan_of(root, concept)
+                reply = self.sub_planner(problem=problem, plan=plan, fewest=self.sc_min, most=self.sc_max)
                 concept.children = fan_out(lambda text: record("sub_concept", text, reply), reply.sub_concepts)
                 return concept.children
         except BranchError as error:
             concept.children.append(record("failure", str(error)))
         concept.children.append(Step(kind="sub_concept", text=""))
         return concept.children[-1:]
+
+
+def plan_of(*path: Step) -> str:
+    """The nodes on a path down from the objective, as the plan that the roles below them see."""
+    return "\n".join(step.text for step in path if step.text)
 
 
 def concepts_of(root: Step) -> list[Step]:

@@ -8,7 +8,7 @@ import dspy
 from metareason.metrics import Task, vote
 from metareason.programs.attempts import MOST_REPAIRS, attempt
 from metareason.programs.base import Common, Count, Program, configured, metered, pose, why_unanswered
-from metareason.programs.concept_tree import ConceptTree, concepts_of
+from metareason.programs.concept_tree import ConceptTree, concepts_of, plan_of
 from metareason.programs.majority_review import MajorityReview
 from metareason.programs.role import Role
 from metareason.programs.steps import Step, record
@@ -83,7 +83,8 @@ class MDToC(Program):
         root = self.tree.plan(problem)
 
         def work(concept: Step) -> None:
-            fan_out(lambda sub: self._monitor(problem, task, concept, sub), self.tree.refine(problem, root, concept))
+            sub_concepts = self.tree.refine(problem, root, concept)
+            fan_out(lambda sub: self._monitor(problem, task, plan_of(root, concept, sub), sub), sub_concepts)
 
         concepts, done = concepts_of(root), 0
         while done < len(concepts) and not self._decided(root, task, len(concepts) - done):
@@ -105,9 +106,8 @@ class MDToC(Program):
             stopped=stopped if winner else why_unanswered(steps),
         )
 
-    def _monitor(self, problem: str, task: Task, concept: Step, sub_concept: Step) -> None:
+    def _monitor(self, problem: str, task: Task, plan: str, sub_concept: Step) -> None:
         """Grow chains of calculations under one sub-concept, and have the solver finish each."""
-        plan = f"{concept.text} {sub_concept.text}".strip()
 
         def extend(chain: _Chain) -> _Chain | Step:
             try:

@@ -1,8 +1,7 @@
 """The methodology-reasoning iterations of Chain of Methodologies (section 2.3 of the paper)."""
 
-import inspect
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Unpack
 
@@ -13,20 +12,18 @@ from metareason.metrics import Task
 from metareason.metrics.steps import check_step
 from metareason.programs.attempts import MOST_REPAIRS, answer_of, repaired_reply
 from metareason.programs.base import Common, Count, Program, configured, metered, pose, why_unanswered
+from metareason.programs.interpreter import Toolbox, Tools, describe_tools, holds_program, run_programs
 from metareason.programs.methodologies import PYTHON, Methodology, read_methodologies, role_name
 from metareason.programs.role import Role
 from metareason.programs.steps import Rejection, Step, note, record
 from metareason.runtime.errors import BranchError, InputError, LimitReachedError
-from metareason.runtime.sandbox import can_run_code, run_python
+from metareason.runtime.sandbox import can_run_code
 from metareason.signatures import Conclude, Reason, Select, WriteProgram
 
-Tools = Mapping[str, Callable[..., Any]]
 Names = Annotated[
     list[str], BeforeValidator(lambda v: [n.strip() for n in v.split(",") if n] if isinstance(v, str) else v)
 ]
 
-_PROGRAM = re.compile(r"(?is)```(?:python3?|py)[ \t]*\n(.*?)```")
-_LONGEST_OUTPUT = 1500
 _MOST_RUNS = 2
 
 
@@ -72,7 +69,7 @@ class MethodologyLoop(Program):
             raise InputError("No methodology is left.")
         self._defined, self._last = list(known.values()), every[-1].name
         self.k, self.interpreter, self.timeout, self.faithful = k, interpreter, timeout, faithful
-        self._tools = _Toolbox(tools if isinstance(tools, Mapping) else {tool.__name__: tool for tool in tools or ()})
+        self._tools = Toolbox(tools)
         menu = "\n".join([Select.instructions, *(f"{each.name}: {each.when}" for each in self._defined)])
         self.selector = Role("selector", Select.with_instructions(menu), tries=2)
         self.reasoners = {}
@@ -90,6 +87,7 @@ class MethodologyLoop(Program):
             offered = self._offered(number, steps, tools)
             if not offered:
                 break
+            chosen = offered[0]
             try:
                 chosen, choice = self._select(problem, steps, offered)
                 steps.append(self._reason(problem, task, steps, chosen, choice, tools))
@@ -116,7 +114,7 @@ class MethodologyLoop(Program):
 
     def _offered(self, number: int, steps: Sequence[Step], tools: Tools) -> list[Methodology]:
         """The methodologies that round `number` may use."""
-        at_hand = {PYTHON, *tools} if self._runs_code() else {PYTHON} if not self.interpreter else set()
+        at_hand = {PYTHON, *tools} if not self.interpreter or can_run_code() else set()
         usable = [each for each in self._defined if set(each.tools) <= at_hand]
         last = [each for each in usable if each.name == self._last]
         if number == self.k and last:
@@ -161,7 +159,7 @@ class MethodologyLoop(Program):
             "methodologies": self.selector.signature.instructions,
             "problem": problem,
             "steps_so_far": _history(steps),
-            "tools": "".join(f"\n{_describe(name, tool)}" for name, tool in shown.items()),
+            "tools": describe_tools(shown),
         }
         details: dict[str, Any] = {"name": methodology.name, "reason": choice.reason if choice else ""}
         if choice and choice.methodology != methodology.name:
@@ -172,25 +170,19 @@ class MethodologyLoop(Program):
         else:
             reply = reasoner(**inputs)
         text = reply.working + (f"\nResult: {reply.result}" if reply.get("result") else "")
-        programs = list(_PROGRAM.finditer(text))
-        if programs and self._runs_code():
-            code = "\n".join(program[1] for program in programs)
-            run = run_python(code, self.timeout, tools)
-            # Whatever the model wrote after its program is a guess at the output.
-            text = text[: programs[-1].end()]
-            details |= {"code": code, "output": run.stdout.strip()[:_LONGEST_OUTPUT], "error": run.error}
-            if run.error:
-                note(reply).faults.append(f"The program failed: {run.error}")
-            elif "answer" in details and run.stdout.strip():
-                details["answer"] = task.extract(run.stdout)
-        elif not (programs or self.faithful or "answer" in details) and (check := check_step(text)).repaired:
+        coded = holds_program(text)
+        if coded and self.interpreter and can_run_code():
+            text, ran = run_programs(text, self.timeout, tools)
+            details |= ran
+            if ran["error"]:
+                note(reply).faults.append(f"The program failed: {ran['error']}")
+            elif "answer" in details and ran["output"]:
+                details["answer"] = task.extract(ran["output"])
+        elif not (coded or self.faithful or "answer" in details) and (check := check_step(text)).repaired:
             note(reply).faults.append(check.reason)
             details["rejected"] = [Rejection(text=text, reason=check.reason, by="code", repaired=True)]
             text = check.repaired
         return record("methodology", text, reply, *([choice] if choice else []), **details)
-
-    def _runs_code(self) -> bool:
-        return self.interpreter and can_run_code()
 
     def methodologies(self) -> list[Methodology]:
         """The methodologies as they now stand, with whatever an optimizer rewrote.
@@ -210,24 +202,6 @@ class MethodologyLoop(Program):
     def tools(self) -> Tools:
         """The user's own functions, by name."""
         return self._tools.functions
-
-
-class _Toolbox:
-    """Keeps optimizers from copying a tool, and with it the object that it is bound to."""
-
-    def __init__(self, functions: Tools) -> None:
-        for name in functions:
-            if not name.isidentifier():
-                raise InputError(f"A program cannot call a tool named {name!r}. Pass tools as {{name: function}}.")
-        self.functions = dict(functions)
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> "_Toolbox":
-        return self
-
-
-def _describe(name: str, tool: Callable[..., Any]) -> str:
-    summary = (inspect.getdoc(tool) or "").partition("\n\n")[0]
-    return f"{name}{inspect.signature(tool)}  # Already defined. {' '.join(summary.split())}".rstrip()
 
 
 def _history(steps: Sequence[Step]) -> str:

@@ -1,21 +1,29 @@
-"""Writing a signature as a short prompt in plain language, and as a grammar for the frame of its reply."""
+"""Writing a signature as a short prompt in plain language."""
 
-import json
 from collections.abc import Mapping
-from typing import Any, get_origin
+from typing import Any, cast, get_origin
 
 import dspy
 from pydantic.fields import FieldInfo
 
-from metareason.signatures.frame import Between, Code, Context, Line, OneOf, Opening, Stated, Unless, Working, mark
+from metareason.signatures.frame import Between, Code, Context, Line, OneOf, Opening, Shared, Stated, Working, mark
 
 Signature = type[dspy.Signature]
 Values = Mapping[str, Any]
+
+# Given no system message, many chat templates put in a longer one of their own.
+_SHARED_SYSTEM = "You are a careful problem solver."
 
 
 def label(name: str) -> str:
     """How a field is named in prompts and replies."""
     return name.replace("_", " ").capitalize()
+
+
+def description(field: FieldInfo) -> str:
+    """The field's `desc`, without DSPy's placeholder."""
+    described = cast(dict[str, str], field.json_schema_extra)["desc"]
+    return "" if described.startswith("${") else described
 
 
 def is_list(field: FieldInfo) -> bool:
@@ -32,20 +40,22 @@ def marked(fields: Mapping[str, FieldInfo], kind: type) -> str | None:
     return next((name for name, field in fields.items() if mark(field, kind)), None)
 
 
-def system_text(signature: Signature, inputs: Values) -> str:
-    """What stays the same from one call to the next."""
+def system_text(signature: Signature, inputs: Values, framed: bool = False) -> str:
+    """What stays the same from one call to the next. A `framed` reply is held to its form by a grammar."""
+    if marked(signature.input_fields, Shared):
+        return _SHARED_SYSTEM
     if context := marked(signature.input_fields, Context):
         return inputs.get(context, "")
     if marked(signature.output_fields, OneOf):  # Its form lists the options, which change.
         return signature.instructions
-    return f"{signature.instructions} {_form(signature, inputs)}"
+    return f"{signature.instructions} {_form(signature, inputs, framed)}".strip()
 
 
-def user_text(signature: Signature, inputs: Values) -> str:
+def user_text(signature: Signature, inputs: Values, framed: bool = False) -> str:
     """The inputs, in the signature's order, then whatever instructions change from call to call."""
     hidden, closing = {marked(signature.input_fields, Context)}, []
-    if None not in hidden:
-        closing.append(f"{signature.instructions} {_form(signature, inputs)}")
+    if None not in hidden or marked(signature.input_fields, Shared):
+        closing.append(f"{signature.instructions} {_form(signature, inputs, framed)}".strip())
     for name, field in signature.output_fields.items():
         if bounds := mark(field, Between):
             hidden |= {bounds.fewest, bounds.most}
@@ -53,7 +63,7 @@ def user_text(signature: Signature, inputs: Values) -> str:
             closing.append(f"Give {count} {label(name).lower().removesuffix('s' if count == '1' else '')}.")
         if choice := mark(field, OneOf):
             hidden.add(choice.options)
-            closing.append(_form(signature, inputs))
+            closing.append(_form(signature, inputs, framed))
     shown = {name: inputs.get(name) for name in signature.input_fields if name not in hidden}
     parts = [_entry(name, value) for name, value in shown.items() if value not in (None, "")]
     if len(parts) == 1 and not closing and shown.get("problem"):
@@ -88,13 +98,21 @@ def _entry(name: str, value: Any) -> str:
     return label(name) + (":\n" if name.endswith("so_far") else ": ") + text
 
 
-def _form(signature: Signature, inputs: Values) -> str:
-    if marked(signature.output_fields, Stated):
+def _form(signature: Signature, inputs: Values, framed: bool) -> str:
+    """How to lay out the reply. Small models copy a form out instead of filling it in, so it is kept short."""
+    fields = signature.output_fields
+    if marked(fields, Stated):
         return 'End with "The answer is: ..."'
+    if framed:
+        name = marked(fields, OneOf)
+        choice = mark(fields[name], OneOf) if name else None
+        return f"Choose the {name}: {' or '.join(inputs.get(choice.options, ()))}." if choice else ""
+    first, *rest = fields
+    if is_prose(fields[first]) and not mark(fields[first], Code) and len(rest) == 1:
+        return f'End with "{label(rest[0])}: ..."'
     lines = []
-    for name, field in signature.output_fields.items():
-        described = field.json_schema_extra["desc"]
-        hint = "" if described.startswith("${") else described
+    for name, field in fields.items():
+        hint = description(field)
         if mark(field, Code):
             lines.append("```python\n...\n```")
         elif is_prose(field):
@@ -106,36 +124,3 @@ def _form(signature: Signature, inputs: Values) -> str:
         else:
             lines.append(label(name) + (":\n1. " if is_list(field) else ": ") + (f"({hint})" if hint else "..."))
     return "Reply in this form:\n" + "\n".join(lines)
-
-
-def grammar(signature: Signature, inputs: Values) -> str | None:
-    """A llama.cpp grammar that fixes the labels and the number of items, or None for a reply of free text.
-
-    It leaves the content free: a model whose every line is dictated runs on without end.
-    """
-    rules: list[str] = []
-    for name, field in signature.output_fields.items():
-        start = _literal(("\n" if rules else "") + f"{label(name)}:")
-        if mark(field, Code):
-            rules.append(_literal("```python\n") + " [^`]+ " + _literal("```"))
-        elif choice := mark(field, OneOf):
-            rules.append(f"{start} ({' | '.join(_literal(f' {option}') for option in inputs[choice.options])})")
-        elif bounds := mark(field, Between):
-            items = ""
-            for number in range(inputs[bounds.most], 0, -1):
-                items = _literal(f"\n{number}.") + f" line {items}"
-                items = items if number <= inputs[bounds.fewest] else f"({items})?"
-            rules.append(f"{start} {items}")
-        elif field.annotation is bool:
-            rules.append(f'{start} (" yes" | " no")')
-        elif mark(field, Unless):
-            rules[-1] = rules[-1].removesuffix(")") + f" {start} line)"
-        elif mark(field, Line):
-            rules.append(f"{start} line")
-        else:
-            return None
-    return f'root ::= {" ".join(rules)} "\\n"?\nline ::= " " [^ \\n] [^\\n]*'
-
-
-def _literal(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)

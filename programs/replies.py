@@ -7,7 +7,7 @@ from pydantic import TypeAdapter
 from pydantic.fields import FieldInfo
 
 from metareason.metrics.extract import stated_answer, strip_thinking
-from metareason.programs.prompts import Signature, Values, is_list, is_prose, label, marked
+from metareason.programs.prompts import Signature, Values, description, is_list, is_prose, label, marked
 from metareason.signatures.frame import Between, OneOf, Stated, Working, mark
 
 _BULLET = re.compile(r"^\s*(?:\d+[.)]|[-*•])\s+")
@@ -61,10 +61,10 @@ def _value(name: str, field: FieldInfo, text: str) -> Any:
         verdict = _VERDICT.match(text)
         if verdict:
             return bool(verdict[1])
-    elif text.strip(". ") and text != f"({field.json_schema_extra['desc']})":  # Not an echo of the form.
+    elif text.strip(". ") and text != f"({description(field)})":  # Not an echo of the form.
         if is_list(field):
             return _items(text)
-        return text if field.annotation is str else TypeAdapter(field.annotation).validate_python(text)
+        return text if field.annotation is str else TypeAdapter[Any](field.annotation or str).validate_python(text)
     if mark(field, Stated):
         return ""
     if field.is_required():
@@ -75,6 +75,8 @@ def _value(name: str, field: FieldInfo, text: str) -> Any:
 def _items(text: str) -> list[str]:
     if tagged := re.findall(r"(?s)<item>(.*?)</item>", text):
         return [item.strip() for item in tagged]
+    if re.fullmatch(r'(?s)\[\s*".*"\s*\]', text):
+        return re.findall(r'"((?:[^"\\]|\\.)+)"', text)
     lines = [line for line in text.splitlines() if line.strip()]
     starts = [at for at, line in enumerate(lines) if _BULLET.match(line)]
     if not starts:

@@ -1,7 +1,7 @@
 """One step of MDToC's monitoring phase (section 3.2 of the paper)."""
 
 from collections.abc import Sequence
-from typing import Unpack
+from typing import Literal, Unpack
 
 import dspy
 
@@ -62,7 +62,9 @@ class VerifiedCalculation(Program):
                 return reply.calculation, check
             return check.repaired, StepCheck(True, complete=check.complete)
 
-        def reject(reply: dspy.Prediction, reason: str, by: str, repaired: bool = False) -> None:
+        def reject(
+            reply: dspy.Prediction, reason: str, by: Literal["code", "evaluator"], repaired: bool = False
+        ) -> None:
             note(reply).faults.append(reason)
             rejected.append(Rejection(text=reply.calculation, reason=reason, by=by, repaired=repaired))
 

@@ -13,7 +13,9 @@ class Select(dspy.Signature):
     problem: str = dspy.InputField()
     steps_so_far: str = dspy.InputField(default="")
     options: list[str] = dspy.InputField()
-    reason: Annotated[str, Line()] = dspy.OutputField(default="", desc="one sentence on what the next step should do")
+    reason: Annotated[str, Line("Next we need to")] = dspy.OutputField(
+        default="", desc="one sentence on what the next step should do"
+    )
     methodology: Annotated[str, OneOf("options")] = dspy.OutputField()
 
 

@@ -17,13 +17,20 @@ class Context:
 
 
 @dataclass(frozen=True)
+class Shared:
+    """A first input that several roles work on in turn. Their instructions follow it, so they share one prefix."""
+
+
+@dataclass(frozen=True)
 class Opening:
     """An input that the reply continues."""
 
 
 @dataclass(frozen=True)
 class Line:
-    """An output of one line."""
+    """An output of one line. A grammar begins it with `start`, which keeps a small model to its role."""
+
+    start: str = ""
 
 
 @dataclass(frozen=True)
@@ -43,10 +50,13 @@ class Stated:
 
 @dataclass(frozen=True)
 class Between:
-    """A list whose least and greatest length are the values of two inputs."""
+    """A list whose least and greatest length are the values of two inputs. A grammar gives each item one
+    sentence for each of `starts`, beginning with it.
+    """
 
     fewest: str
     most: str
+    starts: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

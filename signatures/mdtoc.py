@@ -4,36 +4,37 @@ from typing import Annotated
 
 import dspy
 
-from metareason.signatures.frame import Between, Line, Opening, Stated, Unless, Working
+from metareason.signatures.frame import Between, Line, Opening, Shared, Stated, Unless, Working
 
 
 class Plan(dspy.Signature):
-    """Plan how to solve the problem, but do not solve it. Say what is asked, then give different ways to find it."""
+    """Do not solve it yet. State the objective, then different mathematical concepts that could reach it."""
 
-    problem: str = dspy.InputField()
+    problem: Annotated[str, Shared()] = dspy.InputField()
     fewest: int = dspy.InputField(desc="least number of concepts")
     most: int = dspy.InputField(desc="greatest number of concepts")
-    objective: Annotated[str, Line()] = dspy.OutputField(desc="what the question asks for")
-    concepts: Annotated[list[str], Between("fewest", "most")] = dspy.OutputField(desc="one sentence each")
+    objective: Annotated[str, Line("Find")] = dspy.OutputField(desc="what the question asks for")
+    concepts: Annotated[list[str], Between("fewest", "most", ("Use",))] = dspy.OutputField(desc="one sentence each")
 
 
 class Refine(dspy.Signature):
-    """Explain how to apply the concept to this problem: what to work out first, and what next. Do not calculate."""
+    """Say in words how to carry out the plan: what to find first, and what then."""
 
-    problem: str = dspy.InputField()
-    objective: str = dspy.InputField()
-    concept: str = dspy.InputField()
+    problem: Annotated[str, Shared()] = dspy.InputField()
+    plan: str = dspy.InputField(desc="the objective, then one concept")
     fewest: int = dspy.InputField(desc="least number of sub-concepts")
     most: int = dspy.InputField(desc="greatest number of sub-concepts")
-    sub_concepts: Annotated[list[str], Between("fewest", "most")] = dspy.OutputField(desc="two sentences each")
+    sub_concepts: Annotated[list[str], Between("fewest", "most", ("First find", "Then"))] = dspy.OutputField(
+        desc="two sentences each"
+    )
 
 
 class Generate(dspy.Signature):
-    """Write only the next calculation towards the answer, as one sentence with its equation."""
+    """Write the next calculation as an equation. Is the objective then finished?"""
 
-    problem: str = dspy.InputField()
-    rule: str = dspy.InputField(default="")
+    problem: Annotated[str, Shared()] = dspy.InputField()
     plan: str = dspy.InputField(default="")
+    rule: str = dspy.InputField(default="")
     calculations_so_far: str = dspy.InputField(default="")
     rejected: str = dspy.InputField(default="", desc="an earlier try at this calculation")
     reason: str = dspy.InputField(default="", desc="why it was rejected")
@@ -42,9 +43,9 @@ class Generate(dspy.Signature):
 
 
 class Evaluate(dspy.Signature):
-    """Check the new calculation: does it use the facts of the problem rightly, and is its result right?"""
+    """Is the new calculation correct, and true to the facts of the problem?"""
 
-    problem: str = dspy.InputField()
+    problem: Annotated[str, Shared()] = dspy.InputField()
     plan: str = dspy.InputField(default="")
     calculations_so_far: str = dspy.InputField(default="")
     new_calculation: str = dspy.InputField()
@@ -53,9 +54,9 @@ class Evaluate(dspy.Signature):
 
 
 class Fix(dspy.Signature):
-    """Correct the faulty calculation. Write only that calculation, as one sentence with its equation."""
+    """Write the faulty calculation again, corrected, with its equation."""
 
-    problem: str = dspy.InputField()
+    problem: Annotated[str, Shared()] = dspy.InputField()
     rule: str = dspy.InputField(default="")
     calculations_so_far: str = dspy.InputField(default="")
     faulty_calculation: str = dspy.InputField()
@@ -64,9 +65,9 @@ class Fix(dspy.Signature):
 
 
 class Finish(dspy.Signature):
-    """Finish solving the problem, step by step."""
+    """Solve the problem step by step."""
 
-    problem: str = dspy.InputField()
+    problem: Annotated[str, Shared()] = dspy.InputField()
     plan: str = dspy.InputField(default="")
     working_so_far: Annotated[str, Opening()] = dspy.InputField(default="")
     working: Annotated[str, Working()] = dspy.OutputField()

@@ -1,0 +1,64 @@
+"""Holding a reply to its frame on llama.cpp."""
+
+import json
+from dataclasses import dataclass
+
+from metareason.programs.prompts import Signature, Values, label
+from metareason.signatures.frame import Between, Code, Line, OneOf, Unless, mark
+
+_CONTENT = r"""
+line ::= " " [^ \n] [^\n]*
+sentence ::= " " [^ \n.] ([^\n.] | "." [^ \n])* "."
+code ::= [^`]+
+"""
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The words that open a reply, and a grammar for the rest.
+
+    The opening is sent as text, since a grammar would have the model spell it out in unnatural tokens.
+    """
+
+    opening: str
+    grammar: str
+
+
+def frame_of(signature: Signature, inputs: Values) -> Frame | None:
+    """The frame that fixes the labels and the number of items, or None for a reply of free text.
+
+    It leaves the content free: a model whose every line is dictated runs on without end.
+    """
+    parts: list[tuple[str, str]] = []  # For each field, its fixed words and the rule for what follows them.
+    for name, field in signature.output_fields.items():
+        words = ("\n" if parts else "") + f"{label(name)}:"
+        if mark(field, Code):
+            parts.append(("```python\n", f"code {_literal('```')}"))
+        elif choice := mark(field, OneOf):
+            parts.append((words, f"({' | '.join(_literal(f' {option}') for option in inputs[choice.options])})"))
+        elif bounds := mark(field, Between):
+            parts.append((words, _items(inputs[bounds.fewest], inputs[bounds.most], bounds.starts)))
+        elif field.annotation is bool:
+            parts.append((words, '(" yes" | " no")'))
+        elif mark(field, Unless):
+            parts[-1] = (parts[-1][0], f'(" yes" | " no" {_literal(words)} line)')
+        elif line := mark(field, Line):
+            parts.append((f"{words} {line.start}".rstrip(), "line"))
+        else:
+            return None
+    (opening, first), *others = parts
+    rules = " ".join([first, *(f"{_literal(words)} {rule}" for words, rule in others)])
+    return Frame(opening, f'root ::= {rules} "\\n"?{_CONTENT}')
+
+
+def _items(fewest: int, most: int, starts: tuple[str, ...]) -> str:
+    item = " ".join(f"{_literal(f' {start}')} sentence" for start in starts) or "line"
+    items = ""
+    for number in range(most, 0, -1):
+        items = _literal(f"\n{number}.") + f" {item} {items}"
+        items = items if number <= fewest else f"({items})?"
+    return items
+
+
+def _literal(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)

@@ -25,14 +25,21 @@ def ours(answers: Answers) -> tuple[str | None, bool]:
     return count.winner, count.settled
 
 
-def adaptive_consistency(answers: Answers) -> tuple[str | None, bool]:
+def beta_rule(counts: Counter) -> tuple[str | None, bool]:
     """The default rule of Aggarwal et al. (2023): stop when P(p > 1/2) is 0.95 under Beta(first + 1, second + 1).
 
-    Answers are counted as strings, as in their package. For whole counts its integral is this binomial sum.
+    For whole counts their integral is this binomial sum.
     """
-    (leader, first), (_, second) = [*Counter(answers).most_common(2), (None, 0)][:2]
+    (leader, first), (_, second) = [*counts.most_common(2), (None, 0), (None, 0)][:2]
     n = first + second + 1
     return leader, sum(math.comb(n, k) for k in range(first + 1)) / 2**n >= 0.95
+
+
+RULES: dict[str, Rule] = {
+    "metareason": ours,
+    "Adaptive-Consistency": lambda answers: beta_rule(Counter(answers)),  # Their package counts strings.
+    "its rule on our groups": lambda answers: beta_rule(Counter(vote(answers).tally)),
+}
 
 
 def sample(rule: Rule, answers: Answers) -> tuple[str | None, int]:
@@ -61,7 +68,7 @@ def main() -> None:
     for name in ("math500_votes", "aime_votes"):
         with gzip.open(shared / "recorded" / f"{name}.jsonl.gz", "rt", encoding="utf-8") as lines:
             rows = [(row["gold"], row["answers"][:CAP]) for row in map(json.loads, lines)]
-        for label, rule in (("metareason", ours), ("Adaptive-Consistency", adaptive_consistency)):
+        for label, rule in RULES.items():
             used = early = full = 0
             for gold, answers in rows:
                 winner, samples = sample(rule, answers)

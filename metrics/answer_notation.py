@@ -121,7 +121,7 @@ _CALLS = {
     "floor": r"{{\lfloor {0}\rfloor}}",
     "ceil": r"{{\lceil {0}\rceil}}",
     "ceiling": r"{{\lceil {0}\rceil}}",
-    "abs": r"{{\left|{0}\right|}}",
+    "abs": "(|{0}|)",
     "factorial": "{{({0})!}}",
     "rational": r"{{\frac{{{0}}}{{{1}}}}}",
     **dict.fromkeys(("c", "binom", "binomial", "comb"), r"\binom{{{0}}}{{{1}}}"),

@@ -95,7 +95,8 @@ def short_answer(text: str, words: bool = True) -> str | None:
     if core.lower() in ("yes", "no") or re.fullmatch("[A-J]", core):
         return core
     few = words and re.fullmatch(r"[^\W\d]+(?:[- '][^\W\d]+){0,2}", tidied)
-    return text if few or phrase(core) in (NOTHING, "no") else None
+    remark = not words and core.startswith("There ")
+    return text if few or (phrase(core) in (NOTHING, "no") and not remark) else None
 
 
 def _has_variable(formula: str) -> bool:
@@ -123,6 +124,8 @@ def _rank(sentence: str, span: Span, answered: bool) -> _Rank:
     main, result = _MAIN_VERB.search(before), _RESULT.search(before)
     if span.formula and not re.search(r"[\d!π∞]|\\pi|\\infty|[a-z].*[-+*/^].*[a-z]", span.text):
         return _Rank.OPERAND if not main else _Rank.SCENE if answered or after.strip(" .") else _Rank.RESULT
+    if re.search(r"\b(?:is|was) the $", before) and re.fullmatch(r"(?:st|nd|rd|th)(?: \w+)?\.?", after):
+        return _Rank.RESULT
     if _AFTER_SCENE.match(after):
         return _Rank.SCENE
     outside = re.sub(GROUP, "", before)

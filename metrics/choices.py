@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from metareason.metrics.answer_notation import tidy
 from metareason.metrics.equality import MAX_CHARACTERS, equivalent
-from metareason.metrics.extract import last_line, statements
+from metareason.metrics.extract import last_line, lines, statements, strip_thinking
 
 _INTRODUCTION = r"(?i:(?:the )?(?:option|choice|answer|letter) )"
 
@@ -32,7 +32,7 @@ def named_choice(answer: str, labels: Sequence[str], choices: Sequence[str]) -> 
         return None
     by_case = {label.casefold(): label for label in labels} | {label: label for label in labels}
     bare = re.sub(f"^{_INTRODUCTION}", "", text).strip(" ()[].:*\"'")
-    if label := by_case.get(bare) or by_case.get(bare.casefold()):
+    if label := by_case.get(bare) or (bare not in choices and by_case.get(bare.casefold())):
         return label
     pairs = list(zip(labels, choices, strict=True))
     # Case alone tells some choices apart, such as the genotypes "Bb" and "bb".
@@ -77,5 +77,15 @@ def _mentioned(sentence: str, labels: Sequence[str], choices: Sequence[str]) -> 
 
 def extract_choice(text: str, labels: Sequence[str], choices: Sequence[str]) -> str | None:
     """The label of the choice that a reply ends on, or None if it names none or several."""
-    said = next((statement.text for statement in statements(text)), None) or last_line(text) or ""
-    return named_choice(said, labels, choices) or _mentioned(said, labels, choices)
+    for statement in statements(text):
+        if label := named_choice(statement.text, labels, choices) or _mentioned(statement.text, labels, choices):
+            return label
+        if statement.boxed or _marked(statement.text, labels) or re.match(r"\w\b", statement.text):
+            return None  # It hedges, or names a choice that there is not. Anything else was only a remark.
+    said = lines(strip_thinking(text))
+    # A reply may open with its choice and then explain, unless it is going through them all.
+    opening = [line for line in said[:50] if re.match(r"\W*\w(?:[.)]|\W*$)", line)]
+    if len(opening) == 1 and opening == said[:1] and (label := named_choice(said[0], labels, choices)):
+        return label
+    closing = last_line(text) or ""
+    return named_choice(closing, labels, choices) or _mentioned(closing, labels, choices)

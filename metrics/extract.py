@@ -17,11 +17,13 @@ _MARKER = re.compile(
     r"(?:,? (?:(?:therefore|thus|then),? )?(?:is|(?:would|will|should|must) be)\b(?: therefore| thus)?[*_]{0,2} ?:?| ?[:=])"
     r"|^[#* ]{0,9}(?:final )?answer[* ]{0,9}$"
 )
-_SENTENCE_END = re.compile(r"(?<!\b[ap]\.m)(?<!\bi\.e)(?<!\b[DM]r)(?<!\b[A-Z])(?<!\bSt)(?<!\.)[.?]\**\s+(?=[A-Z(*])")
+_SENTENCE_END = re.compile(
+    r"(?<!\b[ap]\.m)(?<!\bi\.e)(?<!\b[DMJS][rts])(?<!\bMrs)(?<!\b[A-Z])(?<!\.)[.?]\**\s+(?=[A-Z(*])"
+)
 # What a model writes when it copies the form of an answer, or only talks about one.
 _PLACEHOLDER = re.compile(
     r"[NX]|[<\[{(] ?(?i:(?:your |the |final |insert )*(?:answer|number|value|result|N|X)(?: here)?) ?[>\]})]"
-    r"|(?i:(?:not|(?:indeed |also |in)?correct|wrong|right|as follows|given (?:above|below)|the same)(?:[,.: ].*)?)"
+    r"|(?:not|(?:indeed |also |in)?correct|wrong|right|as follows|given (?:above|below)|the same)(?:[,.: ].*)?"
 )
 _EMPTY_STATEMENT = re.compile(r"(?i)(?:the (?:final )?answer is\W*(?:[a-z]|<[a-z ]+>)?|^\W*(?:final )?answer)\W*$")
 _AFTERTHOUGHT = re.compile(r"(?i)\W*(?:note\b|check:|verif(?:y|ication):|let me know|i hope|if you (?:have|need|want))")

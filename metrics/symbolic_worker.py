@@ -11,25 +11,33 @@ from functools import lru_cache
 from typing import Any
 
 import sympy
-from latex2sympy2_extended.latex2sympy2 import ConversionConfig, latex2sympy
+from latex2sympy2_extended.latex2sympy2 import ConversionConfig, _Latex2Sympy
 
 from metareason.metrics.symbolic import CPU_SECONDS, MEMORY_MB
 from metareason.runtime.sandbox.confine import confine
 
 _POINTS = 12
 _MAX_DIGITS = 200_000
-# With mixed fractions on, the reader takes 2(3) for 5. With lower case on, it takes R - r for 0.
-_CONFIG = ConversionConfig(interpret_as_mixed_fractions=False, lowercase_symbols=False)
+_CONFIG = ConversionConfig(lowercase_symbols=False)  # Else R - r is 0.
 _REWRITES = [
     (r"(?<![\d.])(\d+)\\frac\{(\d+)\}\{(\d+)\}(?!\^)", r"(\1+\\frac{\2}{\3})"),
     (r"(\d+(?:\.\d+)?)°", r"(\\frac{\1\\pi}{180})"),
     (r"(\d*)\.(\d+)", lambda m: rf"{{\frac{{{int(m[1] + m[2])}}}{{{10 ** len(m[2])}}}}}"),  # Exact, not floats.
     (r"(?<![\\a-zA-Z])([a-zA-Z]*d)(?=[a-zA-Z\\])", r"\1*"),  # Not a differential.
-    (r"(?<=\d)(?=\(-?\d)", "*"),  # Else 3(5) is read as a mixed number.
+    (r"\\gamma", r"\\chi_{0}"),  # A variable, not the function.
     (r"\*", r"\\cdot "),
 ]
 # What the reader drops or misreads without complaint.
 _MISREAD = re.compile(r"!!|\d \d|[%']|\^\{T\}|\\(?:gcd|lcm)[({][^)}]*[a-z]|\\begin|\.")
+
+
+class _Reader(_Latex2Sympy):
+    """The library's reader takes (2)(3) for a mixed number, and so for 5. Its setting for that has no effect."""
+
+    def convert_postfix_list(self, arr: list[Any], i: int = 0) -> Any:
+        if i + 1 < len(arr) and isinstance(first := self.convert_postfix(arr[i]), sympy.Expr):
+            return self.mul_flat(first, self.convert_postfix_list(arr, i + 1))
+        return super().convert_postfix_list(arr, i)
 
 
 def _evaluated(node: Any, point: dict[str, Any]) -> Any:
@@ -59,7 +67,7 @@ def _parsed(text: str) -> Any:
         text = re.sub(pattern, replacement, text)  # type: ignore[call-overload]
     if _MISREAD.search(text):
         raise ValueError(text)
-    expression = latex2sympy(text, normalization_config=None, conversion_config=_CONFIG)
+    expression = _Reader(None, None, False, config=_CONFIG).parse(text)
     if not isinstance(expression, sympy.Expr):
         raise ValueError(text)
     return expression

@@ -1,5 +1,6 @@
 """Tasks: what counts as an answer, what can be checked without the gold answer, and which tools there are."""
 
+import math
 import re
 import string
 from collections import Counter
@@ -140,6 +141,18 @@ def _words(text: str | None) -> list[str]:
     return re.sub(r"\b(?:a|an|the)\b", " ", as_text(text).lower().translate(_PUNCTUATION)).split()
 
 
+def _best_matches(query: str, passages: Sequence[str]) -> list[str]:
+    """The passages, best first. A word of the query counts for more the rarer it is, and double in a title."""
+    terms, *texts = (set(re.findall(r"\w+", text.casefold())) for text in (query, *passages))
+    weights = {term: math.log(1 + len(texts) / found) for term in terms if (found := sum(term in t for t in texts))}
+
+    def score(passage: str, words: set[str]) -> float:
+        title = set(re.findall(r"\w+", passage[:200].partition(": ")[0].casefold()))
+        return math.fsum(weight * ((term in words) + (term in title)) for term, weight in weights.items())
+
+    return [passage for passage, _ in sorted(zip(passages, texts, strict=True), key=lambda pair: -score(*pair))]
+
+
 class TextTask(Task):
     """The answer is a few words, scored as HotpotQA scores them. Programs can `search` the `passages`."""
 
@@ -182,12 +195,7 @@ class TextTask(Task):
     def tools(self) -> dict[str, Callable[..., Any]]:
         def search(query: str, k: int = 3) -> str:
             """Return the k passages that best match the query."""
-            from rapidfuzz import fuzz, process, utils
-
-            found = process.extract(
-                query, self.passages, scorer=fuzz.token_set_ratio, processor=utils.default_process, limit=k
-            )
-            return "\n\n".join(match[0] for match in found)
+            return "\n\n".join(_best_matches(str(query), self.passages)[: max(k, 0)])
 
         return {"search": search} if self.passages else {}
 
@@ -210,12 +218,12 @@ class Game24Task(Task):
         return "A step combines two of the numbers left and lists what is then left: 4 + 8 = 12 (left: 4 6 12)."
 
     def extract(self, text: str) -> str | None:
-        stated, last = stated_answer(text or ""), last_line(text or "")
-        if stated and stated.strip("$ ") != "24":
-            return stated
+        said = stated_answer(text or "") or last_line(text or "")
+        if said and re.search(r"\d", said.replace("24", "")):
+            return said
         # "The answer is 24" says nothing, so the expression is the last one written.
-        written = re.findall(r"\(*\d[\d(). ]*(?:[-+*/x×÷][\d(). ]+){2,}", strip_thinking(text or "")[-2000:])
-        return written[-1].strip(" .") if written and (stated or not re.search(r"\d", last or "")) else stated or last
+        written = re.findall(r"[(\d][\d(). ]*(?:[-+*/x×÷][\d(). ]+){3,}", strip_thinking(text or "")[-2000:])
+        return written[-1].strip(" .") if written else said
 
     def violation(self, answer: str | None) -> str | None:
         return _expression_fault(self.numbers, as_text(answer))

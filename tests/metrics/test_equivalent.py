@@ -65,9 +65,10 @@ x + y = 2z == 2z - y = x != 2z
 x = 5 == 5 == 5 = x == x=\frac{10}{2} != y = 5 != x > 5 != x \ne 5
 25 == 5^2 == 20 + 5 = 25 == 025 == +25 == 25.0 == 25th != x^2 + y^2 = 25 != 2 5 != 25x != 25i != 2,5
 |x| == \sqrt{x^2} == abs(x) != x
+\gamma + 1 == 1 + \gamma != 1
 \ln 8 == 3\ln 2 == ln(8) != \log_2 8 != 2.079
 3 == \log_2 8 == log2(8) == \lfloor \pi \rfloor == \binom{3}{1} == \frac{6}{2} != 1 2 != \pi != 3.0000001
-15 == 5!! == 3(5) == 3 \times 5 != 8
+15 == 5!! == 3(5) == (3)(5) == 30(\frac{1}{2}) == \frac{1}{3}(30)(1.5) == 3 \times 5 != 8
 \infty == +\infty == infinity != -\infty != 0
 C(n+1, 2m+1) == \binom{n+1}{2m+1} == \frac{(n+1)!}{(2m+1)!(n-2m)!} == {n+1 \choose 2m+1} == ^{n+1}C_{2m+1} != \binom{n}{2m+1} != C(n+1, 2m)
 2^floor(n/2)*floor(n/2)! == \lfloor n/2 \rfloor! \cdot 2^{\lfloor n/2\rfloor} != 2^{n/2} (n/2)!
@@ -198,6 +199,24 @@ def test_order_matters_in_a_tuple_and_not_in_a_list(items, random):
     a, b = (", ".join(map(str, order)) for order in (items, random.sample(items, len(items))))
     assert equivalent(a, b) and not equivalent(a, a.partition(", ")[2])
     assert equivalent(f"({a})", f"({b})") == (a == b)
+
+
+def _combined(parts):
+    (a, x), (b, y), form = parts
+    value = {"({})({})": a * b, "({})+({})": a + b, "({}) - ({})": a - b}.get(form)
+    return (a / (b * b + 1) if value is None else value), form.format(x, y)
+
+
+leaves = st.integers(0, 99).flatmap(lambda n: st.sampled_from([(Fraction(n), str(n)), (Fraction(n, 10), str(n / 10))]))
+forms = st.sampled_from(["({})({})", "({})+({})", "({}) - ({})", r"\frac{{{}}}{{({})^2+1}}"])
+expressions = st.recursive(leaves, lambda inner: st.tuples(inner, inner, forms).map(_combined), max_leaves=5)
+
+
+@settings(seeded, max_examples=60)
+@given(expressions)
+def test_an_expression_equals_its_exact_value_and_nothing_near_it(expression):
+    value, text = expression
+    assert equivalent(value, text) and not equivalent(value + Fraction(1, 10**30), text)
 
 
 _PIECES = [

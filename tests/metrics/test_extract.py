@@ -72,6 +72,14 @@ seeded = settings(derandomize=True, deadline=None, max_examples=150, database=No
         ("It is 7.\nSo the solution is correct.", "7"),
         ("The answer is yes, since 4 is even.", "yes"),
         ("The answer is 5.\r\n", "5"),
+        ("The total is $5.\nThere are no discounts.", "5"),
+        ("The cost is $5 each, so she pays $20.", "20"),
+        ("There are 239 strings of length 6.", "239"),
+        ("The grade closest to 135% is the 12th grade.", "12"),
+        ("The smallest value of (a+b)^2/(ab) for a, b > 0 is 4, achieved when a = b = 1.", "4"),
+        ("The limit of 1/2 + ... + 1/2^n as n approaches infinity is 1.", "1"),
+        ("The number of diagonals is given by (n^2 - 3n)/2.", "(n^2 - 3n)/2"),
+        ("It is not possible to label the 12 edges.", "No"),
     ],
 )
 def test_the_answer_is_found(text, answer):

@@ -23,6 +23,8 @@ from metareason.runtime.usage import Usage
 
 # Servers other than OpenAI's report an overflow only in words.
 _OVERFLOW = re.compile(r"(?i)context[ _](size|length|window)|maximum model length|prompt is too long|too many tokens")
+# JSON can carry one, but no later prompt or file can.
+_HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
 _CHARACTERS_A_TOKEN = 4
 _LONGEST_WAIT = 60
 _NEVER_SENT = (errors.LMConfigurationError, errors.LMUnsupportedFeatureError)
@@ -52,7 +54,12 @@ class MeteredLM:
         if usage.cost is None and any(meter.budget.dollars for meter in active_meters()):
             raise InputError(f"No price is known for {self._lm.model}, so set a limit on tokens, not on dollars.")
         if usage.cut_off:
-            raise CutOffError(f"the {self._role}'s reply was cut off at the limit on its length")
+            cause = "at the limit on its length" if response.finish_reason == "length" else "by the provider"
+            raise CutOffError(f"the {self._role}'s reply was cut off {cause}")
+        if _HALF_A_CHARACTER.search(response.text or ""):
+            return replace(
+                response, message=lm15.Message.assistant(_HALF_A_CHARACTER.sub("\ufffd", response.text or ""))
+            )
         return response
 
     def add_usage(self, model: str, usage: dict[str, Any]) -> None:
@@ -102,7 +109,7 @@ class MeteredLM:
             completion_tokens=len(response.text or "") // _CHARACTERS_A_TOKEN if completion is None else completion,
             cached_tokens=response.usage.cache_read_tokens or 0,
             cost=price(self._lm, response),
-            cut_off=response.finish_reason == "length",
+            cut_off=response.finish_reason in ("length", "content_filter", "error"),
         )
 
 
@@ -136,6 +143,8 @@ def meaning(error: errors.LMError, lm: dspy.BaseLM, role: str) -> BaseException:
         isinstance(error, errors.LMInvalidRequestError | errors.LMServerError) and _OVERFLOW.search(said)
     ):
         return BranchError(f"the {role}'s prompt outgrew the model's context")
+    if "LLM Provider NOT provided" in said:
+        return InputError(f"No provider has a model {model!r}. Give PROVIDER/NAME, or also the address of its server.")
     if isinstance(error, errors.LMAuthError | errors.LMBillingError):
         return halt(RunStopped(f"The key for {model} is missing or was refused: {said}"))
     if isinstance(error, errors.LMTransportError):
@@ -149,7 +158,7 @@ def price(lm: dspy.BaseLM, response: Response) -> float | None:
     """What a reply costs in dollars at the model's list price, or None if that is unknown."""
     if not isinstance(lm.engine, str):
         return 0.0 if getattr(lm.engine, "free", False) else None
-    if lm.model.startswith("hosted_vllm/"):  # Nobody lists the price of a user's own server.
+    if lm.model.startswith("server/"):  # Nobody lists the price of a user's own server.
         return None
     provider, model = _route(lm)
     return estimate_cost(response, provider=provider, requested_model=model)[0]

@@ -58,7 +58,7 @@ class LlamaEngine:
             id=None,
             model=request.model,
             message=lm15.Message.assistant(choice["message"]["content"] or ""),
-            finish_reason=choice["finish_reason"],
+            finish_reason=choice.get("finish_reason") or "stop",
             usage=lm15.Usage(
                 input_tokens=usage.get("prompt_tokens"),
                 output_tokens=usage.get("completion_tokens"),
@@ -138,7 +138,7 @@ class Remote:
             reply = _client().post(self._url, json=body, headers={"Authorization": f"Bearer {self._key}"})
         except httpx.HTTPError as error:
             raise lm15.TransportError(f"{self._url}: {error}") from None
-        if reply.is_success and "json" in reply.headers.get("Content-Type", "") and "choices" in reply.json():
+        if reply.is_success and "json" in reply.headers.get("Content-Type", "") and reply.json().get("choices"):
             return reply.json()
         said = reply.text if self._key == "none" else reply.text.replace(self._key, "[key]")
         status = 404 if reply.is_success else reply.status_code  # Whatever answered is no chat server.

@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import dspy
+from dspy import lm15
 
 from metareason.runtime.errors import InputError
 from metareason.runtime.llama import AsyncLlamaEngine, Embedded, LlamaEngine, Remote
@@ -17,6 +18,17 @@ _HOSTED = {"temperature": 0.7, "max_tokens": 4096}
 # These think at length before they reply, and several refuse any temperature but their own.
 _REASONING = {"temperature": None, "max_tokens": 16000}
 _REASONING_NAMES = re.compile(r"(?i)(^|/)(o[1345]\b|gpt-5(?![.\d]*-chat))|reasoner|thinking|\br1\b|qwq")
+# Plain chat with a user's own server. DSPy sends `openai/` to /v1/responses, which few servers have, and for
+# `hosted_vllm/` it downloads a price list and searches all of it after every call. `api_base` replaces this address.
+_SERVER = lm15.ProviderDefinition.chat(
+    lm15.AccessPolicy(
+        provider="server",
+        supports=lm15.EndpointSupport(complete=True, stream=True),
+        auth_modes=("bearer",),
+        base_url="http://server.invalid/v1",
+    ),
+    compat=lm15.OpenAIChatCompat.preset("vllm"),
+)
 
 
 def lm(name: str = "local", *, api_base: str | None = None, api_key: str | None = None, **settings: Any) -> dspy.LM:
@@ -41,8 +53,8 @@ def lm(name: str = "local", *, api_base: str | None = None, api_key: str | None 
             raise InputError("The key holds a line break or a character that is not ASCII.")
         if name.startswith("llama.cpp/"):
             return _llama(name, LlamaEngine(Remote(api_base, key), api_base), settings)
-        # DSPy sends `openai/` to /v1/responses, which few servers have; `hosted_vllm/` is plain chat.
-        name = "hosted_vllm/" + re.sub(r"^(openai|hosted_vllm)/", "", name)
+        lm15.register_provider(_SERVER)
+        name = f"{_SERVER.id}/" + re.sub(r"^(openai|hosted_vllm)/", "", name)
         # Such servers often have a context of 4,096 tokens, and some refuse a limit that does not fit in it.
         defaults = defaults if defaults is _REASONING else {**defaults, "max_tokens": 1024}
         settings = {"api_base": api_base, "api_key": key, **settings}

@@ -31,8 +31,6 @@ class _Parser(argparse.ArgumentParser):
 
 def main() -> NoReturn:
     """The entry point."""
-    # DSPy would otherwise fetch a price list, even for a user's own server.
-    os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal can show what a model writes.
     try:

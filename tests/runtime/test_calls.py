@@ -115,6 +115,19 @@ def test_paid_is_what_the_server_saw_with_every_kind_of_failed_reply(route):
     assert result.votes == {"42": 10} and spent(result.paid.roles["solver"]) == seen(server)
 
 
+@routes
+def test_a_reply_that_a_filter_ended_casts_no_vote(route):
+    with chat_server(in_turn(CutOff("The answer is: 4", "content_filter"), RIGHT)) as server:
+        assert solve(served(server, route)).votes == {"42": 4}
+
+
+@routes
+def test_half_a_character_in_a_reply_does_not_spoil_the_next_prompt(route):
+    with chat_server(f"Easy \ud83d\nMethodology: Analysis\n{RIGHT}") as server:
+        assert solve(served(server, route), "com", k=2).answer == "42"
+    assert "Easy \ufffd" in server.requests[-1]["messages"][-1]["content"]
+
+
 def test_dspys_own_history_and_usage_see_every_branch():
     lm = scripted(solver=RIGHT)
     with dspy.context(track_usage=True, trace=[]):

@@ -32,6 +32,11 @@ def test_a_server_gets_a_chat_request_for_the_name_it_knows_and_needs_no_key(nam
     assert (body["model"], body["temperature"], body["max_tokens"]) == (sent, 0, 77)
 
 
+def test_a_server_is_sent_options_of_its_own():
+    body = request_of("m", extra_body={"top_k": 40})
+    assert (body["model"], body["top_k"]) == ("m", 40)
+
+
 def test_a_providers_key_goes_only_where_the_name_asks_for_that_provider(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "made-up-provider-key")
     assert request_of("m")["authorization"] == "Bearer none"
@@ -77,6 +82,11 @@ def test_each_kind_of_model_gets_settings_that_suit_it(name, sampling):
 def test_a_bad_model_is_refused_before_any_request(name, settings, said):
     with pytest.raises(mr.InputError, match=said):
         mr.lm(name, **settings)
+
+
+def test_a_name_that_no_provider_has_is_bad_input():
+    with dspy.context(lm=mr.lm("nobody/knows")), pytest.raises(mr.InputError, match="No provider has a model"):
+        PROGRAMS["cot"]()(problem="What is six times seven?")
 
 
 def test_a_users_file_must_be_gguf_and_names_the_model(tmp_path):

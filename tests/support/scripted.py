@@ -14,9 +14,10 @@ from dspy import lm15
 
 @dataclass
 class CutOff:
-    """A reply that ends at the limit on its length."""
+    """A reply that ends early."""
 
     text: str
+    reason: str = "length"
 
 
 @dataclass
@@ -70,7 +71,7 @@ class Scripted:
             id=None,
             model=request.model,
             message=lm15.Message.assistant(text),
-            finish_reason="length" if isinstance(reply, CutOff) else "stop",
+            finish_reason=reply.reason if isinstance(reply, CutOff) else "stop",
             usage=lm15.Usage(input_tokens=len(call.prompt.split()), output_tokens=len(text.split())),
         )
 
@@ -144,7 +145,7 @@ def _answer(server, body, said):
     prompt, completion = sum(len(str(m["content"]).split()) for m in body["messages"]), len(text.split())
     server.prompt_tokens += prompt
     server.completion_tokens += completion
-    message, ended = {"role": "assistant", "content": text}, "length" if isinstance(said, CutOff) else "stop"
+    message, ended = {"role": "assistant", "content": text}, said.reason if isinstance(said, CutOff) else "stop"
     return 200, {
         "id": "scripted",
         "object": "chat.completion",

@@ -74,7 +74,8 @@ class Folder:
             while (line := file.readline()).endswith(b"\n"):
                 start += len(line)
         with _writing(self.path / RECORDS_FILE):
-            if line and start in self._offsets.values():  # Whole, but for its line end.
+            # A whole record that lacks only its line end is kept, and so are several that an editor ran together.
+            if line and (start in self._offsets.values() or line.count(b'"index":') > 1):
                 self._file.write(b"\n")
             elif line:
                 self._file.truncate(start)

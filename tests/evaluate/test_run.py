@@ -116,6 +116,15 @@ def test_a_damaged_record_is_named_and_solved_again(tmp_path, lm, caplog):
     assert "Line 2 of" in caplog.text
 
 
+def test_records_that_were_run_together_are_not_erased(tmp_path):
+    mr.run(Own(), problems(2), out=tmp_path)
+    file = tmp_path / "records.jsonl"
+    joined = file.read_bytes().replace(b"\n", b"\r")
+    file.write_bytes(joined)
+    assert mr.run(Own(), problems(2), out=tmp_path).unfinished == 0
+    assert file.read_bytes().startswith(joined)
+
+
 def test_a_folder_saved_again_on_windows_resumes(tmp_path, lm):
     mr.run(CoT(), problems(2), out=tmp_path)
     for file in (tmp_path / "run.json", tmp_path / "records.jsonl"):

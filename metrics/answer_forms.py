@@ -131,8 +131,8 @@ def _inequality(text: str, signs: str) -> Form:
     name, bound = sides[variables[0]], _form(sides[1 - variables[0]])
     if signs == "≠":
         return Named(name, _all_but(bound))
-    ends = (bound, _ABOVE) if variables[0] else (_BELOW, bound)
-    return Named(name, _interval(*ends, "[]" if signs == "≤" else "()"))
+    low, high = (bound, _ABOVE) if variables[0] else (_BELOW, bound)
+    return Named(name, _interval(low, high, "[]" if signs == "≤" else "()"))
 
 
 def _point(named: list[Named]) -> Form:

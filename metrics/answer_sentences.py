@@ -110,7 +110,7 @@ def _formula_value(formula: str) -> str:
     related = len(sides) == 2 and _has_variable(sides[0]) and _has_variable(sides[1])
     curve = len(sides) == 2 and len({"x", "y", "z"} & set(re.findall(r"\\?[a-zA-Z]+", sides[0]))) > 1
     listed = len(split(r", |\\text\{ ?(?:or|and)", formula)) > 1
-    return (formula if related or (curve and "," not in formula) or listed else sides[-1]).strip(" .,")
+    return (formula if related or (curve and "," not in formula) or listed else sides[-1]).rstrip(" .,")
 
 
 def _rank(sentence: str, span: Span, answered: bool) -> _Rank:
@@ -169,7 +169,7 @@ def value_in(sentence: str, stated: bool = False) -> str | None:
     If the sentence is `stated`, that is, follows "The answer is", a value that opens it is the answer.
     """
     sentence = re.sub(r"^\W*(?:Step )?\d{1,2}[.):]\**\s(?=\W*[A-Za-z])", "", sentence[-2000:])
-    head = re.split(r",? (?:for|where|when|if|because|since|as|which|with|in) ", sentence)[0]
+    head = split(r",? (?:for|where|when|if|because|since|as|which|with|in) ", sentence)[0]
     if stated and (answer := short_answer(head, words=False)):
         return answer
     cause = re.match(r".*(?:[,;]| and) (?:so|therefore|thus|hence|which means|meaning),? (?:that )?", sentence)

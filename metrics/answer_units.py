@@ -30,6 +30,7 @@ _TABLE = {
     "fahrenheit": "1 fahrenheit",
 }
 SCALES = {"dozen": 12, "hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+_LONGEST_UNIT = 100
 _SPELLED_OUT = [
     (r"\bmph\b", "mile per hour"),
     (r"\bkph\b", "km per hour"),
@@ -82,7 +83,8 @@ def _unit(text: str) -> Unit | None:
     for pattern, replacement in _SPELLED_OUT:
         text = re.sub(pattern, replacement, text)
     powers: Counter[str] = Counter()
-    size, sign, nouns = Fraction(1), 1, set()
+    nouns: set[str] = set()
+    size, sign = Fraction(1), 1
     words = r"(?:(square|sq|cubic|cu)\b\.? ?)?([a-z][a-z'-]*|[$€£¥₹¢%°])(?: ?\^ ?\{?(-?\d)\}?| (squared|cubed))?"
     for before, word, exponent, after in re.findall(words, text):
         power = sign * int(exponent or {"s": 2, "c": 3, "": 1}[(before or after)[:1]])
@@ -91,9 +93,9 @@ def _unit(text: str) -> Unit | None:
         elif word in _known():
             powers[_known()[word][0]] += power
             size *= _known()[word][1] ** power
-        elif word in ("squared", "cubed") or exponent and not word.startswith("unit"):
+        elif word in ("squared", "cubed") or (exponent and not word.startswith("unit")):
             return None
-        elif not (powers or nouns) and not (len(word) > 2 and re.search("[aeiouy]", word) or word in ("of", "to")):
+        elif not (powers or nouns) and not ((len(word) > 2 and re.search("[aeiouy]", word)) or word in ("of", "to")):
             return None  # Variables, as in "2 xy".
         else:
             nouns.add(re.sub(r"(?:ie|e)?s$|[ey]$", "", word))
@@ -108,6 +110,8 @@ def split_unit(text: str) -> tuple[str, int, Unit | None]:
     value, factor, unit = text, 1, None
     for start in re.finditer(r"(?<=\S) (?=[a-zA-Z])|(?<=[\d}])(?=[a-zA-Z]{2})|(?<=\S) ?(?=[$€£¥₹¢%°])", text):
         head, tail, scale = text[: start.start()], text[start.end() :], 1
+        if len(tail) > _LONGEST_UNIT:
+            continue
         if not re.fullmatch(r"(?:[a-zA-Z$€£¥₹¢%°/ .'-]|\^ ?\{?-?\d\}?)+", tail) or head[-1] in "+-*/^_(":
             continue
         bare = re.sub(rf"\\[a-zA-Z]+|{MATH_WORDS}", "", head)

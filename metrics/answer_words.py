@@ -20,7 +20,8 @@ SPELLED = re.compile(
     rf"(?:[- ]({'|'.join(_DENOMINATORS)})s?\b)?"
 )
 _NONE = re.compile(
-    r"(?i)∅|none|dne|(?:the )?empty set|(?:there (?:is|are) )?no (?:[a-z-]+ ){0,3}(?:solution|value|root)s?(?: exists?)?"
+    r"(?i)∅|none|dne|(?:the )?empty set"
+    r"|(?:there (?:is|are) )?no (?:[a-z-]+ ){0,3}(?:solution|value|root)s?(?: exists?)?"
     r"|(?:there (?:is|are) )?no such [a-z]+(?: exists?)?|there (?:is|are) no [a-z ]+"
     r"|(?:(?:the|such an?|it) )?(?:[a-z]+ )?does(?: not|n't) exist"
 )
@@ -63,12 +64,12 @@ def _core(text: str) -> str:
     """The value without the words round it."""
     if verdict := re.match(r"(?i)(yes|no)(?:[,.!;:]| -)(?! (?:or |and )?(?:yes|no)\W*$)", text):
         return verdict[1]
-    if choice := re.fullmatch(r"(?:(?:[Oo]ption|[Cc]hoice) )?\(?([A-J])(?:\)|[.:]\)?|$)(?: (.*))?", text):
-        if not re.search(r"^(?:or\b|and\b|[-+*/^=] )|\b[A-J]\)|\b(?:or|and) [A-J]\b", choice[2] or ""):
-            return choice[1]
+    choice = re.fullmatch(r"(?:(?:[Oo]ption|[Cc]hoice) )?\(?([A-J])(?:\)|[.:]\)?|$)(?: (.*))?", text)
+    if choice and not re.search(r"^(?:or\b|and\b|[-+*/^=] )|\b[A-J]\)|\b(?:or|and) [A-J]\b", choice[2] or ""):
+        return choice[1]
     if (gloss := re.fullmatch(r"(.+?) \(((?:[^()]|\([^()]*\))+)\)", text)) and not gloss[2].startswith("base"):
         doubtful = re.match(rf"(?:in )?(?:{_HEDGE}(?<!no)|mod|thousands|millions|in base)", gloss[2])
-        if re.match(r"i\.e|≈", gloss[2]) or has_words(gloss[2]) and not doubtful:
+        if re.match(r"i\.e|≈", gloss[2]) or (has_words(gloss[2]) and not doubtful):
             text = gloss[1]
     if _NONE.fullmatch(text) or _IMPOSSIBLE.fullmatch(text):
         return text

@@ -31,7 +31,7 @@ def named_choice(answer: str, labels: Sequence[str], choices: Sequence[str]) -> 
     if len(answer) > MAX_CHARACTERS or not (text := tidy(answer)):
         return None
     by_case = {label.casefold(): label for label in labels} | {label: label for label in labels}
-    bare = re.sub(f"^{_INTRODUCTION}", "", text).strip(" ()[].:*\"'")
+    bare = re.sub(f"^{_INTRODUCTION}", "", text).rstrip(".").strip(" ()[]:*\"'")
     if label := by_case.get(bare) or (bare not in choices and by_case.get(bare.casefold())):
         return label
     pairs = list(zip(labels, choices, strict=True))

@@ -13,8 +13,10 @@ _BRACE = re.compile(r"\\.|[{}]", re.DOTALL)
 _NEXT_BOX = re.compile(r"(?:[\s$,]|\\[(), ]|\\q?quad|\\text\{|\}|\band\b)*(?:(?:or[\s$}]|\\\()*[a-z] ?= ?)?")
 _MARKER = re.compile(
     r"(?im)(?<!#)####(?!#)(?= ?[^\n]*\s*\Z| ?[-$\d.,/]+ *$)|<answer>|(?-i:^A:)(?= [^\n]{1,40}\s*\Z)"
-    r"|\b(?:answer|(?:correct|right|best) (?:option|choice))(?: to (?:the|this|your) (?:\w+ )?(?:question|problem|puzzle))?[*_]{0,2}"
-    r"(?:,? (?:(?:therefore|thus|then),? )?(?:is|(?:would|will|should|must) be)\b(?: therefore| thus)?[*_]{0,2} ?:?| ?[:=])"
+    r"|\b(?:answer|(?:correct|right|best) (?:option|choice))"
+    r"(?: to (?:the|this|your) (?:\w+ )?(?:question|problem|puzzle))?[*_]{0,2}"
+    r"(?:,? (?:(?:therefore|thus|then),? )?(?:is|(?:would|will|should|must) be)\b"
+    r"(?: therefore| thus)?[*_]{0,2} ?:?| ?[:=])"
     r"|^[#* ]{0,9}(?:final )?answer[* ]{0,9}$"
 )
 _SENTENCE_END = re.compile(
@@ -27,7 +29,11 @@ _PLACEHOLDER = re.compile(
 )
 _EMPTY_STATEMENT = re.compile(r"(?i)(?:the (?:final )?answer is\W*(?:[a-z]|<[a-z ]+>)?|^\W*(?:final )?answer)\W*$")
 _AFTERTHOUGHT = re.compile(r"(?i)\W*(?:note\b|check:|verif(?:y|ication):|let me know|i hope|if you (?:have|need|want))")
-_DISPLAY = re.compile(r"(?s)\\\[.{0,2000}?\\\]|\$\$.{0,2000}?\$\$")
+# "The answer is the total cost" points to a value elsewhere.
+_DESCRIPTION = re.compile(
+    r"(?i)\b(?:number|total|sum|amount|value|result|cost|difference|product|above|below|box|follow\w*|by|unknown|to)\b"
+)
+_DISPLAY = re.compile(r"(?s)\\\[(?:(?!\\\[).){0,2000}?\\\]|\$\$.{0,2000}?\$\$")
 
 
 class Statement(NamedTuple):
@@ -145,6 +151,8 @@ def extract_answer(text: str | None) -> str | None:
         answer = short_answer(statement.text) or value_in(statement.text, stated=True)
         if answer and not _is_initial(statement.text, text):
             return answer
+        if not answer and len(statement.text.split()) <= 10 and not _DESCRIPTION.search(statement.text):
+            return statement.text
     said = [line for line in (_EMPTY_STATEMENT.sub("", line).strip() for line in lines(text)) if line]
     if said and (answer := short_answer(_unmarked(said[-1]), words=len(said) == 1)):
         return answer

@@ -115,7 +115,7 @@ def readable(text: str) -> bool:
 
 def equal(a: str, b: str, tolerance: float) -> bool:
     def same(x: Any, y: Any) -> bool:
-        return bool(x == y or _is_zero(x - y) or tolerance and abs((x - y).evalf(30)) <= tolerance * abs(x.evalf(30)))
+        return bool(x == y or _is_zero(x - y) or (tolerance and abs((x - y).evalf(30)) <= tolerance * abs(x.evalf(30))))
 
     verdicts = (same(x, y) for x, y in _samples(a, b))
     return next(verdicts, False) and all(verdicts)

@@ -45,12 +45,15 @@ n=1,2,3 == 3, 2, 1 == n = 1, n = 2 or n = 3 == \{1,2,3\} == n \in \{1,2,3\} != n
 1, 1, 2 == 2, 1, 1 != 1, 2, 2
 \emptyset == \{\} == no solution == There are no real solutions == None != 0 != \{0\}
 [2.5, \infty) == x \ge \frac{5}{2} == 2.5 <= x == [5/2, oo) == \{x \mid x \geq 2.5\} != x > 2.5 != x \le 2.5 != 2.5
-(-\infty,1) \cup (3,\infty) == x < 1 \text{ or } x > 3 == (-inf, 1) U (3, inf) != 1 < x < 3 != (3,\infty) != x \le 1 or x > 3
+(-\infty,1) \cup (3,\infty) == x < 1 \text{ or } x > 3 == (-inf, 1) U (3, inf) != 1 < x < 3
+(-\infty,1) \cup (3,\infty) != (3,\infty) != x \le 1 or x > 3
 (-\infty,2) \cup (2,\infty) == x \neq 2 == \mathbb{R} \setminus \{2\} != \mathbb{R} != 2 != x \ne 3
 (-\infty,\infty) == \mathbb{R} == all real numbers != (0,\infty)
 [-1, 1] == -1 \le x \le 1 == 1 \geq x \geq -1 == x \in [-1,1] != (-1,1) != [-1,1) != -1, 1
-\begin{pmatrix} 1/2 & 0 \\ 0 & 1 \end{pmatrix} == [[0.5, 0], [0, 1]] == Matrix([[1/2, 0], [0, 1]]) == \frac12 \begin{bmatrix}1&0\\0&2\end{bmatrix} != (0.5,0,0,1) != 1/2
-\begin{pmatrix} 1 \\ -2 \end{pmatrix} == (1,-2) == [1, -2] == (1,-2)^T == -\begin{pmatrix}-1\\2\end{pmatrix} != (-2,1) != \begin{pmatrix}1\\2\end{pmatrix}
+\begin{pmatrix} 1/2 & 0 \\ 0 & 1 \end{pmatrix} == [[0.5, 0], [0, 1]] == Matrix([[1/2, 0], [0, 1]])
+[[0.5, 0], [0, 1]] == \frac12 \begin{bmatrix}1&0\\0&2\end{bmatrix} != (0.5,0,0,1) != 1/2
+\begin{pmatrix} 1 \\ -2 \end{pmatrix} == (1,-2) == [1, -2] == (1,-2)^T != (-2,1)
+(1,-2) == -\begin{pmatrix}-1\\2\end{pmatrix} != \begin{pmatrix}1\\2\end{pmatrix}
 1+i == \sqrt{2}e^{i\pi/4} == i + 1 == 1 + I == (1+1j) == 1+\sqrt{-1} != 1-i != 1 != 2
 -1 == i^2 == e^{i\pi} == \cos\pi == negative one == \sqrt[3]{-1} != 1 != i
 4:30 \text{ p.m.} == 16:30 == 4:30pm == 4:30 != 4:30 am != 2:15 pm != 4:03 pm
@@ -70,7 +73,8 @@ x = 5 == 5 == 5 = x == x=\frac{10}{2} != y = 5 != x > 5 != x \ne 5
 3 == \log_2 8 == log2(8) == \lfloor \pi \rfloor == \binom{3}{1} == \frac{6}{2} != 1 2 != \pi != 3.0000001
 15 == 5!! == 3(5) == (3)(5) == 30(\frac{1}{2}) == \frac{1}{3}(30)(1.5) == 3 \times 5 != 8
 \infty == +\infty == infinity != -\infty != 0
-C(n+1, 2m+1) == \binom{n+1}{2m+1} == \frac{(n+1)!}{(2m+1)!(n-2m)!} == {n+1 \choose 2m+1} == ^{n+1}C_{2m+1} != \binom{n}{2m+1} != C(n+1, 2m)
+C(n+1, 2m+1) == \binom{n+1}{2m+1} == \frac{(n+1)!}{(2m+1)!(n-2m)!} == {n+1 \choose 2m+1}
+C(n+1, 2m+1) == ^{n+1}C_{2m+1} != \binom{n}{2m+1} != C(n+1, 2m)
 2^floor(n/2)*floor(n/2)! == \lfloor n/2 \rfloor! \cdot 2^{\lfloor n/2\rfloor} != 2^{n/2} (n/2)!
 sum_(i=1)^n i^2, or equivalently n(n+1)(2n+1)/6 == \frac{2n^3+3n^2+n}{6} == \sum_{k=1}^n k^2 != n^2 != 1
 sum_(k=1)^n 1/k == \sum_{i=1}^{n} \frac{1}{i} != 1/n

@@ -44,6 +44,7 @@ GAME = Game24Task(numbers=(3, 3, 8, 8))
         (NUMBERED, "The answer is C.", "3"),
         (NUMBERED, "It falls as snow.", "3"),
         (NUMBERED, "The answer is 3.5.", None),
+        (NUMBERED, "The answer is .3", None),
         (AMOUNTS, "The answer is 1.", "B"),
         (AMOUNTS, "The answer is 1/2 meter.", "C"),
         (AMOUNTS, "The answer is 3.", None),

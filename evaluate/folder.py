@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -24,6 +25,8 @@ from metareason.evaluate.records import (
 from metareason.runtime.errors import InputError, MetareasonError
 
 CSV_FILE, LOCK_FILE = "results.csv", "run.lock"
+# Only a power cut needs a sync. One for every record would cap a run at the speed of the disk.
+_SECONDS_BETWEEN_SYNCS = 1
 
 
 class Folder:
@@ -33,6 +36,7 @@ class Folder:
         self.path, self._file, self._n = path, file, header.n
         self._offsets: dict[int, int] = {}
         self._failed: set[int] = set()
+        self._synced = time.monotonic()
         for offset, record in scan_records(path, header):
             self._note(offset, record)
         self._mend_end()
@@ -54,14 +58,21 @@ class Folder:
         return filter(None, map(self.get, range(self._n)))
 
     def add(self, record: Record) -> None:
-        """Append a record, and return once it is on the disk."""
+        """Append a record. Once this returns, killing the process cannot lose it."""
         line = json.dumps(record.model_dump(exclude_defaults=True)).encode() + b"\n"
         offset = self._file.seek(0, os.SEEK_END)
         with _writing(self.path / RECORDS_FILE):
             while line:  # A filling disk takes a part, and refuses only the next write.
                 line = line[self._file.write(line) :]
-            os.fsync(self._file.fileno())
         self._note(offset, record)
+        if time.monotonic() - self._synced > _SECONDS_BETWEEN_SYNCS:
+            self.sync()
+
+    def sync(self) -> None:
+        """Return once the records are on the disk."""
+        with _writing(self.path / RECORDS_FILE):
+            os.fsync(self._file.fileno())
+        self._synced = time.monotonic()
 
     def _note(self, offset: int, record: Record) -> None:
         self._offsets[record.index] = offset
@@ -98,7 +109,9 @@ def open_folder(path: Path, header: Header, examples: Sequence[dspy.Example]) ->
     try:
         _settle_header(path, header, examples)
         with (path / RECORDS_FILE).open("ab", buffering=0) as file:
-            yield Folder(path, header, file)
+            folder = Folder(path, header, file)
+            yield folder
+            folder.sync()
     finally:
         lock.release()
 

@@ -54,6 +54,7 @@ _REWRITES = [
         (r"\*\*|`", ""),
     ]
 ]
+_UNIT_LETTERS = {"N": "newton", "J": "joule", "W": "watt", "V": "volt", "K": "kelvin"}
 _WRAPPER = re.compile(
     r"\\(text(?:bf|it|rm|normal|sf|tt)?|mbox|math(?:rm|bf|it|sf)|boldsymbol|operatorname|boxed|fbox)\s*(?=\{)"
 )
@@ -112,6 +113,9 @@ def tidy(text: str) -> str:
     text = text.replace(r"\$", "$")
     for pattern, replacement in _REWRITES:
         text = pattern.sub(replacement, text)
+    # These letters are units only when set upright.
+    text = re.sub(r"(?<=\d) *\\(?:text|mathrm|mbox)\{ *([NJWVK]) *\}", lambda m: f" {_UNIT_LETTERS[m[1]]}", text)
+    text = re.sub(r"(?<![\d.])(\d*\.\d{0,9}?)(\d{1,6}?)\2{2,} ?\.\.\.", r"\1\\overline{\2}", text)
     return re.sub(r"(?<!\.)\.$|[,;]$", "", " ".join(unwrap(text).split())).strip()
 
 
@@ -166,6 +170,7 @@ def latex(text: str) -> str:
     text = re.sub(r"(?:\{|^)([^{}]+)\\choose([^{}]+)(?:\}|$)", r"\\binom{\1}{\2}", text)
     text = re.sub(r"^(?:\{\})?[\^_](\{[^{}]+\}|\w+) ?C ?_(\{[^{}]+\}|\w+)$", r"\\binom{\1}{\2}", text)
     text = re.sub(r"(?<![\w.])(\d{1,3})!!(?!!)", lambda m: f"({math.prod(range(int(m[1]), 0, -2))})", text)
+    text = re.sub(r"^(\d+) ?C ?(\d+)$", r"\\binom{\1}{\2}", text)
     text = re.sub(r"\blog(2|10)\(", r"log_{\1}(", text)
     text = re.sub(r"\b(\w+) choose (\w+)\b", r"\\binom{\1}{\2}", text)
     text = re.sub(r"(?<![\w.^/])(\d+)(?: and)? (\d+)/(\d+)$", r"\1\\frac{\2}{\3}", text)

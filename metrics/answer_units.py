@@ -23,6 +23,12 @@ _TABLE = {
     "sterling": "1 £",
     "yen": "1 ¥ yen",
     "rupee": "1 ₹ rupee",
+    "force": "1 newton; 1000 kn",
+    "energy": "1 joule; 1000 kj kilojoule; 3600000 kwh",
+    "power": "1 watt; 1000 kw kilowatt",
+    "voltage": "1 volt; 1000 kv",
+    "frequency": "1 hz hertz; 1000 khz",
+    "kelvin": "1 kelvin",
     "percent": "1 % percent",
     "degree": "1 ° deg degree",
     "radian": "1 rad radian",
@@ -115,7 +121,7 @@ def split_unit(text: str) -> tuple[str, int, Unit | None]:
         if not re.fullmatch(r"(?:[a-zA-Z$€£¥₹¢%°/ .'-]|\^ ?\{?-?\d\}?)+", tail) or head[-1] in "+-*/^_(":
             continue
         bare = re.sub(rf"\\[a-zA-Z]+|{MATH_WORDS}", "", head)
-        if re.search(rf"(?i)[a-z]{{3}}|^(?:{SHORT_WORDS})$", bare):
+        if re.search(rf"(?i)[a-z]{{3}}|^(?:a|{SHORT_WORDS})$", bare):
             break
         if re.search(r"\\(?!pi$)[a-z]+$|\\?(?:sin|cos|tan|cot|sec|csc)(?!ond)", head):
             break

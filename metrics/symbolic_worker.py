@@ -23,7 +23,8 @@ _REWRITES = [
     (r"(?<![\d.])(\d+)\\frac\{(\d+)\}\{(\d+)\}(?!\^)", r"(\1+\\frac{\2}{\3})"),
     (r"(\d+(?:\.\d+)?)°", r"(\\frac{\1\\pi}{180})"),
     (r"(\d*)\.(\d+)", lambda m: rf"{{\frac{{{int(m[1] + m[2])}}}{{{10 ** len(m[2])}}}}}"),  # Exact, not floats.
-    (r"(?<![\\a-zA-Z])([a-zA-Z]*d)(?=[a-zA-Z\\])", r"\1*"),  # Not a differential.
+    (r"(?<![\\a-zA-Z])[a-zA-Z]+", lambda m: m[0].replace("d", r"\xi ")),  # Not a differential.
+    (r"^(?=\{)", "0+"),  # Braces round the whole would make it a set.
     (r"\\gamma", r"\\chi_{0}"),  # A variable, not the function.
     (r"\*", r"\\cdot "),
 ]

@@ -9,7 +9,7 @@ from metareason.metrics.equality import as_text
 from metareason.metrics.tasks import MathTask, Task
 from metareason.runtime.errors import InputError
 
-_LONG_VOTE = 20  # Past this, waiting for a lead of three costs samples and gains no accuracy.
+_SETTLING_LEAD = 3
 _MATH = MathTask()
 
 
@@ -19,7 +19,7 @@ class Vote:
 
     Attributes:
         winner: The largest group's commonest spelling, or None if there was no answer.
-        settled: Whether to stop sampling: the winner leads by three (two after 20 answers), or is proved right.
+        settled: Whether to stop sampling: the winner leads by three, or the task proves it right.
         tally: The size of each group, largest first, under its commonest spelling.
         lead: The winner's votes less the runner-up's.
         tied: The groups that have as many votes as the winner, the winner first.
@@ -76,10 +76,10 @@ def vote(answers: Iterable[object], task: Task | None = None) -> Vote:
     ranked = sorted(groups, key=lambda group: (-size(group), min(map(earliest.__getitem__, group))))
     tally = {min(group, key=lambda spelling: (-counts[spelling], earliest[spelling])): size(group) for group in ranked}
     winner, (most, second, *_) = next(iter(tally)), [*tally.values(), 0]
-    lead, needed = most - second, 3 if len(texts) < _LONG_VOTE else 2
+    lead = most - second
     return Vote(
         winner=winner,
-        settled=task.proves(winner) or (lead >= needed and not task.violation(winner)),
+        settled=task.proves(winner) or (lead >= _SETTLING_LEAD and not task.violation(winner)),
         tally=tally,
         lead=lead,
         tied=tuple(name for name, votes in tally.items() if votes == most),

@@ -69,6 +69,14 @@ x = 5 == 5 == 5 = x == x=\frac{10}{2} != y = 5 != x > 5 != x \ne 5
 25 == 5^2 == 20 + 5 = 25 == 025 == +25 == 25.0 == 25th != x^2 + y^2 = 25 != 2 5 != 25x != 25i != 2,5
 |x| == \sqrt{x^2} == abs(x) != x
 \gamma + 1 == 1 + \gamma != 1
+0.5 == \sin(\pi/6) == \sin 30^\circ == \sqrt{0.25} == 2^{-1} == Rational(1, 2) == 4^{-0.5} == |-0.5| != \sin 30
+-1.5 == -\sqrt{2.25} == \log_4(0.125) == \frac{-0.3}{0.2} == 1.5i^2 != \sqrt{2.25}
+floor(n/2) == \left\lfloor \frac{n}{2} \right\rfloor == \lceil (n-1)/2 \rceil != ceil(n/2)
+120 == factorial(5) == 5! == 1.2 \times 10^2 == 1.2(100) == 10C3 == C(10,3) == \frac{10!}{3!7!} != 5
+40 \text{ W} == 40 == 40 watts == 0.04 kW != 40 \text{ kW} != 40 \text{ J}
+ad-bc == -cb+da != ad+bc != ab-cd
+\text{Circle} == a circle != a square
+\frac16 == 0.1666... == 0.1\overline{6} != 0.1666 != 0.16...
 \ln 8 == 3\ln 2 == ln(8) != \log_2 8 != 2.079
 3 == \log_2 8 == log2(8) == \lfloor \pi \rfloor == \binom{3}{1} == \frac{6}{2} != 1 2 != \pi != 3.0000001
 15 == 5!! == 3(5) == (3)(5) == 30(\frac{1}{2}) == \frac{1}{3}(30)(1.5) == 3 \times 5 != 8

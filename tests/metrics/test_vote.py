@@ -48,9 +48,7 @@ def test_an_answer_that_equals_two_others_does_not_join_them():
         ("12111", True),
         ("123411", False),
         ("   ", False),
-        ("12" * 8 + "11", False),
-        ("12" * 9 + "11", True),
-        ("12" * 19 + "1", False),
+        ("12" * 9 + "11", False),
     ],
 )
 def test_when_a_vote_is_settled(answers, settled):

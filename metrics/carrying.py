@@ -24,11 +24,16 @@ def carry_corrections(working: str, problem: str) -> str | None:
             return working if answer and _value(answer) in carried else None
         before, after = working[: wrong.result_start], working[wrong.end :]
         old, new = _only_number(working[wrong.result_start : wrong.end]), _only_number(wrong.correction or "")
-        if not (old and new) or _value(old) in map(_value, _NUMBER.findall(f"{problem}\n{before}")):
+        if not (old and new) or _value(old) in numbers_in(f"{problem}\n{before}"):
             return None
         working = f"{before}{wrong.correction}{_replace(after, old, new)}"
         carried.add(_value(new))
     return None
+
+
+def numbers_in(text: str) -> set[Decimal]:
+    """The values of the numbers that are written in digits, without their signs."""
+    return set(map(_value, _NUMBER.findall(text)))
 
 
 def _replace(text: str, old: str, new: str) -> str:

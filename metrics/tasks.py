@@ -10,7 +10,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
-from metareason.metrics import equality, game24, steps
+from metareason.metrics import doubts, equality, game24, steps
 from metareason.metrics.answer_notation import unwrap
 from metareason.metrics.choices import extract_choice, named_choice
 from metareason.metrics.equality import Grade, as_text
@@ -54,6 +54,10 @@ class Task(BaseModel):
         """Whether the answer is certainly right, if that shows without the gold answer."""
         return False
 
+    def doubt(self, problem: str, working: str, answer: str) -> str | None:
+        """Why an attempt looks like a misreading. Unlike a violation, this proves nothing."""
+        return None
+
     def grade(self, gold: str, answer: str | None) -> Grade:
         """The verdict on a short answer."""
         return equality.grade(gold, answer)
@@ -86,6 +90,9 @@ class MathTask(Task):
     kind: Literal["math"] = "math"
     hints: tuple[str, ...] = ()
     opening: str = ""
+
+    def doubt(self, problem: str, working: str, answer: str) -> str | None:
+        return doubts.doubt(problem, working, answer)
 
 
 _named_choice = lru_cache(maxsize=4096)(named_choice)

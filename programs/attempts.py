@@ -5,10 +5,11 @@ from typing import Any
 import dspy
 
 from metareason.metrics import Task, vote
+from metareason.metrics.carrying import carry_corrections
 from metareason.metrics.steps import check_step
 from metareason.programs.base import why_unanswered
 from metareason.programs.role import Role
-from metareason.programs.steps import Rejection, Step, note, record
+from metareason.programs.steps import Rejection, Step, amended, note, record
 from metareason.runtime.errors import BranchError
 
 MOST_REPAIRS = 3
@@ -17,8 +18,9 @@ MOST_REPAIRS = 3
 def attempt(role: Role, task: Task, *, repairs: int = 0, opening: str = "", **inputs: Any) -> Step:
     """A finished node, or a failure.
 
-    Up to `repairs` times, the first false equation gets its right value, the rest is dropped, and the role goes on
-    from there. If it cannot, the last whole working stands.
+    Up to `repairs` times, the first false equation gets its right value. Code carries that value through the rest
+    where it can. Otherwise the rest is dropped and the role goes on from there, or, if it cannot, the last whole
+    working stands.
     """
     try:
         reply, rejected = repaired_reply(role, repairs, opening, **inputs)
@@ -36,6 +38,9 @@ def repaired_reply(
     while repairs and (check := check_step(reply.working)).holds is False:
         note(reply).faults.append(check.reason)
         rejected.append(Rejection(text=_line_at(reply.working, check.repaired), reason=check.reason, by="code"))
+        if carried := carry_corrections(reply.working, inputs["problem"]):
+            rejected[-1].repaired = True
+            return amended(reply, working=carried), rejected
         if check.repaired is None or len(rejected) > repairs:
             break
         try:

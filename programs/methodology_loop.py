@@ -112,10 +112,27 @@ class MethodologyLoop(Program):
             stopped=stopped if answer else why_unanswered(steps),
         )
 
+    def apply(self, name: str, problem: str, task: Task) -> dspy.Prediction:
+        """One step by the named methodology, with no selector. There is none if its tools are not at hand."""
+        tools = {**task.tools(), **self._tools.functions}
+        steps: list[Step] = []
+        for methodology in (each for each in self._usable(tools) if each.name == name):
+            try:
+                steps.append(self._reason(problem, task, [], methodology, None, tools))
+            except BranchError as error:
+                steps.append(record("failure", str(error), name=name))
+        answer = _answer_so_far([step for step in steps if step.kind == "methodology"], task)
+        for step in steps:
+            step.credit([answer])
+        return dspy.Prediction(answer=answer, solution=_history(steps), steps=steps)
+
+    def _usable(self, tools: Tools) -> list[Methodology]:
+        at_hand = {PYTHON, *tools} if not self.interpreter or can_run_code() else set()
+        return [each for each in self._defined if set(each.tools) <= at_hand]
+
     def _offered(self, number: int, steps: Sequence[Step], tools: Tools) -> list[Methodology]:
         """The methodologies that round `number` may use."""
-        at_hand = {PYTHON, *tools} if not self.interpreter or can_run_code() else set()
-        usable = [each for each in self._defined if set(each.tools) <= at_hand]
+        usable = self._usable(tools)
         last = [each for each in usable if each.name == self._last]
         if number == self.k and last:
             return last

@@ -66,8 +66,8 @@ def user_text(signature: Signature, inputs: Values, framed: bool = False) -> str
             closing.append(_form(signature, inputs, framed))
     shown = {name: inputs.get(name) for name in signature.input_fields if name not in hidden}
     parts = [_entry(name, value) for name, value in shown.items() if value not in (None, "")]
-    if len(parts) == 1 and not closing and shown.get("problem"):
-        return str(shown["problem"])
+    if not closing and shown.get("problem") and next(iter(shown)) == "problem":
+        parts[0] = str(shown["problem"])  # Models know a bare question best.
     opening = marked(signature.input_fields, Opening)
     if opening and inputs.get(opening):
         closing.append("Continue from the working so far.")
@@ -108,8 +108,8 @@ def _form(signature: Signature, inputs: Values, framed: bool) -> str:
         choice = mark(fields[name], OneOf) if name else None
         return f"Choose the {name}: {' or '.join(inputs.get(choice.options, ()))}." if choice else ""
     first, *rest = fields
-    if is_prose(fields[first]) and not mark(fields[first], Code) and len(rest) == 1:
-        return f'End with "{label(rest[0])}: ..."'
+    if is_prose(fields[first]) and not mark(fields[first], Code) and len(rest) < 2:
+        return f'End with "{label(rest[0])}: ..."' if rest else ""
     lines = []
     for name, field in fields.items():
         hint = description(field)

@@ -80,6 +80,13 @@ def note(reply: dspy.Prediction) -> Note:
     return vars(reply).setdefault("_note", Note())
 
 
+def amended(reply: dspy.Prediction, **fields: Any) -> dspy.Prediction:
+    """Our correction of a reply. It shares the reply's note, and the trace keeps what the model really wrote."""
+    corrected = dspy.Prediction(**fields)
+    vars(corrected)["_note"] = note(reply)
+    return corrected
+
+
 def record(kind: Kind, text: str, *replies: dspy.Prediction, **details: Any) -> Step:
     """Make a step from the replies behind it, and show it to whoever is watching.
 

@@ -1,6 +1,6 @@
 """One typed `dspy.Signature` for each role."""
 
-from metareason.signatures.attempts import Solve
+from metareason.signatures.attempts import Reread, Solve, SolveFreely
 from metareason.signatures.baselines import (
     Aggregate,
     Answer,
@@ -28,11 +28,13 @@ __all__ = [
     "Rate",
     "Reason",
     "Refine",
+    "Reread",
     "Review",
     "Score",
     "Select",
     "Solve",
     "SolveByMethodologies",
+    "SolveFreely",
     "SolveWithHints",
     "WriteProgram",
 ]

@@ -1,4 +1,4 @@
-"""The role that solves a whole problem in one reply."""
+"""The roles that solve a whole problem in one reply."""
 
 from typing import Annotated
 
@@ -14,3 +14,21 @@ class Solve(dspy.Signature):
     working_so_far: Annotated[str, Opening()] = dspy.InputField(default="")
     working: Annotated[str, Working()] = dspy.OutputField()
     answer: Annotated[str, Stated()] = dspy.OutputField()
+
+
+class Reread(dspy.Signature):
+    """Solve the problem step by step."""
+
+    problem: str = dspy.InputField()
+    read_the_problem_again: str = dspy.InputField(desc="the same problem, since a second reading misses less")
+    working_so_far: Annotated[str, Opening()] = dspy.InputField(default="")
+    working: Annotated[str, Working()] = dspy.OutputField()
+    answer: Annotated[str, Stated()] = dspy.OutputField()
+
+
+class SolveFreely(dspy.Signature):
+    """Solve the problem."""
+
+    problem: str = dspy.InputField()
+    working_so_far: Annotated[str, Opening()] = dspy.InputField(default="")
+    working: Annotated[str, Working()] = dspy.OutputField()

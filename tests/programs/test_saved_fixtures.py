@@ -35,7 +35,7 @@ def test_the_main_programs_have_a_fixture():
 
 @pytest.mark.parametrize("file", FILES, ids=lambda file: f"{file.parent.name}/{file.stem}")
 def test_it_opens_whole_and_runs(file, tmp_path):
-    program = mr.load(file, tools=[rate], cls=Own if file.stem == "own" else None)
+    program = mr.load(file, tools=[rate] if file.stem == "com" else None, cls=Own if file.stem == "own" else None)
     mr.save(program, tmp_path / "now.json")
     then, now = (json.loads(each.read_bytes()) for each in (file, tmp_path / "now.json"))
     assert (now["class"], now["trained_on"]) == (then["class"], then["trained_on"])

@@ -8,7 +8,7 @@ from dspy.clients.requests import CLIENT_KEYS, build_request
 from dspy.lm15 import Message
 from dspy.utils.exceptions import AdapterParseError
 
-from metareason.programs.grammar import frame_of
+from metareason.programs.grammar import first_words, frame_of
 from metareason.programs.prompts import Signature, marked, reply_text, system_text, user_text
 from metareason.programs.replies import read_reply
 from metareason.runtime.llama import LlamaEngine
@@ -38,6 +38,8 @@ class PlainAdapter(dspy.Adapter):
         prompt = self.format(signature, demos, {**inputs, field: ""} if on_llama and field else inputs, bool(frame))
         if frame:
             opening, lm_kwargs = frame.opening, {**lm_kwargs, "grammar": frame.grammar}
+        elif on_llama:
+            opening = opening or first_words(signature)
         if on_llama and opening:
             prompt = Prompt((*prompt.messages, Message.assistant(opening)), prompt.system)
         options = {key: value for key, value in lm_kwargs.items() if key in {"cache", "rollout_id", *CLIENT_KEYS}}

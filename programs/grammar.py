@@ -1,6 +1,7 @@
 """Holding a reply to its frame on llama.cpp."""
 
 import json
+import re
 from dataclasses import dataclass
 
 from metareason.programs.prompts import Signature, Values, label
@@ -49,6 +50,12 @@ def frame_of(signature: Signature, inputs: Values) -> Frame | None:
     (opening, first), *others = parts
     rules = " ".join([first, *(f"{_literal(words)} {rule}" for words, rule in others)])
     return Frame(opening, f'root ::= {rules} "\\n"?{_CONTENT}')
+
+
+def first_words(signature: Signature) -> str:
+    """The words of an instruction's `Begin with "..."`. Left to itself, a small model copies out the prompt."""
+    asked = re.search(r'Begin with "([^"\n]+)"', signature.instructions)
+    return asked[1].rstrip() if asked else ""
 
 
 def _items(fewest: int, most: int, starts: tuple[str, ...]) -> str:

@@ -16,6 +16,9 @@ from metareason.programs.prompts import Signature, marked
 from metareason.runtime.errors import InputError
 from metareason.signatures.frame import Stated, Working
 
+# What DSPy writes when an optimizer sets an empty instruction.
+_IN_PLACE_OF_NONE = re.compile(r"Given the fields `.*`, produce the fields `.*`\.")
+
 
 class Prompt(NamedTuple):
     """All that an optimizer can change in a role."""
@@ -45,9 +48,10 @@ class Candidates:
     def fit(self, proposed: Mapping[str, dspy.Predict]) -> Candidate:
         """What stands of a proposal. A role that it gives no demonstrations keeps those that it had."""
         candidate = {}
-        for name, role in self.roles.items():
-            instructions = self.fit_instructions(name, proposed[name].signature.instructions)
-            demos = proposed[name].demos or role.demos
+        for name, new in proposed.items():
+            role = self.roles[name]
+            instructions = self.fit_instructions(name, new.signature.instructions)
+            demos = new.demos or role.demos
             if instructions != role.signature.instructions or demos != role.demos:
                 demos = self._fit_demos(role.signature.with_instructions(instructions), demos)
             if instructions != role.signature.instructions or demos != role.demos:
@@ -57,6 +61,8 @@ class Candidates:
     def fit_instructions(self, name: str, text: str) -> str:
         """The text's first paragraphs that fit, or else the starting instruction."""
         before = self.roles[name].signature.instructions
+        if _IN_PLACE_OF_NONE.fullmatch(text):
+            return before
         paragraphs = inspect.cleandoc(text).strip().split("\n\n")
         while any(paragraphs) and "\n\n".join(paragraphs) != inspect.cleandoc(before).strip():
             text = _with_menu("\n\n".join(paragraphs), self.menus.get(name, ()))

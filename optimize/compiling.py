@@ -124,9 +124,10 @@ def _main_model(program: dspy.Module) -> dspy.BaseLM:
 
 def _announce(search: Search, options: Options) -> Plan:
     splits, planned, say = search.splits, plan(search, search.effort), search.trials.progress
+    trials = f"{search.effort:,} trial{'s' * (search.effort > 1)}"
     cost = f", ${planned.usage.cost:.2f}" if planned.usage.cost else ""
     say(
-        f"Plan: {options.optimizer}, {search.effort} trials, tuning {', '.join(search.student.roles)}.\n"
+        f"Plan: {options.optimizer}, up to {trials}, tuning {', '.join(search.student.roles)}.\n"
         f"Problems: {len(splits.train):,} for training, {len(splits.validation):,} for validation, "
         f"{len(splits.held_out):,} held out.\n"
         f"At most {planned.runs:,} runs of the program: about {planned.usage.calls:,} calls and "
@@ -150,8 +151,9 @@ def _optimize(search: Search, planned: Plan, meter: Meter) -> dspy.Module:
     if share := _share_of_search(meter, time.monotonic() - started, planned.growth):
         trials.progress("Searching.")
         chosen, stopped = _search(search, share)
+    chosen = trials.heard(chosen)  # Nothing has tested the new prompt of a role that was never called.
     # If the search prefers the start, its best rival can still be read.
-    rival = chosen or next(filter(None, trials.ranking(search.splits.validation)), {})
+    rival = chosen or next(filter(None, map(trials.heard, trials.ranking(search.splits.validation))), {})
     if chosen:
         trials.progress("Scoring the candidate on the held-out problems.")
     after = trials.run_all(chosen, held_out) if chosen else []

@@ -118,11 +118,14 @@ def conclude(
     """The outcome of these runs on the held-out problems. `after` is empty if the search preferred the start."""
     (old, new, difference), tally, candidates = _compare(before, after), search.tally, search.trials.candidates
     failed = search.trials.failed_runs()
+    untaught = search.adds_demos and search.options.demos and search.trials.solved_any(search.splits.train) is False
     notes = {
         f"Stopped early: {stopped}.": stopped,
         f"{tally.usable} of the reflection model's {tally.asked} replies were usable.": tally.usable < tally.asked,
         "The search found nothing better than the start.": before and not after and candidate,
         "The search found no new prompt.": before and not candidate,
+        "No training problem was solved, so none is a demonstration. Give a stronger teacher, or use gepa.": untaught,
+        "The start solved every held-out problem, so nothing could beat it. Give harder ones.": old.accuracy == 1,
         f"The model failed on {failed} of the runs.": failed,
         f"Only {old.n} of the {len(before)} held-out problems could be scored.": old.n < len(before),
     }

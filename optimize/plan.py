@@ -14,9 +14,9 @@ from metareason.optimize.reflection import LONGEST_CASES
 from metareason.optimize.searches import Search
 from metareason.programs.learned import parts_of, predictors_of
 from metareason.programs.prompts import Signature, is_list
-from metareason.runtime.budget import Budget
+from metareason.runtime.budget import Budget, admit, charge
 from metareason.runtime.calls import price
-from metareason.runtime.errors import InputError
+from metareason.runtime.errors import BranchError, InputError
 from metareason.runtime.usage import Usage
 from metareason.signatures.frame import Between, Line, OneOf, Stated, Working, mark
 
@@ -44,16 +44,20 @@ class Plan(BaseModel):
 def plan(search: Search, effort: int) -> Plan:
     """The plan for this many trials."""
     options, judged = search.options, len(search.splits.held_out)
-    plain, tuned, reflections = search.work(effort)
-    plain, tuned = plain + judged, tuned + judged
-    run = _one_run(search.trials.candidates.start, search.splits.train)
+    plain, tuned, reflections, taught = search.work(effort)
+    plain, tuned, taught = plain + judged, tuned + judged, taught if options.teacher else 0
+    shares = _one_run(search.trials.candidates.start, search.splits.train)
+    run = sum(shares.values(), Usage())
     # A demonstration is as long as a call.
     added = options.demos * run.tokens / run.calls if search.adds_demos else 0
     added += _NEW_INSTRUCTION / _CHARACTERS_A_TOKEN if reflections else 0
-    added = int(run.calls * min(added, options.max_prompt_chars / _CHARACTERS_A_TOKEN))
-    usage = _priced(dspy.settings.lm, run, plain + tuned) + _priced(dspy.settings.lm, Usage(prompt_tokens=added), tuned)
-    usage += _priced(search.reflection_model, _REFLECTION, reflections)
-    return Plan(runs=plain + tuned, usage=usage, growth=1 + added / run.tokens)
+    added = int(min(added, options.max_prompt_chars / _CHARACTERS_A_TOKEN))
+    usage = _priced(search.reflection_model, _REFLECTION, reflections)
+    usage += _priced(options.teacher or dspy.settings.lm, run, taught)
+    for lm, share in shares.items():
+        usage += _priced(lm, share, plain + tuned - taught)
+        usage += _priced(lm, Usage(prompt_tokens=added * share.calls), tuned)
+    return Plan(runs=plain + tuned, usage=usage, growth=1 + added * run.calls / run.tokens)
 
 
 def check_budget(budget: Budget, whole: Plan, least: Plan) -> str | None:
@@ -73,39 +77,53 @@ def check_budget(budget: Budget, whole: Plan, least: Plan) -> str | None:
     return warning
 
 
-def _one_run(program: dspy.Module, examples: Sequence[dspy.Example]) -> Usage:
-    """Rehearse our modules on a problem of middling length. A user's own code is not run: it may act on the world."""
+def _one_run(program: dspy.Module, examples: Sequence[dspy.Example]) -> dict[dspy.BaseLM, Usage]:
+    """What each model is asked in a rehearsal of our modules, on a problem of middling length.
+
+    A user's own code is not run: it may act on the world.
+    """
     example = sorted(examples, key=lambda each: len(each.problem))[len(examples) // 2]
     rehearsal = _Rehearsal()
     unheard = {id(predictor): predictor for predictor in predictors_of(program).values()}
+    stage = {"adapter": rehearsal, "trace": [], "in_order": True, "watch": None, "meters": []}
     for part in parts_of(program).values():
         if type(part).__module__.startswith("metareason."):
-            with suppress(TypeError, InputError), dspy.context(adapter=rehearsal, trace=[], in_order=True, watch=None):
+            with suppress(TypeError, InputError, BranchError), dspy.context(**stage):
                 part(problem=example.problem, task=example.get("task"))  # Not every module takes just a problem.
                 for predictor in predictors_of(part).values():
                     del unheard[id(predictor)]
-    for predictor in unheard.values() if unheard or rehearsal.usage.calls else predictors_of(program).values():
-        rehearsal(None, {}, predictor.signature, predictor.demos, {"problem": example.problem})
-    return rehearsal.usage
+    for predictor in unheard.values() if unheard or rehearsal.calls else predictors_of(program).values():
+        rehearsal.reply(predictor, predictor.signature, predictor.demos, {"problem": example.problem})
+    return rehearsal.shares
 
 
 class _Rehearsal:
     """An adapter that makes up replies of the usual length, and counts them."""
 
     def __init__(self) -> None:
-        self.usage = Usage()
+        self.calls = 0
+        self.shares: dict[dspy.BaseLM, Usage] = {}
 
     def __call__(self, lm: Any, lm_kwargs: Any, signature: Signature, demos: Any, inputs: Any) -> list[dict[str, Any]]:
+        admit()  # The program's own limits on a problem hold here too.
+        outputs, usage = self.reply(dspy.settings.caller_modules[-1], signature, demos, inputs)
+        charge("rehearsal", usage, paid=False)
+        return [outputs]
+
+    def reply(self, role: dspy.Predict, signature: Signature, demos: Any, inputs: Any) -> tuple[dict[str, Any], Usage]:
         outputs = {name: self._value(field, inputs) for name, field in signature.output_fields.items()}
-        self.usage += Usage(
+        usage = Usage(
             calls=1,
             prompt_tokens=int(prompt_length(signature, demos, inputs) / _CHARACTERS_A_TOKEN) + 1,
             completion_tokens=int(sum(len(str(value)) for value in outputs.values()) / _CHARACTERS_A_TOKEN),
         )
-        return [outputs]
+        lm = getattr(role, "model", role.lm) or dspy.settings.lm
+        self.shares[lm] = self.shares.get(lm, Usage()) + usage
+        self.calls += 1
+        return outputs, usage
 
     def _value(self, field: Any, inputs: Any) -> Any:
-        turn = self.usage.calls
+        turn = self.calls
         answer = "2" if turn % 3 == 1 else "1"  # Votes that never differ would stop a program at its earliest.
         if choice := mark(field, OneOf):
             options = inputs.get(choice.options) or [""]
@@ -130,7 +148,7 @@ def _priced(lm: dspy.BaseLM, usage: Usage, times: int) -> Usage:
         finish_reason="stop",
         usage=lm15.Usage(input_tokens=prompt, output_tokens=completion),
     )
-    cost = price(lm, reply)
+    cost = price(lm, reply) if times else None
     return Usage(
         calls=usage.calls * times,
         prompt_tokens=prompt * times,

@@ -39,11 +39,16 @@ class Tally:
         self.errors: list[ModelError] = []
 
 
+def voters(roles: Mapping[str, dspy.Predict]) -> list[str]:
+    """The roles that each solve the whole problem for one vote, as Auto's readers do."""
+    return [name for name, role in roles.items() if getattr(role, "group", None) == "solver"]
+
+
 class Reflection:
-    """GEPA's choice of the role to rewrite next, and its proposer of instructions."""
+    """GEPA's choice of the roles to rewrite next, and its proposer of instructions."""
 
     def __init__(self, trials: Trials, tally: Tally) -> None:
-        self._trials, self._tally = trials, tally
+        self._trials, self._tally, self.rounds = trials, tally, 0
         self._rewrites: Counter[str] = Counter()
         self._reflector = Role(REFLECTOR, Reflect, tries=2)
 
@@ -55,13 +60,17 @@ class Reflection:
             name = next(iter(role.signature.fields.values())).json_schema_extra["role"]
             faults[name] = faults.get(name, 0) + 2 * bool(reply.faults) + (not reply.led_right)
         chosen = min(faults or candidate, key=lambda name: (self._rewrites[name], -faults.get(name, 0)))
-        self._rewrites[chosen] += 1
-        return [chosen]
+        # One better voter would be outvoted by the others, and GEPA would see no gain in it.
+        voting = [name for name in voters(self._trials.candidates.roles) if name in faults]
+        together = voting if chosen in voting else [chosen]
+        self._rewrites.update(together)
+        return together
 
     def __call__(
         self, candidate: dict[str, str], reflective_dataset: Mapping[str, Any], components_to_update: list[str]
     ) -> dict[str, str]:
         """The new instructions. With none, GEPA goes on to its next round without paying for a trial."""
+        self.rounds += 1
         rewritten = {}
         for name in components_to_update:
             self._tally.asked += 1
@@ -90,11 +99,7 @@ class Reflection:
             config={"rollout_id": self._tally.asked},
         )
         text = _unwrapped(reply.new_instruction)
-        problems = [case["Inputs"].get("problem", "") for case in cases]
-        if (_phrases(text) - _phrases(current)) & set().union(*map(_phrases, [request, *problems])):
-            raise BranchError("the reflector copied from its prompt")
-        if re.search(r"(?i)answer is:? *[-$]?\d", text):
-            raise BranchError("the reflector solved a problem")
+        _check_rewrite(text, current, [request, *(case["Inputs"].get("problem", "") for case in cases)])
         text = candidates.fit_instructions(name, text)
         if text in (current, candidates.roles[name].signature.instructions):
             raise BranchError("the reflector changed nothing, or wrote more than the limit on a prompt")
@@ -104,8 +109,8 @@ class Reflection:
 class ProposalAdapter:
     """Meters the calls in which MIPROv2 and SIMBA write instructions. One that fails proposes no change."""
 
-    def __init__(self, tally: Tally) -> None:
-        self._tally, self._chosen = tally, MeteredAdapter(dspy.settings.adapter).chosen
+    def __init__(self, tally: Tally, problems: Sequence[str]) -> None:
+        self._tally, self._problems, self._chosen = tally, problems, MeteredAdapter(dspy.settings.adapter).chosen
 
     def __getattr__(self, name: str) -> Any:
         return getattr(MeteredAdapter(object.__getattribute__(self, "_chosen")), name)
@@ -116,6 +121,8 @@ class ProposalAdapter:
         self._tally.asked += 1
         try:
             replies = MeteredAdapter(adapter, REFLECTOR)(lm, lm_kwargs, signature, demos, inputs)
+            if "basic_instruction" in inputs:
+                _check_rewrite(replies[0]["proposed_instruction"], inputs["basic_instruction"], self._problems)
         except (BranchError, AdapterParseError, ModelError) as error:
             self._tally.errors += [error] if isinstance(error, ModelError) else []
             if "basic_instruction" not in inputs:  # DSPy survives all of its other calls failing.
@@ -125,8 +132,18 @@ class ProposalAdapter:
         return replies
 
 
+def _check_rewrite(text: str, current: str, shown: Sequence[str]) -> None:
+    """Raises `BranchError` if a model that was asked for an instruction repeated or solved what it was shown."""
+    if (_phrases(text) - _phrases(current)) & set().union(*map(_phrases, shown)):
+        raise BranchError("the reflector copied from its prompt")
+    if re.search(r"(?im)answer is:? *[-$]?\d|^[ $]*\\boxed\{-?\d", text):
+        raise BranchError("the reflector solved a problem")
+
+
 def _case(number: int, case: Mapping[str, Any], room: int) -> str:
-    fields = [(label(name), text) for name, text in case["Inputs"].items() if text]
+    given = case["Inputs"]
+    repeats = {name for name, text in given.items() if name != "problem" and text == given.get("problem")}
+    fields = [(label(name), text) for name, text in given.items() if text and name not in repeats]
     fields += [(f"Assistant's {label(name).lower()}", text) for name, text in case["Generated Outputs"].items() if text]
     fields.append(("Feedback", case["Feedback"]))
     longest = room

@@ -62,6 +62,8 @@ def judge(
             answers = (note(reply).answers or []) if credited else [answer]
             led_right = any(map(right, answers))
             said = [*faults, *_lost_concepts(outputs, steps, right)]
+            if not (faults or led_right):
+                said += _doubts(outputs, steps)
             if credited and answers and not led_right and answers != [answer]:
                 said.append(f"This reply led to {', '.join(dict.fromkeys(map(str, answers)))}, which is wrong.")
             judged[name].append(Reply(inputs, outputs, faults, led_right, " ".join([*said, outcome])))
@@ -93,9 +95,17 @@ def _missed(answer: str | None, gold: Any) -> str:
 def _false_claims(fields: Mapping[str, Any]) -> Iterator[str]:
     """Not every program checks arithmetic as it runs, and a right answer can follow a false equation."""
     for name, value in fields.items():
+        if name in _FAULTY_BY_DESIGN or (isinstance(value, str) and value == fields.get("problem")):
+            continue
         for text in value if isinstance(value, list) else [value]:
-            if isinstance(text, str) and name not in _FAULTY_BY_DESIGN and (check := check_step(text)).holds is False:
+            if isinstance(text, str) and (check := check_step(text)).holds is False:
                 yield check.reason
+
+
+def _doubts(outputs: Mapping[str, Any], steps: Sequence[Step]) -> list[str]:
+    """The sign of a misreading that Auto saw in this working, if any."""
+    nodes = (step for step in steps if step.kind == "solution" and step.text == outputs.get("working"))
+    return [node.reason for node in nodes if node.reason][:1]
 
 
 def _lost_concepts(outputs: Mapping[str, Any], steps: Sequence[Step], right: Callable[[str], bool]) -> Iterator[str]:

@@ -7,7 +7,7 @@ import dspy
 
 from metareason.optimize.candidates import Candidate, is_worked
 from metareason.optimize.options import Options
-from metareason.optimize.reflection import ProposalAdapter, Reflection, Tally
+from metareason.optimize.reflection import ProposalAdapter, Reflection, Tally, voters
 from metareason.optimize.replies import exemplary
 from metareason.optimize.splits import Splits
 from metareason.optimize.student import Lessons, Student, learned, metric
@@ -18,11 +18,15 @@ _MOST_TAUGHT = 32
 
 
 class Work(NamedTuple):
-    """The most runs with the starting prompts, runs with new ones, and calls to the reflection model."""
+    """The most runs with the starting prompts, runs with new ones, and calls to the reflection model.
+
+    `taught_runs` are those of the runs that a teacher would make.
+    """
 
     plain_runs: int
     tuned_runs: int
     reflections: int = 0
+    taught_runs: int = 0
 
 
 class Search(ABC):
@@ -111,7 +115,7 @@ class Bootstrap(_Bootstrapping):
         return min(len(self.splits.train), effort)
 
     def work(self, effort: int) -> Work:
-        return Work(self.most_taught(effort), 0)
+        return Work(self.most_taught(effort), 0, 0, self.most_taught(effort))
 
     def run(self) -> Candidate:
         self.teach(2 * self.options.demos)
@@ -124,7 +128,8 @@ class RandomSearch(_Bootstrapping):
     effort = 6
 
     def work(self, effort: int) -> Work:
-        return Work(self.most_taught(effort) + len(self.validation), effort * len(self.validation))
+        taught = self.most_taught(effort)
+        return Work(taught + len(self.validation), effort * len(self.validation), 0, taught)
 
     def run(self) -> Candidate:
         if not (taught := self.teach(3 * self.options.demos)):
@@ -147,11 +152,15 @@ class Mipro(_Bootstrapping):
         return max(3, effort // 3)
 
     def work(self, effort: int) -> Work:
-        proposals = self._choices(effort) * len(self.student.roles) + self.most_taught(effort) // self._SHOWN + 2
-        return Work(self.most_taught(effort) + len(self.validation), effort * len(self.validation), proposals)
+        taught = self.most_taught(effort)
+        proposals = self._choices(effort) * len(self.student.roles) + taught // self._SHOWN + 2
+        return Work(taught + len(self.validation), effort * len(self.validation), proposals, taught)
 
     def run(self) -> Candidate:
-        if not (taught := self.teach(3 * max(self.options.demos, 1))):
+        taught = self.teach(3 * max(self.options.demos, 1))
+        # It would pay for instructions of roles that are never called, and could not tell good ones from bad.
+        self.student.roles = self.trials.heard(self.student.roles)
+        if not (taught and self.student.roles):
             return {}
         optimizer = dspy.MIPROv2(
             **self.settings(self.options.demos),
@@ -161,7 +170,7 @@ class Mipro(_Bootstrapping):
             num_threads=self.options.concurrency,
             seed=self.options.seed,
         )
-        with dspy.context(adapter=ProposalAdapter(self.tally)):
+        with dspy.context(adapter=ProposalAdapter(self.tally, [each.problem for each in taught])):
             student = optimizer.compile(
                 self.student,
                 trainset=taught,
@@ -175,7 +184,7 @@ class Mipro(_Bootstrapping):
 
 
 class Gepa(Search):
-    """A trial is one rewrite of one role's instruction."""
+    """A trial is one rewrite of one role's instruction, or of those of the roles that vote together."""
 
     adds_demos, effort = False, 8
     _BATCH = 4
@@ -184,7 +193,8 @@ class Gepa(Search):
         return 2 * min(self._BATCH, len(self.splits.train)) + len(self.validation)
 
     def work(self, effort: int) -> Work:
-        return Work(len(self.validation), effort * self._round(), effort)
+        at_once = max(1, len(voters(self.trials.candidates.roles)))
+        return Work(len(self.validation), effort * self._round(), effort * at_once)
 
     def run(self) -> Candidate:
         reflection = Reflection(self.trials, self.tally)
@@ -192,7 +202,7 @@ class Gepa(Search):
             metric,
             # GEPA starts another round while it has one run left.
             max_metric_calls=len(self.validation) + (self.effort - 1) * self._round() + 1,
-            gepa_kwargs={"stop_callbacks": [lambda state: self.tally.asked >= self.effort]},
+            gepa_kwargs={"stop_callbacks": [lambda state: reflection.rounds >= self.effort]},
             reflection_minibatch_size=min(self._BATCH, len(self.splits.train)),
             reflection_lm=self.reflection_model,
             instruction_proposer=reflection,
@@ -218,7 +228,7 @@ class Simba(Search):
         problems, batch = self._sizes(effort)
         later = effort * batch * (2 * self._SAMPLES + 1) + min(effort, self._SAMPLES) * problems
         first = batch * self._SAMPLES
-        return Work(first + problems, later - first, effort * batch)
+        return Work(first + problems, later - first, effort * batch, effort * batch)
 
     def run(self) -> Candidate:
         problems, batch = self._sizes(self.effort)
@@ -234,7 +244,7 @@ class Simba(Search):
             num_threads=self.options.concurrency,
         )
         train = self.lessons.pose(self.splits.train[:problems])
-        with dspy.context(adapter=ProposalAdapter(self.tally)):
+        with dspy.context(adapter=ProposalAdapter(self.tally, [each.problem for each in train])):
             return learned(optimizer.compile(self.student, trainset=train, seed=self.options.seed))
 
 

@@ -38,11 +38,11 @@ class Lessons:
             run = self.trials.run(self.trials.candidates.fit(roles), self._examples[problem], teacher)
         choose = exemplary if run.right and not self.for_feedback else most_telling
         trace = []
-        for name, replies in run.replies.items():
-            for reply in choose(replies):
+        for name, role in roles.items():
+            for reply in choose(run.replies[name]):
                 outputs = dspy.Prediction(**reply.outputs)
                 outputs._reply = reply
-                trace.append((roles[name], dict(reply.inputs), outputs))
+                trace.append((role, dict(reply.inputs), outputs))
         if dspy.settings.trace is not None:
             dspy.settings.trace.extend(trace)
         result = dspy.Prediction(answer=run.answer)

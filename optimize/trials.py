@@ -2,10 +2,10 @@
 
 import contextvars
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import dspy
 
@@ -15,7 +15,7 @@ from metareason.metrics import accuracy
 from metareason.optimize.candidates import Candidate, Candidates
 from metareason.optimize.replies import Reply, judge
 from metareason.programs.learned import predictors_of
-from metareason.programs.role import roles
+from metareason.programs.role import Role, roles
 from metareason.runtime.branches import one_problem
 from metareason.runtime.budget import Meter, halt, raise_if_halted
 from metareason.runtime.calls import MeteredAdapter
@@ -23,6 +23,8 @@ from metareason.runtime.errors import BudgetSpent, InputError, ModelError, RunSt
 from metareason.runtime.usage import Usage
 
 _MOST_FAILURES_IN_A_ROW = 5
+
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,7 @@ class Trials:
         self._runs: dict[tuple[Any, ...], Run] = {}
         self._turns: dict[tuple[Any, ...], threading.Lock] = {}
         self._failures: list[ModelError] = []
+        self._heard: set[str] = set()
         self._lock = threading.Lock()
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Trials":
@@ -124,8 +127,19 @@ class Trials:
             raise halt(RunStopped(f"{_MOST_FAILURES_IN_A_ROW} problems in a row failed. {error}"))
         answer = None if result.get("answer") is None else str(result.answer)
         tuned = {name: role for name, role in predictors_of(program).items() if name in self.candidates.roles}
+        with self._lock:
+            self._heard.update(name for name, role in tuned.items() if _took_part(role, meter.usage, trace))
         right = bool(accuracy(example, dspy.Prediction(answer=answer)))
         return Run(answer, right, judge(example, result, trace, tuned), meter.usage, error)
+
+    def heard(self, by_role: Mapping[str, Value]) -> dict[str, Value]:
+        """Without the roles whose prompts no run has sent."""
+        return {name: value for name, value in by_role.items() if name in self._heard}
+
+    def solved_any(self, examples: Sequence[dspy.Example]) -> bool | None:
+        """Whether any run solved one of these problems. None if none was run."""
+        problems = {example.problem for example in examples}
+        return max((run.right for (_, sample), run in self._runs.items() if sample[0] in problems), default=None)
 
     def is_failing(self, in_a_row: int) -> ModelError | None:
         """The model's last error, if it failed on this many of the latest runs."""
@@ -156,6 +170,14 @@ class Trials:
 
         tried = [entry for entry in self._entries.values() if entry.scores]
         return [entry.candidate for entry in sorted(tried, key=merit, reverse=True)]
+
+
+def _took_part(role: dspy.Predict, usage: Usage, trace: Sequence[Any]) -> bool:
+    """Whether it was called, or quoted as a selector is to its reasoners. Only our roles are metered by name."""
+    if not isinstance(role, Role) or role.name in usage.roles:
+        return True
+    given = (value for _, inputs, _ in trace for value in inputs.values() if isinstance(value, str))
+    return role.signature.instructions in given
 
 
 def raise_if_all_failed(runs: Sequence[Run | None]) -> None:

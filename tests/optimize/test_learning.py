@@ -218,3 +218,11 @@ def test_no_prompt_outgrows_the_cap(optimizer):
     assert tune(CoT(), optimizer, lm, demos=4, max_prompt_chars=180).optimization.improved
     lengths = [len(call.prompt) for call in lm.engine.calls_of("solver")]
     assert min(lengths) < max(lengths) <= min(lengths) + 180
+
+
+@pytest.mark.parametrize("proposal", ["We add them.\n\\boxed{70100}", "\n".join(each.problem for each in problems(8))])
+@pytest.mark.parametrize("optimizer", ["mipro", "gepa"])
+def test_a_solved_or_copied_problem_is_no_instruction(optimizer, proposal):
+    lm = learner(other=proposal, reflector=proposal)
+    outcome = tune(CoT(), optimizer, lm, demos=0).optimization
+    assert outcome.candidate is None and len({call.system for call in lm.engine.calls_of("solver")}) == 1

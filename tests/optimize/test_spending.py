@@ -199,3 +199,19 @@ def test_a_compiled_program_is_an_ordinary_module(tmp_path):
 def test_bad_options_are_named(options, said):
     with dspy.context(lm=learner()), pytest.raises(mr.InputError, match=said):
         mr.compile(**{"program": CoT(), "examples": problems(8), "progress": False, **options})
+
+
+def test_the_plan_prices_the_teacher_and_each_role_at_their_own_model():
+    cheap, dear = (mr.lm(f"openai/{name}", api_key="unused") for name in ("gpt-4o-mini", "gpt-4o"))
+
+    def cost(program, lm, **options):
+        return tune(program, "bootstrap", lm, dry_run=True, **options).optimization.plan.usage.cost
+
+    assert 2 * cost(CoT(), cheap) < cost(CoT(), cheap, teacher=dear) < cost(CoT(), dear)
+    assert cost(CoT(models={"solver": dear}), cheap) == cost(CoT(), dear)
+
+
+@pytest.mark.parametrize(("right", "said"), [(False, "No training problem was solved"), (True, "nothing could beat")])
+def test_a_search_that_had_no_chance_says_why(right, said):
+    outcome = tune(CoT(), "bootstrap", scripted(default=lambda call: working(number(call.last), right))).optimization
+    assert said in outcome.notes[-1] and tune(CoT(), "bootstrap", learner()).optimization.notes == []

@@ -25,6 +25,10 @@ from metareason.runtime.usage import Usage
 _OVERFLOW = re.compile(r"(?i)context[ _](size|length|window)|maximum model length|prompt is too long|too many tokens")
 # JSON can carry one, but no later prompt or file can.
 _HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
+_TOO_LONG = {"length", "model_length", "max_tokens"}
+_CUT_OFF = _TOO_LONG | {"content_filter", "error", "abort", "insufficient_system_resource"}
+# DSPy's advice is for those who call its client themselves.
+_ADVICE = re.compile(r"(?s)\n\s*(?:To fix|[Cc]redential came from):.*")
 _CHARACTERS_A_TOKEN = 4
 _LONGEST_WAIT = 60
 _NEVER_SENT = (errors.LMConfigurationError, errors.LMUnsupportedFeatureError)
@@ -54,7 +58,7 @@ class MeteredLM:
         if usage.cost is None and any(meter.budget.dollars for meter in active_meters()):
             raise InputError(f"No price is known for {self._lm.model}, so set a limit on tokens, not on dollars.")
         if usage.cut_off:
-            cause = "at the limit on its length" if response.finish_reason == "length" else "by the provider"
+            cause = "at the limit on its length" if _ending(response) in _TOO_LONG else "by the provider"
             raise CutOffError(f"the {self._role}'s reply was cut off {cause}")
         if _HALF_A_CHARACTER.search(response.text or ""):
             return replace(
@@ -85,7 +89,7 @@ class MeteredLM:
             except errors.LMError as error:
                 if not isinstance(error, _NEVER_SENT):
                     charge(self._role, Usage(calls=1, failed=1), paid=True)
-                if failures == retries or not errors.is_retryable_lm_error(error):
+                if failures == retries or not _may_pass(error):
                     raise meaning(error, lm, self._role) from None
                 time.sleep(min(2**failures if error.retry_after is None else max(error.retry_after, 0), _LONGEST_WAIT))
             failures += 1
@@ -109,7 +113,7 @@ class MeteredLM:
             completion_tokens=len(response.text or "") // _CHARACTERS_A_TOKEN if completion is None else completion,
             cached_tokens=response.usage.cache_read_tokens or 0,
             cost=price(self._lm, response),
-            cut_off=response.finish_reason in ("length", "content_filter", "error"),
+            cut_off=_ending(response) in _CUT_OFF,
         )
 
 
@@ -136,9 +140,27 @@ class MeteredAdapter:
             raise
 
 
+def _ending(response: Response) -> str:
+    """Why the reply ended. DSPy reports any reason that OpenAI does not use as a normal stop."""
+    choices = (response.provider_data or {}).get("choices")
+    if response.finish_reason == "stop" and isinstance(choices, list) and choices and isinstance(choices[0], dict):
+        return str(choices[0].get("finish_reason"))
+    return response.finish_reason
+
+
+def _may_pass(error: errors.LMError) -> bool:
+    """Whether a retry may succeed. A gateway that fails can answer HTTP 200 with a page of its own, or with nothing."""
+    return errors.is_retryable_lm_error(error) or (type(error) is errors.LMProviderError and error.status == 200)
+
+
 def meaning(error: errors.LMError, lm: dspy.BaseLM, role: str) -> BaseException:
     """Whether a failure costs the branch, the problem or the run."""
-    model, said = lm.model, without_keys(" ".join(str(error).split()), lm)[:400]
+    model, text = lm.model, " ".join(str(error).split())
+    own_server = model.startswith(("server/", "llama.cpp/"))
+    # For a provider, the advice on a missing key names its variable.
+    if own_server or not isinstance(error, errors.LMAuthError | errors.LMConfigurationError):
+        text = " ".join(_ADVICE.sub("", str(error)).split())
+    said = without_keys(text.removeprefix(f"[{model}]").strip(), lm)[:400] or f"error {error.status or error.code}"
     if isinstance(error, errors.ContextWindowExceededError) or (
         isinstance(error, errors.LMInvalidRequestError | errors.LMServerError) and _OVERFLOW.search(said)
     ):
@@ -146,7 +168,8 @@ def meaning(error: errors.LMError, lm: dspy.BaseLM, role: str) -> BaseException:
     if "LLM Provider NOT provided" in said:
         return InputError(f"No provider has a model {model!r}. Give PROVIDER/NAME, or also the address of its server.")
     if isinstance(error, errors.LMAuthError | errors.LMBillingError):
-        return halt(RunStopped(f"The key for {model} is missing or was refused: {said}"))
+        where = " (METAREASON_API_KEY)" if own_server else ""
+        return halt(RunStopped(f"The key for {model}{where} is missing or was refused: {said}"))
     if isinstance(error, errors.LMTransportError):
         return halt(RunStopped(f"The server of {model} cannot be reached: {said}"))
     if isinstance(error, (errors.LMUnsupportedModelError, *_NEVER_SENT)) or error.status in (404, 405):

@@ -125,7 +125,7 @@ def test_a_reply_that_a_filter_ended_casts_no_vote(route):
 def test_half_a_character_in_a_reply_does_not_spoil_the_next_prompt(route):
     with chat_server(f"Easy \ud83d\nMethodology: Analysis\n{RIGHT}") as server:
         assert solve(served(server, route), "com", k=2).answer == "42"
-    assert "Easy \ufffd" in server.requests[-1]["messages"][-1]["content"]
+    assert any("Easy \ufffd" in message["content"] for message in server.requests[-1]["messages"])
 
 
 def test_dspys_own_history_and_usage_see_every_branch():
@@ -229,6 +229,31 @@ def test_a_lasting_error_is_an_error_and_not_a_wrong_answer(route, status, reque
     with chat_server(Refusal(status, "out of order")) as server, pytest.raises(ModelError, match="out of order"):
         solve(served(server, route), "cot")
     assert len(server.requests) == requests
+
+
+@pytest.mark.parametrize("body", [b"", b"<html>Try again later</html>", b'{"choices": [{"mess'])
+def test_a_garbled_reply_is_retried_as_a_server_error(body, waits):
+    with chat_server(in_turn(body, RIGHT)) as server:
+        result = solve(served(server), "cot")
+    assert (result.answer, result.paid.calls, result.paid.failed) == ("42", 2, 1)
+
+
+@pytest.mark.parametrize(
+    ("reason", "answer"), [("abort", "42"), ("model_length", "42"), ("max_tokens", "42"), ("eos", "4")]
+)
+def test_a_reply_is_cut_off_whatever_the_server_calls_that(reason, answer):
+    with chat_server(in_turn(CutOff("The answer is: 4", reason), RIGHT)) as server:
+        lm = served(server)
+        first, replayed = solve(lm, "cot"), solve(lm, "cot")
+    assert (first.answer, replayed.answer, replayed.paid.calls) == (answer, answer, 0)
+
+
+@pytest.mark.parametrize(("status", "said"), [(401, r"\(METAREASON_API_KEY\) is missing"), (429, "failed: not now")])
+def test_a_failure_gives_the_servers_words_without_advice_on_dspys_client(status, said):
+    failures = mr.RunStopped, ModelError
+    with chat_server(Refusal(status, "not now")) as server, pytest.raises(failures, match=said) as failure:
+        solve(served(server), "cot")
+    assert str(failure.value).endswith(f": not now ({status})")
 
 
 @routes

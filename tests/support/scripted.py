@@ -117,7 +117,7 @@ def chat_server(reply, latency=0.0):
             with lock:
                 server.in_flight -= 1
                 status, answer = _answer(server, body, said)
-            content = json.dumps(answer).encode()
+            content = answer if isinstance(answer, bytes) else json.dumps(answer).encode()
             self.send_response(status)
             self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(content)))
@@ -139,6 +139,8 @@ def chat_server(reply, latency=0.0):
 
 
 def _answer(server, body, said):
+    if isinstance(said, bytes):  # The whole body, as a gateway might send it.
+        return 200, said
     if isinstance(said, Refusal):
         return said.status, {"error": {"message": said.message, "code": said.status}}
     text = getattr(said, "text", said)

@@ -105,7 +105,7 @@ def _settings(program: dspy.Module) -> dict[str, Any]:
 
 
 def _tool_names(module: dspy.Module) -> list[str]:
-    tools = vars(module).get("tools")
+    tools = getattr(module, "tools", None)
     return list(tools) if isinstance(tools, Mapping) else []
 
 

@@ -14,6 +14,7 @@ from metareason.evaluate.judge import judge_answer
 from metareason.evaluate.metering import every_call_metered
 from metareason.evaluate.problems import Caller
 from metareason.evaluate.records import Outcome, Record
+from metareason.metrics.scoring import graded_part
 from metareason.programs.steps import Step
 from metareason.runtime.branches import one_problem
 from metareason.runtime.budget import Meter
@@ -71,6 +72,7 @@ class Solver:
         gold, task = _text(example.get("answer")), example["task"]
         if gold is None:
             return {"outcome": Outcome.UNSCORED}
+        answer = graded_part(answer, task)
         outcome, judged = Outcome(task.grade(gold, answer).value), False
         if outcome is Outcome.UNGRADABLE and self.judge and answer:
             outcome = judge_answer(self.judge, example["problem"], gold, answer)

@@ -4,7 +4,7 @@ from typing import Any
 
 from metareason.metrics.equality import Grade, as_text
 from metareason.metrics.extract import stated_answer
-from metareason.metrics.tasks import MathTask, task_from_dict
+from metareason.metrics.tasks import MathTask, Task, task_from_dict
 
 
 def accuracy(gold: Any, pred: Any, trace: Any = None, pred_name: Any = None, pred_trace: Any = None) -> float:
@@ -17,5 +17,10 @@ def accuracy(gold: Any, pred: Any, trace: Any = None, pred_name: Any = None, pre
     task = getattr(gold, "task", None) or MathTask()
     if isinstance(task, dict):  # A saved program holds its demonstrations as plain JSON.
         task = task_from_dict(task)
-    answer = as_text(getattr(pred, "answer", None))
-    return float(task.grade(gold.answer, task.extract(answer) if stated_answer(answer) else answer) is Grade.RIGHT)
+    return float(task.grade(gold.answer, graded_part(getattr(pred, "answer", None), task)) is Grade.RIGHT)
+
+
+def graded_part(answer: object, task: Task) -> str | None:
+    """What is graded of a program's answer: all of it, unless it is a solution that states one."""
+    text = as_text(answer)
+    return task.extract(text) if stated_answer(text) else text or None

@@ -11,7 +11,7 @@ import pytest
 
 import metareason as mr
 from metareason.evaluate import problem_key, read_run
-from metareason.metrics import Game24Task, TextTask
+from metareason.metrics import Game24Task, MathTask, TextTask, accuracy
 from metareason.programs.baselines import CoT, SelfConsistency
 from support.scripted import Refusal, chat_server, scripted
 
@@ -178,6 +178,29 @@ def test_other_settings_are_refused_with_the_reason(tmp_path, lm, change, reason
         mr.run(**other)
     assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
     assert len(lm.engine.calls) == 6
+
+
+@pytest.mark.parametrize("program", [mr.CoM, mr.Auto])
+def test_a_run_with_other_tools_is_refused(tmp_path, lm, program):
+    for _ in range(2):
+        assert mr.run(program(tools={"rate": round}), problems(1), tmp_path).correct == 1
+    with pytest.raises(mr.InputError, match=r"tools was \['rate'\], and is now unset"):
+        mr.run(program(), problems(1), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("task", "gold", "said"),
+    [(TextTask(), "Lima", "It is in Peru. The answer is: Lima"), (MathTask(), "4", r"1 + 3 = 4, so \boxed{4}")],
+)
+def test_a_module_that_answers_with_a_solution_scores_as_under_the_metric(tmp_path, task, gold, said):
+    class Wordy(dspy.Module):
+        def forward(self, problem):
+            return dspy.Prediction(answer=said)
+
+    example = dspy.Example(problem="Which?", task=task, answer=gold)
+    result = mr.run(Wordy(), [example], tmp_path)
+    assert result.accuracy == accuracy(example, Wordy()("Which?")) == 1
+    assert result.records()[0].answer == said and set(result.scores.values()) <= {1}
 
 
 def test_a_folder_in_use_is_refused(tmp_path):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from metareason.metrics.answer_notation import tidy
+from metareason.metrics.answer_words import SPELLED, with_digits
 from metareason.metrics.equality import MAX_CHARACTERS, equivalent
 from metareason.metrics.extract import last_line, lines, statements, strip_thinking
 
@@ -52,6 +53,9 @@ def named_choice(answer: str, labels: Sequence[str], choices: Sequence[str]) -> 
     if any(re.search(r"\d", choice) for choice in choices):
         numeric = [label for label, choice in pairs if re.search(r"\d", choice) and equivalent(choice, text)]
         return _only(numeric)
+    amounts = {label: with_digits(choice).split()[0].rstrip(".") for label, choice in pairs if SPELLED.match(choice)}
+    if bare.isdecimal() and len(amounts) > 1:  # Among "one", "two", "four" and "eight", a 4 is not the fourth.
+        return _only([label for label, amount in amounts.items() if amount == bare])
     # Some questions are labelled 1 to 4, and models answer them with letters all the same, or the other way round.
     places = "ABCDEFGHIJ" if "".join(labels).isdigit() else "123456789"
     return dict(zip(places, labels, strict=False)).get(bare)

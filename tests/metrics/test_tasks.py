@@ -8,6 +8,7 @@ from metareason.runtime.errors import InputError
 GASES = ChoiceTask(labels=tuple("ABCD"), choices=("carbon", "carbon dioxide", "a noble gas", "It does not burn."))
 NUMBERED = ChoiceTask(labels=tuple("1234"), choices=("ice", "rain", "snow", "hail"))
 AMOUNTS = ChoiceTask(labels=tuple("ABCD"), choices=("2", "1", "0.5 m", "<"))
+SPELLED = ChoiceTask(labels=tuple("ABCD"), choices=("One", "two legs", "four", "eight"))
 GAME = Game24Task(numbers=(3, 3, 8, 8))
 
 
@@ -48,6 +49,9 @@ GAME = Game24Task(numbers=(3, 3, 8, 8))
         (AMOUNTS, "The answer is 1.", "B"),
         (AMOUNTS, "The answer is 1/2 meter.", "C"),
         (AMOUNTS, "The answer is 3.", None),
+        (SPELLED, r"So \boxed{4}", "C"),
+        (SPELLED, "The answer is 2.", "B"),
+        (SPELLED, "The answer is 3.", None),
         (ChoiceTask(labels=("A", "B"), choices=("Tt", "tt")), "The answer is tt.", "B"),
         (ChoiceTask(labels=tuple("ABC"), choices=("BB", "b", "Bb")), "The answer is Bb.", "C"),
     ],

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import Any
 
 from pydantic import BaseModel
@@ -186,8 +187,9 @@ def _commonest_sequences(records: Sequence[Record]) -> list[MethodologySequence]
     taken: Counter[tuple[str, ...]] = Counter()
     right: Counter[tuple[str, ...]] = Counter()
     for record in records:
-        # A program that runs the loop in several branches has a sequence in each.
-        branches = [record.steps, *(step.children for step in steps_of(record))]
+        # A program that runs the loop in several branches has a sequence in each. A finished node also ends one.
+        siblings = [record.steps, *(step.children for step in steps_of(record))]
+        branches = (branch for steps in siblings for _, branch in groupby(steps, lambda step: step.kind == "solution"))
         sequences = (tuple(step.name for step in steps if step.kind == "methodology") for steps in branches)
         for names in dict.fromkeys(filter(None, sequences)):
             taken[names] += 1

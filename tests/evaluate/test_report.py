@@ -175,6 +175,12 @@ def test_the_commonest_sequence_comes_first(tmp_path, figures):
     ]
 
 
+def test_each_of_autos_runs_of_the_loop_is_a_sequence_of_its_own(tmp_path, figures):
+    loop = [*({"kind": "methodology", "text": "", "name": name} for name in "AB"), {"kind": "solution", "text": ""}]
+    (run,) = figures(write_run(tmp_path / "a", [{"steps": loop + loop}]))["runs"]
+    assert run["sequences"] == [{"names": ["A", "B"], "n": 1, "correct": 1}]
+
+
 def test_a_report_agrees_with_the_run_that_it_reads(tmp_path, figures):
     examples = [
         dspy.Example(problem=f"Question {gold}?", task=MathTask(), answer=gold).with_inputs("problem", "task")

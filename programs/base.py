@@ -47,7 +47,8 @@ class Program(dspy.Module):
         self.budget = Budget(*(limits.get(f"budget_{name}") for name in ("calls", "tokens", "dollars", "seconds")))
 
     async def aforward(self, *args: Any, **kwargs: Any) -> dspy.Prediction:
-        return await in_thread(self.forward, *args, **kwargs)
+        # DSPy logs a warning when `forward` is looked up on the instance.
+        return await in_thread(type(self).forward, self, *args, **kwargs)
 
 
 def configured(init: Method) -> Method:
@@ -113,6 +114,8 @@ def check_problem(problem: str) -> str:
 def pose(problem: str, task: Task | None) -> tuple[str, Task]:
     """The problem as roles see it, with the form that its answer must take, and its task."""
     problem, task = check_problem(problem), task or MathTask()
+    if not isinstance(task, Task):
+        raise InputError(f"The task must be a Task from metareason.metrics, such as MathTask(), not {task!r:.80}.")
     return problem if problem.endswith(task.answer_hint) else f"{problem}\n{task.answer_hint}", task
 
 

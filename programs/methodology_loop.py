@@ -103,7 +103,8 @@ class MethodologyLoop(Program):
         answer = taken[-1].answer if concluded and taken[-1].answer else _answer_so_far(taken, task)
         for step in steps:
             step.credit([answer])
-        stopped = "concluded" if concluded and len(steps) < self.k else f"ended after {len(steps)} rounds"
+        rounds = f"{len(steps)} round{'s' * (len(steps) != 1)}"
+        stopped = "concluded" if concluded and len(steps) < self.k else f"ended after {rounds}"
         return dspy.Prediction(
             answer=answer,
             solution=_history(steps),

@@ -68,7 +68,7 @@ class Role(dspy.Predict):
         raise BranchError(failure)
 
     async def aforward(self, **inputs: Any) -> dspy.Prediction:
-        return await in_thread(self.forward, **inputs)
+        return await in_thread(type(self).forward, self, **inputs)
 
     @property
     def model(self) -> dspy.BaseLM | None:

@@ -139,6 +139,8 @@ def build_program(args: argparse.Namespace, examples: "Sequence[dspy.Example] | 
 
     given = _pairs("--set", args.set)
     settings: dict[str, Any] = {key.replace("-", "_").lower(): _setting(value) for key, value in given.items()}
+    for name in settings.keys() & {"self", "cls"}:  # Python would take these for its own arguments.
+        raise InputError(f"No program has a setting {name!r}.")
     if args.program == "few-shot" and examples is not None and "examples" not in settings:
         settings["examples"] = _training_examples(args)
     if args.program in PROGRAMS:

@@ -8,10 +8,11 @@ from metareason.cli import options
 from metareason.runtime.errors import InputError
 
 _LARGEST_INPUT = 1_000_000
+_PROBLEM_HELP = "the problem's text, or - to read it from standard input; put one such as -5+3 last, after --"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("problem", metavar="PROBLEM", help="the problem's text, or - to read it from standard input")
+    parser.add_argument("problem", metavar="PROBLEM", help=_PROBLEM_HELP)
     options.add_program_options(parser)
     options.add_json_option(parser)
     parser.set_defaults(concurrency=32)  # The paper's presets have a dozen calls ready at once.

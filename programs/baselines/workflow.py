@@ -65,7 +65,7 @@ class Workflow(MethodologyLoop):
             raise InputError(f"{known[-1]} ends the loop, so it can only come last in the sequence.")
 
     def forward(self, problem: str, task: Task | None = None, plan: str = "") -> dspy.Prediction:
-        with dspy.context(sequence=self.sequence or _SEQUENCES.get(task.kind if task else "", _CALCULATING)):
+        with dspy.context(sequence=self.sequence or _SEQUENCES.get(getattr(task, "kind", ""), _CALCULATING)):
             return super().forward(problem, task, plan)
 
     def _offered(self, number: int, steps: Sequence[Step], tools: Tools) -> list[Methodology]:

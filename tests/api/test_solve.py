@@ -118,6 +118,8 @@ def test_the_problem_can_come_from_standard_input(solve, use, monkeypatch):
         (PROBLEM, "--program magic", "no program 'magic'"),
         (PROBLEM, "--program mdtoc --role-model poet=m", "no role 'poet'"),
         (PROBLEM, "--program mdtoc --set depth=3", "no setting 'depth'"),
+        (PROBLEM, "--set self=1", "setting 'self'"),
+        (PROBLEM, "--set cls=1", "setting 'cls'"),
         (PROBLEM, "--program mdtoc --set t=many", "t cannot be 'many'"),
         (PROBLEM, "--program mdtoc --set t", "NAME=VALUE"),
         (PROBLEM, "--program mdtoc --set c_min=5", "c_min (5) is above c_max"),

@@ -8,6 +8,7 @@ import pytest
 
 import metareason as mr
 import metareason.signatures
+from metareason.programs.baselines import Workflow
 from metareason.runtime.errors import BranchError
 from support.everyone import answers_42
 from support.scripted import CutOff, scripted
@@ -87,6 +88,25 @@ def test_a_bad_problem_costs_no_call(module, problem, said):
 def test_a_missing_model_is_named():
     with pytest.raises(mr.InputError, match="No model is set"):
         call(mr.MDToC(), None)
+
+
+@pytest.mark.parametrize("program", [mr.MDToC, mr.Auto, Workflow])
+def test_a_task_given_by_name_is_refused(program):
+    with dspy.context(lm=answers_42()), pytest.raises(mr.InputError, match=r"must be a Task.*'math'"):
+        program()(problem=PROBLEM, task="math")
+
+
+def test_awaiting_a_program_or_a_role_logs_no_warning(monkeypatch):
+    warnings, program = [], mr.MDToC()
+    monkeypatch.setattr("dspy.primitives.module.logger.warning", warnings.append)
+    with dspy.context(lm=answers_42()):
+        results = [asyncio.run(module.acall(problem=PROBLEM)) for module in (program, program.solver)]
+    assert ([result.answer for result in results], warnings) == (["42", "42"], [])
+
+
+def test_a_single_round_is_reported_as_one():
+    with dspy.context(lm=answers_42()):
+        assert mr.CoM(k=1)(problem=PROBLEM).stopped == "ended after 1 round"
 
 
 @pytest.mark.parametrize("program", [mr.MDToC, mr.CoM])

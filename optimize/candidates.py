@@ -9,8 +9,7 @@ import dspy
 
 from metareason.optimize.options import Options
 from metareason.programs.adapter import PlainAdapter
-from metareason.programs.learned import modules_of, predictors_of
-from metareason.programs.methodologies import Methodology
+from metareason.programs.learned import modules_of, predictors_of, with_menu
 from metareason.programs.methodology_loop import MethodologyLoop
 from metareason.programs.prompts import Signature, marked
 from metareason.runtime.errors import InputError
@@ -65,7 +64,7 @@ class Candidates:
             return before
         paragraphs = inspect.cleandoc(text).strip().split("\n\n")
         while any(paragraphs) and "\n\n".join(paragraphs) != inspect.cleandoc(before).strip():
-            text = _with_menu("\n\n".join(paragraphs), self.menus.get(name, ()))
+            text = with_menu("\n\n".join(paragraphs), self.menus.get(name, ()))
             if len(text) <= self._most_chars:
                 return text
             paragraphs.pop()
@@ -118,12 +117,6 @@ def _chosen(program: dspy.Module, names: Sequence[str] | None) -> dict[str, dspy
         if name not in known:
             raise InputError(f"{type(program).__name__} has no role {name!r}. Its roles are {', '.join(known)}.")
     return {key: role for key, role in every.items() if set(aliases[key]) & set(wanted)}
-
-
-def _with_menu(text: str, menu: Sequence[Methodology]) -> str:
-    """A selector's instruction, with the `Name: when` lines that a rewrite lost put back."""
-    lost = [each for each in menu if not re.search(rf"(?im)^[ \t\d.*#-]*{re.escape(each.name)}[ *]*:[ *]*\S", text)]
-    return "\n".join([text, *(f"{each.name}: {each.when}" for each in lost)])
 
 
 def is_worked(signature: Signature, demo: Any) -> bool:

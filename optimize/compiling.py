@@ -20,7 +20,7 @@ from metareason.optimize.plan import Plan, check_budget, plan
 from metareason.optimize.searches import SEARCHES, Search
 from metareason.optimize.splits import split
 from metareason.optimize.trials import Trials, raise_if_all_failed
-from metareason.programs.learned import predictors_of
+from metareason.programs.learned import predictors_of, trained_on
 from metareason.runtime.branches import at_most
 from metareason.runtime.budget import Budget, Meter
 from metareason.runtime.errors import BudgetSpent, InputError
@@ -171,7 +171,7 @@ def _program(trials: Trials, candidate: Candidate) -> dspy.Module:
     program = trials.candidates.build(candidate)
     if candidate:
         used = sorted(map(problem_key, trials.used.values()))
-        program.trained_on = list(dict.fromkeys([*getattr(program, "trained_on", ()), *used]))
+        program.trained_on = list(dict.fromkeys([*trained_on(program), *used]))
     return program
 
 

@@ -67,14 +67,19 @@ def check_budget(budget: Budget, whole: Plan, least: Plan) -> str | None:
         limit, needed, wanted = getattr(budget, unit), getattr(least.usage, attribute), getattr(whole.usage, attribute)
         if limit is None or not wanted or limit >= wanted:
             continue
-        enough = f"{math.ceil(wanted * _MARGIN * 100) / 100:.2f}" if unit == "dollars" else math.ceil(wanted * _MARGIN)
+        enough = _figure(wanted * _MARGIN, unit)
         if limit < needed:
             raise InputError(
-                f"A budget of {limit:,} {unit} is too small for even one trial and the comparison. "
-                f"Give {enough} {unit} for the whole search, or hold out fewer problems."
+                f"A budget of {limit:,} {unit} is too small: one trial and the comparison may need "
+                f"{_figure(needed, unit)}. Give {enough} {unit} for the whole search, or hold out fewer problems."
             )
         warning = f"The budget may end the search early: {enough} {unit} should be enough for all of it."
     return warning
+
+
+def _figure(amount: float, unit: str) -> str:
+    """Rounded up, and written as `--budget` takes it."""
+    return f"{math.ceil(amount * 100) / 100:.2f}" if unit == "dollars" else str(math.ceil(amount))
 
 
 def _one_run(program: dspy.Module, examples: Sequence[dspy.Example]) -> dict[dspy.BaseLM, Usage]:

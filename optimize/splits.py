@@ -10,7 +10,7 @@ from metareason.evaluate.identity import problem_key
 from metareason.evaluate.problems import prepare
 from metareason.optimize.options import Options
 from metareason.programs.baselines.few_shot import FewShot
-from metareason.programs.learned import modules_of, predictors_of
+from metareason.programs.learned import modules_of, predictors_of, trained_on
 from metareason.runtime.errors import InputError
 
 _HELD_OUT = 30
@@ -38,7 +38,7 @@ def split(program: dspy.Module, examples: Iterable[dspy.Example], options: Optio
             f"({held_out} held out, {validation} for validation, 1 for training), and there are {len(problems)}."
         )
     # A program that was optimized before has an unfair start on what it saw, above all on its own demonstrations.
-    seen, shown = set(getattr(program, "trained_on", ())), _demonstrated(program)
+    seen, shown = set(trained_on(program)), _demonstrated(program)
     problems.sort(key=lambda each: (_quoted(each, shown), problem_key(each) in seen))
     judges = held_out + validation
     if _quoted(problems[judges - 1], shown):

@@ -1,8 +1,9 @@
 """Finding a program's parts and predictors, and moving what they have learned into and out of a saved file."""
 
 import json
+import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import dspy
@@ -11,6 +12,7 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from metareason.programs.base import Program
+from metareason.programs.methodologies import Methodology
 from metareason.programs.role import Role
 from metareason.programs.saved_file import SavedField, SavedRole
 from metareason.runtime.errors import InputError
@@ -62,6 +64,22 @@ def predictors_of(program: dspy.Module) -> dict[str, dspy.Predict]:
 
 def _owner(path: str, parts: dict[str, Program]) -> str | None:
     return next((part for part in parts if not part or path.startswith(f"{part}.")), None)
+
+
+def trained_on(program: dspy.Module) -> list[str]:
+    """The keys of the problems that tuned a program, or any module inside it."""
+    return list(dict.fromkeys(key for _, module in modules_of(program) for key in getattr(module, "trained_on", ())))
+
+
+def menu_line(name: str) -> re.Pattern[str]:
+    """A methodology's `Name: when` line in a selector's instruction."""
+    return re.compile(rf"(?im)^[ \t\d.*#-]*{re.escape(name)}[ *]*:[ *]*\S.*\n?")
+
+
+def with_menu(instructions: str, menu: Iterable[Methodology]) -> str:
+    """A selector's instruction, with the lines that it lacks added."""
+    lost = [f"{each.name}: {each.when}" for each in menu if not menu_line(each.name).search(instructions)]
+    return "\n".join([instructions.rstrip(), *lost]) if lost else instructions
 
 
 def learned_by(name: str, predictor: dspy.Predict) -> SavedRole:

@@ -1,7 +1,6 @@
 """Saving a program as one JSON file, and loading it without running anything from the file."""
 
 import inspect
-import re
 from collections.abc import Callable, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -14,7 +13,17 @@ from pydantic_core import to_jsonable_python
 from metareason.programs.base import Program
 from metareason.programs.catalog import PROGRAMS
 from metareason.programs.concept_tree import ConceptTree
-from metareason.programs.learned import has_settings, learned_by, modules_of, parts_of, predictors_of, teach
+from metareason.programs.learned import (
+    has_settings,
+    learned_by,
+    menu_line,
+    modules_of,
+    parts_of,
+    predictors_of,
+    teach,
+    trained_on,
+    with_menu,
+)
 from metareason.programs.majority_review import MajorityReview
 from metareason.programs.mdtoc import PRESETS
 from metareason.programs.methodology_loop import MethodologyLoop, Tools
@@ -49,7 +58,7 @@ def save(program: dspy.Module, path: str | Path) -> None:
         **dict(whole),
         parts=parts,
         roles={name: learned_by(name, predictor) for name, predictor in predictors_of(program).items()},
-        trained_on=list(getattr(program, "trained_on", ())),
+        trained_on=trained_on(program),
     )
     write_saved(saved, path)
 
@@ -206,11 +215,9 @@ def _carry_over(old: dspy.Module, new: dspy.Module, *, new_methodologies: bool) 
 
 def _fit_menu(selector: SavedRole, loop: MethodologyLoop) -> None:
     """Make a tuned selector list and choose only the methodologies that the loop now has."""
-    present = {each.name: each.when for each in loop.methodologies()}
+    present = {each.name: each for each in loop.methodologies()}
     for name in (each["name"] for each in loop.settings["methodologies"]):
-        line = re.compile(rf"(?im)^[ \t\d.*#-]*{re.escape(name)}[ *]*:.*\n?")
         if name not in present:
-            selector.instructions = line.sub("", selector.instructions)
-        elif not line.search(selector.instructions):
-            selector.instructions = f"{selector.instructions.rstrip()}\n{name}: {present[name]}"
+            selector.instructions = menu_line(name).sub("", selector.instructions)
+    selector.instructions = with_menu(selector.instructions, present.values())
     selector.demonstrations = [demo for demo in selector.demonstrations if demo.get("methodology") in present]

@@ -53,6 +53,8 @@ def test_too_small_a_budget_is_refused_with_a_figure_that_works(optimizer, unit)
     with pytest.raises(mr.InputError, match="too small") as refusal:
         tune(SelfConsistency(2), optimizer, lm, budget={unit: 3})
     assert not lm.engine.calls
+    least = int(re.search(r"may need (\d+)", str(refusal.value))[1])
+    assert tune(SelfConsistency(2), optimizer, lm, budget={unit: least}, dry_run=True)
     figure = int(re.search(r"Give (\d+)", str(refusal.value))[1])
     assert tune(SelfConsistency(2), optimizer, lm, budget={unit: figure}).optimization.stopped == "finished"
 

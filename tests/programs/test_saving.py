@@ -136,6 +136,14 @@ def test_the_training_problems_are_remembered(path):
     assert mr.load(path).trained_on == mr.load(path, k=3).trained_on == ["b2", "a1"]
 
 
+def test_so_are_those_of_a_tuned_part(path):
+    outer = dspy.Module()
+    outer.inner = mr.Auto()
+    outer.inner.trained_on = ["0123456789ab"]
+    mr.save(outer, path)
+    assert json.loads(path.read_bytes())["trained_on"] == ["0123456789ab"]
+
+
 def test_methodologies_outlive_their_file(path, tmp_path):
     file = tmp_path / "mine.md"
     file.write_text("## Guess\nWhen: first.\nWhat: Guess.\n\n## Conclusion\nWhen: last.\nWhat: Answer.\n")

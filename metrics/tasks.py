@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from rapidfuzz import fuzz, process
 
 from metareason.metrics import doubts, equality, game24, steps
 from metareason.metrics.answer_notation import unwrap
@@ -148,9 +149,17 @@ def _words(text: str | None) -> list[str]:
     return re.sub(r"\b(?:a|an|the)\b", " ", as_text(text).lower().translate(_PUNCTUATION)).split()
 
 
+def _as_spelled(term: str, known: Sequence[str]) -> str:
+    """The word of the passages that a word of a query is, or probably misspells."""
+    close = None if term.isdecimal() else process.extractOne(term, known, scorer=fuzz.ratio, score_cutoff=80)
+    return close[0] if close else term
+
+
 def _best_matches(query: str, passages: Sequence[str]) -> list[str]:
     """The passages, best first. A word of the query counts for more the rarer it is, and double in a title."""
     terms, *texts = (set(re.findall(r"\w+", text.casefold())) for text in (query, *passages))
+    known = sorted(set().union(*texts))
+    terms = {_as_spelled(term, known) for term in terms}
     weights = {term: math.log(1 + len(texts) / found) for term in terms if (found := sum(term in t for t in texts))}
 
     def score(passage: str, words: set[str]) -> float:

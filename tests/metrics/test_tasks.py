@@ -114,6 +114,7 @@ def test_passages_can_be_searched():
     search = TextTask(passages=passages).tools()["search"]
     assert search("What is the year that Lima was founded?", k=1) == passages[1]
     assert search("river of France", k=2).startswith(passages[0] + "\n\n")
+    assert search("Fransisco Pizaro", k=1) == passages[1]
     assert TextTask().tools() == {}
 
 

@@ -16,6 +16,7 @@ from metareason.evaluate.records import Header, Model
 from metareason.programs.catalog import PROGRAMS
 from metareason.programs.learned import modules_of, parts_of, predictors_of
 from metareason.programs.role import Role
+from metareason.runtime.models import temperature_is_ours
 
 # Any other text among a model's settings may be a key or an address.
 _WORDED_SETTINGS = {"reasoning_effort", "effort", "verbosity", "stop", "rollout_id"}
@@ -75,7 +76,8 @@ def _model_of(predictor: dspy.Predict) -> dspy.BaseLM | None:
 
 
 def _describe_model(lm: dspy.BaseLM) -> Model:
-    return Model(name=lm.model, settings=json.loads(_json(_sampling(lm.kwargs))))
+    left_to_us = {"temperature_is_default": True} if temperature_is_ours(lm) else {}
+    return Model(name=lm.model, settings=json.loads(_json(_sampling(lm.kwargs))) | left_to_us)
 
 
 def _sampling(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,10 +1,9 @@
 """Auto: spend in proportion to difficulty."""
 
 from collections.abc import Callable, Sequence
-from typing import Annotated, Any, Unpack
+from typing import Any, Unpack
 
 import dspy
-from pydantic import Field
 
 from metareason.metrics import Task, vote
 from metareason.programs.attempts import MOST_REPAIRS, attempt
@@ -27,8 +26,8 @@ _WAYS = ("rereader", "stepwise", "free", "program", "sample", "sample", "concept
 class Auto(Program):
     """Try the problem in one way after another, and stop as soon as an answer is confirmed.
 
-    Samples of one prompt repeat its misreadings, so the first attempts use different prompts, each at a low
-    temperature. Then come a program, samples, and a concept branch with verified calculations. Code repairs the
+    Samples of one prompt repeat its misreadings, so the first attempts use different prompts, each at
+    temperature 0. Then come a program, samples, and a concept branch with verified calculations. Code repairs the
     arithmetic of each, and halves the vote of one that shows signs of a misreading. Where there are tools, every
     attempt is a run of the methodology loop.
 
@@ -36,7 +35,6 @@ class Auto(Program):
 
     Args:
         attempts: The most attempts.
-        first_temperature: The temperature of the first three. None is the model's own.
         tools: Functions that programs may call, as for `MethodologyLoop`.
 
     Example:
@@ -48,12 +46,11 @@ class Auto(Program):
         self,
         attempts: Count = 7,
         *,
-        first_temperature: Annotated[float, Field(ge=0, le=2)] | None = 0,
         tools: Tools | Sequence[Callable[..., Any]] | None = None,
         **common: Unpack[Common],
     ) -> None:
         super().__init__(**common)
-        self.attempts, self.first_temperature = attempts, first_temperature
+        self.attempts = attempts
         readings = {"rereader": Reread, "stepwise": Solve, "free": SolveFreely}
         self.readers = {name: Role(name, each, group="solver", retry_cut_off=False) for name, each in readings.items()}
         self.loop = MethodologyLoop(k=3, tools=tools, without=["Analysis", "Validation", "Reflection", "Flexibility"])
@@ -97,11 +94,8 @@ class Auto(Program):
             return list(self.branch(problem=problem, task=task).steps)
         reader = self.readers["stepwise" if way == "sample" else way]
         inputs: dict[str, Any] = dict.fromkeys(reader.signature.input_fields.keys() - {"working_so_far"}, problem)
-        own = getattr(reader.model, "kwargs", {}).get("temperature")
-        # A reasoning model is given no temperature, or 1, and may refuse any other.
-        if way != "sample" and self.first_temperature is not None and own not in (None, 1):
-            inputs["config"] = {"temperature": self.first_temperature}
-        return [attempt(reader, task, repairs=MOST_REPAIRS, **inputs)]
+        with dspy.context(preferred_temperature=None if way == "sample" else 0.0):
+            return [attempt(reader, task, repairs=MOST_REPAIRS, **inputs)]
 
     def _reason_to_stop(self, ballots: list[str | None], made: int, task: Task) -> str | None:
         count, meter = vote(ballots, task), active_meters()[-1]

@@ -6,6 +6,7 @@ from typing import Literal, Unpack
 import dspy
 
 from metareason.metrics import Task, vote
+from metareason.metrics.extract import stated_answer
 from metareason.programs.attempts import MOST_REPAIRS, attempt
 from metareason.programs.base import Common, Count, Program, configured, metered, pose, why_unanswered
 from metareason.programs.concept_tree import ConceptTree, concepts_of, plan_of
@@ -140,7 +141,8 @@ class MDToC(Program):
             if not live:
                 break
         for chain, node in zip(ended + live, fan_out(finish, ended + live), strict=True):
-            if node.kind == "failure" and chain.finished:  # Its last calculation is the best answer so far.
+            if node.kind == "failure" and (chain.finished or stated_answer("".join(chain.calculations[-1:]))):
+                # Its last calculation is the best answer so far.
                 working = "\n".join(chain.calculations)
                 chain.tip.children.append(record("solution", working, answer=task.extract(working)))
             chain.tip.children.append(node)

@@ -109,7 +109,7 @@ def _form(signature: Signature, inputs: Values, framed: bool) -> str:
         return f"Choose the {name}: {' or '.join(inputs.get(choice.options, ()))}." if choice else ""
     first, *rest = fields
     if is_prose(fields[first]) and not mark(fields[first], Code) and len(rest) < 2:
-        return f'End with "{label(rest[0])}: ..."' if rest else ""
+        return f'End with "{label(rest[0])}: ..."' if rest and "End with" not in signature.instructions else ""
     lines = []
     for name, field in fields.items():
         hint = description(field)

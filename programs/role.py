@@ -13,6 +13,7 @@ from metareason.programs.replies import conform
 from metareason.runtime.branches import in_thread, one_problem
 from metareason.runtime.calls import MeteredAdapter
 from metareason.runtime.errors import BranchError, CutOffError, InputError
+from metareason.runtime.models import temperature_is_ours
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Role(dspy.Predict):
     the cache, checks the budget and records usage. After its tries it raises `BranchError`.
 
     The model is the first of: `dspy.context(role_lms={name: lm})`, `assign_models`, `set_lm`, DSPy's own.
+    `dspy.context(preferred_temperature=...)` applies to a model whose temperature the user has left to us.
 
     Args:
         name: What usage, per-role models and optimizers call it.
@@ -53,6 +55,8 @@ class Role(dspy.Predict):
         lm = inputs.pop("lm", None) or given.get(self.name) or given.get(self.group) or self.model
         if not isinstance(lm, dspy.BaseLM):
             raise InputError('No model is set. Call dspy.configure(lm=metareason.lm("local")) first.')
+        if (preferred := dspy.settings.get("preferred_temperature")) is not None and temperature_is_ours(lm):
+            inputs["config"] = {"temperature": preferred, **self.config, **inputs.get("config", {})}
         chosen = MeteredAdapter(dspy.settings.adapter).chosen if dspy.settings.adapter else None
         may_be_cut = self.retry_cut_off
         with one_problem(), dspy.context(adapter=MeteredAdapter(_Conforming(chosen or PlainAdapter()), self.name)):

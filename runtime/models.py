@@ -44,6 +44,19 @@ def lm(name: str = "local", *, api_base: str | None = None, api_key: str | None 
     """
     settings = {key: value for key, value in settings.items() if value is not None}
     _check(name, api_base, settings)
+    model = _build(name, api_base, api_key, settings)
+    if "temperature" not in settings:
+        vars(model)["default_temperature"] = model.kwargs.get("temperature")
+    return model
+
+
+def temperature_is_ours(model: dspy.BaseLM) -> bool:
+    """Whether the model's temperature is still the default of `lm`, so that a method may use its own instead."""
+    ours = getattr(model, "default_temperature", None)
+    return ours is not None and ours == model.kwargs.get("temperature")
+
+
+def _build(name: str, api_base: str | None, api_key: str | None, settings: dict[str, Any]) -> dspy.LM:
     defaults: dict[str, Any] = _REASONING if _REASONING_NAMES.search(name) else _HOSTED
     if api_base:
         # A provider's key goes to another address only if the name asks for that provider.

@@ -41,7 +41,7 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     add("--model", default="local", metavar="NAME", help="local (the default), a GGUF file, or any LiteLLM name")
     add("--api-base", metavar="URL", help="an OpenAI-compatible chat server; its key is read from METAREASON_API_KEY")
     add("--role-model", action="append", default=[], metavar="ROLE=NAME", help="a model for one role")
-    add("--temperature", type=float, metavar="X", help="the sampling temperature (default: 0.7)")
+    add("--temperature", type=float, metavar="X", help="the sampling temperature (default: the program's own, or 0.7)")
     add("--max-tokens", type=positive(int), metavar="N", help="the longest reply")
     add(
         "--concurrency",

@@ -92,12 +92,12 @@ def test_a_task_with_tools_is_worked_by_the_methodology_loop():
 
 
 @pytest.mark.parametrize(
-    ("own", "settings", "sent"),
-    [(0.7, {}, [0, 0, 0, 0.7]), (0.7, {"first_temperature": None}, [0.7] * 4), (1, {}, [1] * 4)],
+    ("name", "own", "sent"),
+    [("m", None, [0, 0, 0, 0.7]), ("m", 0.7, [0.7] * 4), ("qwq", None, [None] * 4)],
 )
-def test_only_the_first_readings_are_cooled(own, settings, sent):
+def test_the_first_readings_are_cooled_unless_the_temperature_is_not_ours_to_choose(name, own, sent):
     with chat_server(lambda _: says(len(server.requests))) as server:
-        with dspy.context(lm=mr.lm("m", api_base=server.url, temperature=own, cache=False)):
-            mr.Auto(attempts=5, **settings)(problem=PROBLEM)
-    temperatures = [request["temperature"] for request in server.requests]
+        with dspy.context(lm=mr.lm(name, api_base=server.url, temperature=own, cache=False)):
+            mr.Auto(attempts=5)(problem=PROBLEM)
+    temperatures = [request.get("temperature") for request in server.requests]
     assert [*temperatures[:3], temperatures[-1]] == sent

@@ -6,7 +6,7 @@ import pytest
 
 import metareason as mr
 from metareason.runtime.sandbox import can_run_code
-from support.scripted import scripted
+from support.scripted import chat_server, scripted
 
 PROBLEM = "What is six times seven?"
 runs_code = pytest.mark.skipif(not can_run_code(), reason="this system cannot confine a program")
@@ -142,3 +142,11 @@ def test_a_reasoners_own_model_beats_that_of_all_reasoners():
     solve(main, models={"conclusion": closer, "reasoner": reasoners})
     seen = [{each.role for each in lm.engine.calls} for lm in (main, reasoners, closer)]
     assert seen == [{"selector"}, {"analysis"}, {"conclusion"}]
+
+
+@pytest.mark.parametrize(("own", "sent"), [(None, 0.2), (0.7, 0.7)])
+def test_it_samples_at_the_papers_temperature_unless_the_user_set_one(own, sent):
+    with chat_server("The answer is: 4") as server:
+        with dspy.context(lm=mr.lm("m", api_base=server.url, temperature=own, cache=False)):
+            mr.CoM(k=2)(problem="What is 2 + 2?")
+    assert {request["temperature"] for request in server.requests} == {sent}

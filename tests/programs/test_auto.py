@@ -97,7 +97,8 @@ def test_a_task_with_tools_is_worked_by_the_methodology_loop():
 )
 def test_the_first_readings_are_cooled_unless_the_temperature_is_not_ours_to_choose(name, own, sent):
     with chat_server(lambda _: says(len(server.requests))) as server:
-        with dspy.context(lm=mr.lm(name, api_base=server.url, temperature=own, cache=False)):
+        lm = mr.lm(name, api_base=server.url, temperature=own, cache=False)
+        with dspy.context(lm=lm):
             mr.Auto(attempts=5)(problem=PROBLEM)
     temperatures = [request.get("temperature") for request in server.requests]
     assert [*temperatures[:3], temperatures[-1]] == sent

@@ -147,6 +147,7 @@ def test_a_reasoners_own_model_beats_that_of_all_reasoners():
 @pytest.mark.parametrize(("own", "sent"), [(None, 0.2), (0.7, 0.7)])
 def test_it_samples_at_the_papers_temperature_unless_the_user_set_one(own, sent):
     with chat_server("The answer is: 4") as server:
-        with dspy.context(lm=mr.lm("m", api_base=server.url, temperature=own, cache=False)):
+        lm = mr.lm("m", api_base=server.url, temperature=own, cache=False)
+        with dspy.context(lm=lm):
             mr.CoM(k=2)(problem="What is 2 + 2?")
     assert {request["temperature"] for request in server.requests} == {sent}

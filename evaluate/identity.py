@@ -14,7 +14,7 @@ from pydantic_core import to_jsonable_python
 from metareason.data import fingerprint
 from metareason.evaluate.records import Header, Model
 from metareason.programs.catalog import PROGRAMS
-from metareason.programs.learned import modules_of, parts_of, predictors_of
+from metareason.programs.learned import modules_of, parts_of, predictors_of, trained_on
 from metareason.programs.role import Role
 from metareason.runtime.models import temperature_is_ours
 
@@ -32,7 +32,7 @@ def describe_run(
     program: dspy.Module, examples: Sequence[dspy.Example], judge: dspy.BaseLM | None, data: str
 ) -> Header:
     """The header of a run under DSPy's current model and adapter."""
-    predictors, trained_on = predictors_of(program), set(getattr(program, "trained_on", ()))
+    predictors, seen = predictors_of(program), set(trained_on(program))
     models = {name: _model_of(predictor) for name, predictor in predictors.items()}
     return Header(
         release=version("metareason"),
@@ -47,7 +47,7 @@ def describe_run(
         data=data,
         n=len(examples),
         fingerprint=fingerprint(examples),
-        trained_on=sum(problem_key(example) in trained_on for example in examples),
+        trained_on=sum(problem_key(example) in seen for example in examples),
     )
 
 

@@ -11,6 +11,7 @@ import pytest
 
 import metareason as mr
 from metareason.evaluate import problem_key, read_run
+from metareason.evaluate.identity import describe_run
 from metareason.metrics import Game24Task, MathTask, TextTask, accuracy
 from metareason.programs.baselines import CoT, SelfConsistency
 from support.scripted import Refusal, chat_server, scripted
@@ -317,6 +318,9 @@ def test_scoring_training_problems_warns(tmp_path, lm, caplog):
     assert not caplog.text
     assert mr.run(program, problems(3), out=tmp_path).trained_on == 1
     assert "compiled on 1 of these 3 problems" in caplog.text
+    outer = Mixed()
+    outer.ours = program
+    assert describe_run(outer, problems(3), None, "").trained_on == 1
 
 
 class Mixed(dspy.Module):

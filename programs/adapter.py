@@ -12,7 +12,7 @@ from metareason.programs.grammar import first_words, frame_of
 from metareason.programs.prompts import Signature, marked, reply_text, system_text, user_text
 from metareason.programs.replies import read_reply
 from metareason.runtime.llama import LlamaEngine
-from metareason.signatures.frame import Opening
+from metareason.signatures.frame import Earlier, Opening
 
 
 class PlainAdapter(dspy.Adapter):
@@ -35,15 +35,20 @@ class PlainAdapter(dspy.Adapter):
         opening = inputs.get(field, "") if field else ""
         on_llama = isinstance(lm.engine, LlamaEngine)
         frame = frame_of(signature, inputs) if on_llama and not opening else None
-        prompt = self.format(signature, demos, {**inputs, field: ""} if on_llama and field else inputs, bool(frame))
+        earlier = marked(signature.input_fields, Earlier) if frame else None
+        replied = {name: "" for name in (field, earlier) if name and on_llama}
+        prompt = self.format(signature, demos, {**inputs, **replied}, bool(frame))
+        lead = ""
         if frame:
+            lead = "".join(f"{frame.opening} {line}\n" for line in inputs.get(earlier or "", "").splitlines())
             opening, lm_kwargs = frame.opening, {**lm_kwargs, "grammar": frame.grammar}
         elif on_llama:
             opening = opening or first_words(signature)
         if on_llama and opening:
-            prompt = Prompt((*prompt.messages, Message.assistant(opening)), prompt.system)
+            prompt = Prompt((*prompt.messages, Message.assistant(lead + opening)), prompt.system)
         options = {key: value for key, value in lm_kwargs.items() if key in {"cache", "rollout_id", *CLIENT_KEYS}}
         text = lm(build_request(lm, prompt, lm_kwargs), **options).text or ""
+        text = text.removeprefix(lead)
         if opening and not text.startswith(opening.rstrip()):
             if not on_llama:
                 self.parse(signature, text)  # An empty reply must not pass for the opening.

@@ -27,6 +27,13 @@ class Opening:
 
 
 @dataclass(frozen=True)
+class Earlier:
+    """An input whose lines are earlier values of the first output. A framed reply goes on from them, so the engine
+    does not read again what it wrote itself.
+    """
+
+
+@dataclass(frozen=True)
 class Line:
     """An output of one line. A grammar begins it with `start`, which keeps a small model to its role."""
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import dspy
 
-from metareason.signatures.frame import Between, Line, Opening, Shared, Stated, Unless, Working
+from metareason.signatures.frame import Between, Earlier, Line, Opening, Shared, Stated, Unless, Working
 
 
 class Plan(dspy.Signature):
@@ -35,7 +35,7 @@ class Generate(dspy.Signature):
     problem: Annotated[str, Shared()] = dspy.InputField()
     plan: str = dspy.InputField(default="")
     rule: str = dspy.InputField(default="")
-    calculations_so_far: str = dspy.InputField(default="")
+    calculations_so_far: Annotated[str, Earlier()] = dspy.InputField(default="")
     rejected: str = dspy.InputField(default="", desc="an earlier try at this calculation")
     reason: str = dspy.InputField(default="", desc="why it was rejected")
     calculation: Annotated[str, Line(), Working()] = dspy.OutputField()

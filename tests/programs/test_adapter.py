@@ -94,6 +94,17 @@ def test_llama_cpp_continues_the_working_as_its_own_reply():
     assert result.working.count("6 * 7") == 1
 
 
+@pytest.mark.parametrize("echo", ["", "Calculation: 2 * 3 = 6\nCalculation:"])
+def test_llama_cpp_writes_the_next_calculation_after_its_earlier_ones(echo):
+    with chat_server(f"{echo} 6 * 7 = 42\nFinished: yes") as server:
+        lm = mr.lm("llama.cpp/m", api_base=server.url, cache=False)
+        ask(Generate, lm)
+        result = ask(Generate, lm, calculations_so_far="2 * 3 = 6")
+    first, second = (request["messages"] for request in server.requests)
+    assert second == [*first[:-1], {"role": "assistant", "content": "Calculation: 2 * 3 = 6\nCalculation:"}]
+    assert (result.calculation, result.finished) == ("6 * 7 = 42", True)
+
+
 ADAPTERS = [None, dspy.XMLAdapter, dspy.ChatAdapter, dspy.JSONAdapter]
 
 

@@ -7,10 +7,14 @@ from dataclasses import dataclass
 from metareason.programs.prompts import Signature, Values, label
 from metareason.signatures.frame import Between, Code, Line, OneOf, Unless, mark
 
+# Code opens with a statement, and one follows each comment. A small model otherwise copies out the prompt in comments.
 _CONTENT = r"""
 line ::= " " [^ \n] [^\n]*
 sentence ::= " " [^ \n.] ([^\n.] | "." [^ \n])* "."
-code ::= [^`]+
+code ::= statement (gap comment? gap statement)* gap
+gap ::= (" "* "\n")?
+comment ::= " "* "#" [^`\n]* "\n"
+statement ::= [ \t]* [^`# \t\n] [^`\n]* "\n"
 """
 
 

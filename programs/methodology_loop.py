@@ -75,7 +75,10 @@ class MethodologyLoop(Program):
         self.reasoners = {}
         for name, each in known.items():
             signature = Conclude if each.name == self._last else WriteProgram if each.tools else Reason
-            self.reasoners[name] = Role(name, signature.with_instructions(each.what), group="reasoner")
+            # At a low temperature a step that ran on would do so again, and the next round can do without it.
+            self.reasoners[name] = Role(
+                name, signature.with_instructions(each.what), group="reasoner", retry_cut_off=signature is Conclude
+            )
 
     @metered
     def forward(self, problem: str, task: Task | None = None, plan: str = "") -> dspy.Prediction:

@@ -6,7 +6,7 @@ import pytest
 
 import metareason as mr
 from metareason.runtime.sandbox import can_run_code
-from support.scripted import chat_server, scripted
+from support.scripted import CutOff, chat_server, scripted
 
 PROBLEM = "What is six times seven?"
 runs_code = pytest.mark.skipif(not can_run_code(), reason="this system cannot confine a program")
@@ -74,6 +74,13 @@ def test_without_conclusion_the_answer_comes_from_the_last_step():
 def test_a_reasoner_that_fails_costs_only_its_round():
     result = solve(model("Analysis", "Conclusion", analysis=""))
     assert ([step.kind for step in result.steps], result.answer) == (["failure", "methodology"], "42")
+
+
+def test_only_the_last_step_is_asked_for_again_when_it_is_cut_off():
+    lm = model("Analysis", "Conclusion", analysis=CutOff("Fact 9:"), conclusion=[CutOff("So"), "The answer is: 42"])
+    result = solve(lm)
+    assert (result.usage.roles["analysis"].calls, result.usage.roles["conclusion"].calls) == (1, 2)
+    assert result.answer == "42"
 
 
 @runs_code

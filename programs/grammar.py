@@ -38,7 +38,7 @@ def frame_of(signature: Signature, inputs: Values) -> Frame | None:
     for name, field in signature.output_fields.items():
         words = ("\n" if parts else "") + f"{label(name)}:"
         if mark(field, Code):
-            parts.append(("```python\n", f"code {_literal('```')}"))
+            parts.append((f"```python\n{first_words(signature)}", f"code {_literal('```')}"))
         elif choice := mark(field, OneOf):
             parts.append((words, f"({' | '.join(_literal(f' {option}') for option in inputs[choice.options])})"))
         elif bounds := mark(field, Between):

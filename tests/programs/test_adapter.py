@@ -10,7 +10,7 @@ import metareason as mr
 from metareason.programs.catalog import PROGRAMS
 from metareason.programs.role import Role
 from metareason.runtime.errors import BranchError
-from metareason.signatures import Evaluate, Generate, Plan, Select, Solve
+from metareason.signatures import Evaluate, Generate, Plan, Select, Solve, WriteProgram
 from support.scripted import CutOff, chat_server, scripted
 
 PROBLEM = "What is six times seven?"
@@ -103,6 +103,14 @@ def test_llama_cpp_writes_the_next_calculation_after_its_earlier_ones(echo):
     first, second = (request["messages"] for request in server.requests)
     assert second == [*first[:-1], {"role": "assistant", "content": "Calculation: 2 * 3 = 6\nCalculation:"}]
     assert (result.calculation, result.finished) == ("6 * 7 = 42", True)
+
+
+def test_llama_cpp_begins_a_program_with_the_words_asked_for():
+    with chat_server('"Rome"))\n```') as server:
+        lm = mr.lm("llama.cpp/m", api_base=server.url, cache=False)
+        result = ask(WriteProgram.with_instructions('Search. Begin with "print(search("'), lm)
+    assert server.requests[0]["messages"][-1]["content"] == "```python\nprint(search("
+    assert 'print(search("Rome"))' in result.working
 
 
 ADAPTERS = [None, dspy.XMLAdapter, dspy.ChatAdapter, dspy.JSONAdapter]

@@ -32,7 +32,7 @@ class Frame:
 def frame_of(signature: Signature, inputs: Values) -> Frame | None:
     """The frame that fixes the labels and the number of items, or None for a reply of free text.
 
-    It leaves the content free: a model whose every line is dictated runs on without end.
+    It leaves the content nearly free: a model whose every line is dictated runs on without end.
     """
     parts: list[tuple[str, str]] = []  # For each field, its fixed words and the rule for what follows them.
     for name, field in signature.output_fields.items():

@@ -8,6 +8,7 @@ from dspy.clients.requests import CLIENT_KEYS, build_request
 from dspy.lm15 import Message
 from dspy.utils.exceptions import AdapterParseError
 
+from metareason.programs.conversation import Conversation
 from metareason.programs.grammar import first_words, frame_of
 from metareason.programs.prompts import Signature, marked, reply_text, system_text, user_text
 from metareason.programs.replies import read_reply
@@ -37,7 +38,10 @@ class PlainAdapter(dspy.Adapter):
         frame = frame_of(signature, inputs) if on_llama and not opening else None
         earlier = marked(signature.input_fields, Earlier) if frame else None
         replied = {name: "" for name in (field, earlier) if name and on_llama}
-        prompt = self.format(signature, demos, {**inputs, **replied}, bool(frame))
+        shown = {**inputs, **replied}
+        talk: Conversation | None = dspy.settings.get("conversation") if on_llama and not demos else None
+        follow_up = talk.follow_up(lm.model, signature, shown, bool(frame)) if talk else None
+        prompt = asked = follow_up or self.format(signature, demos, shown, bool(frame))
         lead = ""
         if frame:
             lead = "".join(f"{frame.opening} {line}\n" for line in inputs.get(earlier or "", "").splitlines())
@@ -53,7 +57,10 @@ class PlainAdapter(dspy.Adapter):
             if not on_llama:
                 self.parse(signature, text)  # An empty reply must not pass for the opening.
             text = opening + ("" if on_llama else "\n") + text
-        return [self.parse(signature, text)]
+        outputs = self.parse(signature, text)
+        if talk:
+            talk.hear(lm.model, signature, asked, text)
+        return [outputs]
 
     def format(
         self, signature: Signature, demos: list[dict[str, Any]], inputs: dict[str, Any], framed: bool = False

@@ -10,6 +10,7 @@ from metareason.metrics.extract import stated_answer
 from metareason.programs.attempts import MOST_REPAIRS, attempt
 from metareason.programs.base import Common, Count, Program, configured, metered, pose, why_unanswered
 from metareason.programs.concept_tree import ConceptTree, concepts_of, plan_of
+from metareason.programs.conversation import following
 from metareason.programs.majority_review import MajorityReview
 from metareason.programs.role import Role
 from metareason.programs.steps import Step, record
@@ -41,13 +42,16 @@ class MDToC(Program):
     The paper does not say which node grows next. Here each sub-concept keeps up to `c_s` live chains, and each of `t`
     iterations spreads `c_s` new calculations over them.
 
+    Beyond the paper, a single chain (`c_s=1`) has nothing to branch on, so its generator may write ahead to the answer.
+    The checks are the same, and the solver finishes only a chain that states no answer.
+
     Args:
         preset: `math` and `game24` are the paper's settings; `small` is what a CPU model can afford.
         c_min, c_max, sc_min, sc_max: The bounds on concepts and sub-concepts. None is the preset's.
         c_s, t: The calculations of an iteration, and the iterations. None is the preset's.
         attempts: How many tries a calculation gets before the fixer.
-        faithful: Switch off all that is ours: exact arithmetic and its repairs, counting in code, the early stop.
-        strict: Ask the evaluator even when a step's arithmetic holds.
+        faithful: Switch off all that is ours: writing ahead, exact arithmetic, counting in code, the early stop.
+        strict: Work one step at a time, and ask the evaluator even when a step's arithmetic holds.
 
     Example:
         >>> MDToC(preset="math", faithful=True)(problem="How many primes are below 30?").answer
@@ -73,6 +77,7 @@ class MDToC(Program):
         size = {name: self.settings[name] or value for name, value in PRESETS[preset].items()}
         self.settings.update(size)
         self.c_s, self.t, self.faithful = size.pop("c_s"), size.pop("t"), faithful
+        self.ahead = self.c_s == 1 and not (faithful or strict)
         self.tree = ConceptTree(size["c_min"], size["c_max"], size["sc_min"], size["sc_max"])
         self.calculation = VerifiedCalculation(attempts, faithful, strict)
         self.solver = Role("solver", Finish)
@@ -81,11 +86,16 @@ class MDToC(Program):
     @metered
     def forward(self, problem: str, task: Task | None = None) -> dspy.Prediction:
         problem, task = pose(problem, task)
-        root = self.tree.plan(problem)
+        # A single chain gains nothing from sampling: its concept is what sets it apart.
+        cool = {"preferred_temperature": dspy.settings.get("preferred_temperature", 0.0)} if self.ahead else {}
+        opener = self.tree.sub_planner.signature if self.ahead and self.tree.sc_max == 1 else None
+        with dspy.context(**cool):
+            root = self.tree.plan(problem)
 
         def work(concept: Step) -> None:
-            sub_concepts = self.tree.refine(problem, root, concept)
-            fan_out(lambda sub: self._monitor(problem, task, plan_of(root, concept, sub), sub), sub_concepts)
+            with dspy.context(**cool), following(opener):
+                sub_concepts = self.tree.refine(problem, root, concept)
+                fan_out(lambda sub: self._monitor(problem, task, plan_of(root, concept, sub), sub), sub_concepts)
 
         concepts, done = concepts_of(root), 0
         while done < len(concepts) and not self._decided(root, task, len(concepts) - done):
@@ -112,7 +122,9 @@ class MDToC(Program):
 
         def extend(chain: _Chain) -> _Chain | Step:
             try:
-                step = self.calculation(problem=problem, task=task, plan=plan, previous=chain.calculations)
+                step = self.calculation(
+                    problem=problem, task=task, plan=plan, previous=chain.calculations, ahead=self.ahead
+                )
             except BranchError as error:
                 rejected = error.rejected if isinstance(error, RefutedError) else []
                 return record("failure", str(error), rejected=rejected)
@@ -120,6 +132,8 @@ class MDToC(Program):
 
         def finish(chain: _Chain) -> Step:
             opening = "".join(f"{calculation}\n" for calculation in chain.calculations)
+            if self.ahead and chain.finished and stated_answer("".join(chain.calculations[-1:])):
+                return record("solution", opening.strip(), answer=task.extract(opening))
             repairs = 0 if self.faithful else MOST_REPAIRS
             return attempt(self.solver, task, repairs=repairs, opening=opening, problem=problem, plan=plan)
 

@@ -40,7 +40,7 @@ class Role(dspy.Predict):
         signature: Its prompt.
         group: A second name, shared by several roles.
         tries: How often to ask before giving up on an unusable reply.
-        retry_cut_off: Whether a cut-off reply, which is dear, is asked for once more.
+        retry_cut_off: Whether a cut-off reply, which is dear, is asked for once more. A call may say otherwise.
     """
 
     def __init__(
@@ -55,20 +55,23 @@ class Role(dspy.Predict):
         lm = inputs.pop("lm", None) or given.get(self.name) or given.get(self.group) or self.model
         if not isinstance(lm, dspy.BaseLM):
             raise InputError('No model is set. Call dspy.configure(lm=metareason.lm("local")) first.')
+        config = own = inputs.pop("config", {})
         if (preferred := dspy.settings.get("preferred_temperature")) is not None and temperature_is_ours(lm):
-            inputs["config"] = {"temperature": preferred, **self.config, **inputs.get("config", {})}
+            config = {"temperature": preferred, **self.config, **own}
         chosen = MeteredAdapter(dspy.settings.adapter).chosen if dspy.settings.adapter else None
-        may_be_cut = self.retry_cut_off
+        may_be_cut = inputs.pop("retry_cut_off", self.retry_cut_off)
         with one_problem(), dspy.context(adapter=MeteredAdapter(_Conforming(chosen or PlainAdapter()), self.name)):
             for _ in range(self.tries):
                 try:
-                    return super().forward(lm=lm, **inputs)
+                    return super().forward(lm=lm, config=config, **inputs)
                 except CutOffError as error:
                     if not may_be_cut:
                         raise
                     may_be_cut, failure = False, str(error)
                 except AdapterParseError as error:
                     failure = f"the {self.name}'s reply was unusable: {error.__cause__ or 'it could not be parsed'}"
+                if preferred == 0:  # The same reply would come again.
+                    config = own
         raise BranchError(failure)
 
     async def aforward(self, **inputs: Any) -> dspy.Prediction:

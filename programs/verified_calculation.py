@@ -6,12 +6,15 @@ from typing import Literal, Unpack
 import dspy
 
 from metareason.metrics import Task
+from metareason.metrics.carrying import carry_corrections
+from metareason.metrics.extract import stated_answer
 from metareason.metrics.steps import StepCheck
 from metareason.programs.base import Common, Count, Program, configured, metered, pose
 from metareason.programs.role import Role
 from metareason.programs.steps import Rejection, note, record
-from metareason.runtime.errors import BranchError
+from metareason.runtime.errors import BranchError, CutOffError
 from metareason.signatures import Evaluate, Fix, Generate
+from metareason.signatures.mdtoc import GenerateAhead
 
 
 class VerifiedCalculation(Program):
@@ -19,6 +22,9 @@ class VerifiedCalculation(Program):
 
     Beyond the paper, code checks the arithmetic first. It corrects a wrong value in place and drops what followed,
     and the evaluator is not asked about a step whose claims all hold.
+
+    Called with `ahead=True`, the generator may write a first calculation that runs all the way to the answer. That is
+    checked like any other, and saves sending the problem again for each step.
 
     The result has `calculation`, `finished` (the generator says that it reaches the objective) and `steps`. Raises
     `BranchError` if no calculation can be had.
@@ -44,14 +50,25 @@ class VerifiedCalculation(Program):
 
     @metered
     def forward(
-        self, problem: str, task: Task | None = None, plan: str = "", previous: Sequence[str] = ()
+        self,
+        problem: str,
+        task: Task | None = None,
+        plan: str = "",
+        previous: Sequence[str] = (),
+        ahead: bool = False,
     ) -> dspy.Prediction:
         problem, task = pose(problem, task)
         known = {"problem": problem, "calculations_so_far": "\n".join(previous)}
         rejected: list[Rejection] = []
+        whole, remark = None, ""
+        if ahead and not previous and not task.step_hint:  # Steps with a form of their own are checked one by one.
+            try:
+                whole = self._write_ahead(problem, plan)
+            except CutOffError:
+                remark = "One step at a time, since the whole working was cut off."
 
         def accept(text: str, verdict: str, finished: bool, *replies: dspy.Prediction) -> dspy.Prediction:
-            step = record("calculation", text, *replies, verdict=verdict, rejected=rejected)
+            step = record("calculation", text, *replies, verdict=verdict, rejected=rejected, reason=remark)
             return dspy.Prediction(calculation=text, finished=finished, steps=[step])
 
         def checked(reply: dspy.Prediction) -> tuple[str, StepCheck]:
@@ -60,7 +77,8 @@ class VerifiedCalculation(Program):
                 reject(reply, check.reason, "code", repaired=check.repaired is not None)
             if check.repaired is None:
                 return reply.calculation, check
-            return check.repaired, StepCheck(True, complete=check.complete)
+            carried = carry_corrections(reply.calculation, problem) if reply is whole and reply.finished else None
+            return carried or check.repaired, StepCheck(True, complete=check.complete)
 
         def reject(
             reply: dspy.Prediction, reason: str, by: Literal["code", "evaluator"], repaired: bool = False
@@ -70,9 +88,10 @@ class VerifiedCalculation(Program):
 
         for _ in range(self.attempts):
             retry = {"rejected": rejected[-1].text, "reason": rejected[-1].reason} if rejected else {}
-            reply = self.generator(**known, rule=task.step_hint, plan=plan, **retry)
+            reply = whole if whole and not retry else self.generator(**known, rule=task.step_hint, plan=plan, **retry)
             text, check = checked(reply)
-            finished = reply.finished and not note(reply).faults
+            # After a correction, the rest of a whole working is for the solver.
+            finished = reply.finished and (reply is whole or not note(reply).faults)
             if check.holds is False:
                 continue
             if check.holds and (check.complete or not self.strict):
@@ -93,6 +112,15 @@ class VerifiedCalculation(Program):
         if check.holds is False:
             raise RefutedError(f"even the fixer's calculation was refuted: {check.reason}", rejected)
         return accept(text, "fixer", False, reply)
+
+    def _write_ahead(self, problem: str, plan: str) -> dspy.Prediction:
+        """All the calculations in one reply. Whatever the generator has been taught still applies."""
+        signature, tuned = GenerateAhead, self.generator.signature.instructions
+        if tuned != Generate.instructions:
+            signature = signature.with_instructions(f"{tuned}\n{signature.instructions}")
+        reply = self.generator(signature=signature, retry_cut_off=False, problem=problem, plan=plan)
+        reply.finished = reply.finished or bool(stated_answer(reply.calculation))
+        return reply
 
 
 class RefutedError(BranchError):

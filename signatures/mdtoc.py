@@ -42,6 +42,15 @@ class Generate(dspy.Signature):
     finished: bool = dspy.OutputField(default=False, desc="whether that answers the question")
 
 
+class GenerateAhead(dspy.Signature):
+    """Solve the problem step by step. End with "The answer is: ..." """
+
+    problem: Annotated[str, Shared()] = dspy.InputField()
+    plan: str = dspy.InputField(default="")
+    calculation: Annotated[str, Working()] = dspy.OutputField(desc="every calculation, up to the answer")
+    finished: bool = dspy.OutputField(default=False, desc="whether that answers the question")
+
+
 class Evaluate(dspy.Signature):
     """Is the new calculation correct, and true to the facts of the problem?"""
 

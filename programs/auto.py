@@ -17,8 +17,10 @@ from metareason.runtime.branches import fan_out
 from metareason.runtime.budget import active_meters
 from metareason.signatures import Reread, Solve, SolveFreely
 
-# What an attempt's answer counts for, and the lead that settles the vote.
-_SOUND, _DOUBTED, _SETTLING_LEAD = 2, 1, 3
+# What an attempt's answer counts for, and the count that no single attempt can reach.
+_SOUND, _DOUBTED, _SECONDED = 2, 1, 3
+# Where this share of the attempts has brought no agreement, the rest seldom do.
+_PATIENCE = 2 / 3
 # The cheap ways come first. Beyond the end, the last three repeat.
 _WAYS = ("rereader", "stepwise", "free", "program", "sample", "sample", "concept")
 
@@ -31,7 +33,8 @@ class Auto(Program):
     arithmetic of each, and halves the vote of one that shows signs of a misreading. Where there are tools, every
     attempt is a run of the methodology loop.
 
-    Under `budget_tokens`, it also stops once the attempts that it can still afford could not change the answer.
+    It settles for the first sound answer when over two thirds of its attempts have brought no agreement. Under
+    `budget_tokens`, it also stops once the attempts that it can still afford could not change the answer.
 
     Args:
         attempts: The most attempts.
@@ -91,7 +94,8 @@ class Auto(Program):
         if way == "program":
             return _with_finished_node(self.loop.apply("Coding", problem, task))
         if way == "concept":
-            return list(self.branch(problem=problem, task=task).steps)
+            with dspy.context(preferred_temperature=None):  # Or a second one would copy, and confirm, the first.
+                return list(self.branch(problem=problem, task=task).steps)
         reader = self.readers["stepwise" if way == "sample" else way]
         inputs: dict[str, Any] = dict.fromkeys(reader.signature.input_fields.keys() - {"working_so_far"}, problem)
         with dspy.context(preferred_temperature=None if way == "sample" else 0.0):
@@ -102,10 +106,13 @@ class Auto(Program):
         if meter.stopped:
             return meter.stopped
         left, valid = self.attempts - made, count.winner is not None and not task.violation(count.winner)
-        if valid and (count.lead >= _SETTLING_LEAD or task.proves(count.winner)):
+        seconded = max(count.tally.values(), default=0) >= _SECONDED
+        if valid and ((seconded and count.lead >= _SOUND) or task.proves(count.winner)):
             return "the answer was confirmed"
         if not left:
             return "no attempt was left"
+        if valid and not seconded and made > _PATIENCE * self.attempts:
+            return "the attempts did not agree"
         if valid and count.lead >= _SOUND * left:
             return "the attempts left could not change the answer"
         if limit := self.budget.tokens:

@@ -28,18 +28,39 @@ def test_two_readings_that_agree_end_it():
     assert (result.answer, result.votes, result.stopped) == ("42", {"42": 2}, "the answer was confirmed")
 
 
-def test_disagreement_opens_every_way_in_turn():
-    result, roles = solve(rereader=says(1), stepwise=[says(2), says(3), says(4)], free=says(5))
+def test_a_close_vote_opens_every_way_in_turn():
+    doubted = "There are 6 boxes.\nThe answer is: 42"
+    result, roles = solve(rereader=says(1), stepwise=[says(2), doubted, says(1)], free=says(3))
     assert roles == [
         *("rereader", "stepwise", "free", "coding", "stepwise", "stepwise"),
         *("planner", "sub_planner", "generator", "solver"),
     ]
-    assert result.answer == "42" and result.votes["42"] == 2  # The program's real output, and the concept branch.
+    assert (result.answer, result.votes["42"]) == ("42", 3)  # The program's real output is one of them.
 
 
-def test_the_dear_last_attempt_is_not_made_if_it_cannot_change_the_answer():
-    result, roles = solve(rereader=says(1), stepwise=[says(2), says(3), says(4)])
-    assert "planner" not in roles and (result.answer, result.votes["42"]) == ("42", 2)
+def test_two_against_one_ends_it():
+    result, roles = solve(rereader=says(1))
+    assert (result.answer, len(roles), result.stopped) == ("42", 3, "the answer was confirmed")
+
+
+@pytest.mark.parametrize(("attempts", "made"), [(7, 5), (8, 6)])
+def test_attempts_that_never_agree_are_given_up_for_the_first_sound_answer(attempts, made):
+    scripts = {"rereader": says(-1), "stepwise": [says(2), says(3), says(4)], "free": says(5)}
+    result, roles = solve({"attempts": attempts}, **scripts)
+    assert (result.answer, len(roles), result.stopped) == ("2", made, "the attempts did not agree")
+
+
+def test_it_does_not_give_up_while_it_has_no_answer():
+    cut = CutOff(says(4))
+    result, roles = solve(rereader=cut, stepwise=cut, free=cut, coding=cut)
+    assert result.answer == "42" and "planner" in roles
+
+
+def test_the_concept_branch_is_sampled_so_that_a_second_cannot_copy_the_first():
+    with chat_server(CutOff("")) as server, dspy.context(lm=mr.lm("m", api_base=server.url, cache=False)):
+        mr.Auto()(problem=PROBLEM)
+    assert len(server.requests) > 7
+    assert {request["temperature"] for request in server.requests[6:]} == {0.7}
 
 
 def test_a_wrong_value_is_carried_to_the_answer_with_no_further_call():

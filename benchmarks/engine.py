@@ -1,6 +1,6 @@
 """The local engine's speed through our layer against calling it directly, and what its prefix cache saves.
 
-Usage: python benchmarks/engine.py MODEL [--pairs N] [--tokens N] [--problems N]
+Usage: python benchmarks/engine.py MODEL [--pairs N] [--tokens N] [--problems N] [--data NAME] [--data-dir DIR]
 """
 
 import argparse
@@ -45,13 +45,13 @@ def speed(model: str, pairs: int, tokens: int) -> None:
     )
 
 
-def prefixes(model: str, name: str, problems: int) -> None:
+def prefixes(model: str, name: str, examples: list[dspy.Example]) -> None:
     program = PROGRAMS[name]()
     with dspy.context(lm=mr.lm(model, seed=0, cache=False)):
-        usage = sum((program(**example.inputs()).usage for example in load("sample")[:problems]), Usage())
+        usage = sum((program(**example.inputs()).usage for example in examples), Usage())
     print(
         f"{name}: {usage.cached_tokens:,} of {usage.prompt_tokens:,} prompt tokens came from the prefix cache"
-        f" ({usage.cached_tokens / usage.prompt_tokens:.0%}; {usage.calls} calls on {problems} problems)"
+        f" ({usage.cached_tokens / usage.prompt_tokens:.0%}; {usage.calls} calls on {len(examples)} problems)"
     )
 
 
@@ -61,10 +61,13 @@ def main() -> None:
     parser.add_argument("--pairs", type=int, default=6, help="the replies timed each way; 0 skips the speed")
     parser.add_argument("--tokens", type=int, default=48, help="the length of those replies")
     parser.add_argument("--problems", type=int, default=3, help="the problems for each method; 0 skips the prefixes")
+    parser.add_argument("--data", default="sample", help="the benchmark whose first training problems those are")
+    parser.add_argument("--data-dir")
     args = parser.parse_args()
     if args.problems:  # First, while the engine has seen none of the problems.
+        examples = load(args.data, "train", args.data_dir)[: args.problems]
         for name in ("mdtoc", "com"):
-            prefixes(args.model, name, args.problems)
+            prefixes(args.model, name, examples)
     if args.pairs:
         speed(args.model, args.pairs, args.tokens)
 

@@ -1,6 +1,7 @@
 """Writing a run folder, so that a kill or a full disk loses nothing already recorded."""
 
 import json
+import logging
 import os
 import time
 from collections.abc import Iterator, Sequence
@@ -23,6 +24,8 @@ from metareason.evaluate.records import (
     scan_records,
 )
 from metareason.runtime.errors import InputError, MetareasonError
+
+logger = logging.getLogger(__name__)
 
 CSV_FILE, LOCK_FILE = "results.csv", "run.lock"
 # Only a power cut needs a sync. One for every record would cap a run at the speed of the disk.
@@ -128,6 +131,12 @@ def _settle_header(path: Path, header: Header, examples: Sequence[dspy.Example])
             if found := differences(old, header, examples):
                 why = "; ".join(found)
                 raise InputError(f"{path} holds a run with other settings: {why}. Restore them, or use another folder.")
+            if old.release != header.release:
+                logger.warning(
+                    "%s was begun by release %s, whose programs may work differently. Its records are kept.",
+                    path,
+                    old.release,
+                )
             if header.n == old.n:
                 return
             header = header.model_copy(update={"release": old.release, "created": old.created})

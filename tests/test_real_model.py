@@ -41,7 +41,7 @@ def address():
 @pytest.mark.parametrize(
     ("program", "settings", "roles"),
     [
-        ("mdtoc", ["c_min=1", "c_max=1", "t=1"], {"planner", "generator", "solver"}),
+        ("mdtoc", ["c_min=1", "c_max=1", "t=1"], {"planner", "sub_planner", "generator"}),
         ("com", ["k=2"], {"selector", "conclusion"}),
     ],
 )

@@ -82,11 +82,12 @@ def test_format_1_opens_whole():
     assert cli.run(["report", str(FORMAT_1)]) == 0
 
 
-def test_format_1_resumes(tmp_path):
+def test_format_1_resumes(tmp_path, caplog):
     folder = shutil.copytree(FORMAT_1, tmp_path / "run")
     with dspy.context(lm=model("solver", "<answer>4</answer>")):
         result = mr.run(Stored(), PROBLEMS, out=folder, judge=model("judge", "yes"))
     assert (result.n, result.correct, result.wrong, result.errors, result.paid.calls) == (9, 3, 3, 0, 2)
+    assert "begun by release 0.1.0" in caplog.text
 
 
 def test_a_later_format_is_refused(tmp_path):

@@ -1,8 +1,7 @@
-"""Asking later roles as the next turn after an earlier one, so that an engine need not read back what it wrote."""
+"""Asking a role as the next turn after an earlier one, so that an engine need not read back what it wrote."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 import dspy
@@ -12,24 +11,30 @@ from dspy.lm15 import Message
 from metareason.programs.prompts import Signature, user_text
 
 
-@dataclass
 class Conversation:
-    """One role's prompt and reply, and the model that gave it."""
+    """The exchanges of one branch, which begin with the role that completes its plan."""
 
-    opener: Signature
-    model: str = ""
-    exchange: Prompt | None = None
+    def __init__(self, opener: Signature) -> None:
+        self._opener = opener
+        self._openings: dict[str, Prompt] = {}  # By model: another would have to read it all.
+        self._by_reply: dict[tuple[str, str], Prompt] = {}
 
     def hear(self, model: str, signature: Signature, prompt: Prompt, reply: str) -> None:
-        if signature is self.opener:
-            self.model, self.exchange = model, Prompt((*prompt.messages, Message.assistant(reply)), prompt.system)
+        exchange = Prompt((*prompt.messages, Message.assistant(reply)), prompt.system)
+        if signature is self._opener:
+            self._openings[model] = exchange
+        else:
+            self._by_reply[model, reply.strip()] = exchange
 
     def follow_up(self, model: str, signature: Signature, inputs: dict[str, Any], framed: bool) -> Prompt | None:
-        """The exchange, then a turn without the problem and the plan, which it holds. None for another model."""
-        if not self.exchange or model != self.model or signature is self.opener:
+        """An earlier exchange, then a turn with only the inputs that it lacks. None if there is none to go on from."""
+        exchange, known = self._openings.get(model), {"problem": "", "plan": ""}
+        if not exchange or signature is self._opener:
             return None
-        turn = user_text(signature, {**inputs, "problem": "", "plan": ""}, framed)
-        return Prompt((*self.exchange.messages, Message.user(turn)), self.exchange.system)
+        if judged := self._by_reply.get((model, inputs.get("new_calculation", ""))):
+            exchange, known = judged, {**known, "new_calculation": ""}
+        turn = Message.user(user_text(signature, inputs | known, framed))
+        return Prompt((*exchange.messages, turn), exchange.system)
 
 
 @contextmanager

@@ -86,6 +86,6 @@ class Finish(dspy.Signature):
 class Review(dspy.Signature):
     """Several solutions gave these answers. Give the commonest. If some are equally common, give the right one."""
 
-    problem: str = dspy.InputField(default="")
+    problem: Annotated[str, Shared()] = dspy.InputField(default="")
     answers: str = dspy.InputField()
     answer: Annotated[str, Line(), Working()] = dspy.OutputField(desc="as it is written above")

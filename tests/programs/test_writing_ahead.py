@@ -96,6 +96,13 @@ def test_llama_cpp_gets_the_sub_planners_exchange_back_unchanged():
     assert PROBLEM not in generate[-1]["content"] and "Multiply." not in generate[-1]["content"]
 
 
+def test_the_evaluator_is_asked_straight_after_the_working_that_it_judges():
+    working = "It is plain.\nThe answer is: 50"
+    *_, generate, evaluate = (request["messages"] for request in sent([*BRANCH[:2], working, "Correct: yes"]))
+    assert evaluate[:-2] == [*generate, {"role": "assistant", "content": working}]
+    assert "It is plain." not in evaluate[-2]["content"]
+
+
 def test_a_failed_sub_planner_leaves_nothing_to_go_on_from():
     problem_and_plan = sent([BRANCH[0], CutOff(""), CutOff(""), WHOLE])[-1]["messages"][-1]["content"]
     assert PROBLEM in problem_and_plan and "Multiply." in problem_and_plan

@@ -104,7 +104,9 @@ class MDToC(Program):
             done += len(wave)
 
         finished = _finished_nodes(root)
-        review = self.review(answers=[node.answer for node in finished], problem=problem, task=task)
+        answers = [node.answer for node in finished]
+        shortlist = [] if self.faithful else _undoubted_in_a_tie(finished, problem, task)
+        review = self.review(answers=shortlist or answers, problem=problem, task=task)
         root.credit()
         steps = [root, *review.steps]
         winner = next((node for node in finished if node.answer and node.answer == review.answer), None)
@@ -112,7 +114,7 @@ class MDToC(Program):
         return dspy.Prediction(
             answer=review.answer,
             solution=winner.text if winner else "",
-            votes=review.votes,
+            votes=vote(answers, task).tally,
             steps=steps,
             stopped=stopped if winner else why_unanswered(steps),
         )
@@ -167,6 +169,13 @@ class MDToC(Program):
         # Each iteration can end all but one of its chains, and the last can end them all.
         most_votes_left = concepts_left * self.tree.sc_max * ((self.c_s - 1) * self.t + 1)
         return not self.faithful and (count.settled or count.lead > most_votes_left)
+
+
+def _undoubted_in_a_tie(finished: list[Step], problem: str, task: Task) -> list[str | None]:
+    """The tied answers whose working shows code no sign of a misreading. The reviewer sees no working."""
+    tied = vote([node.answer for node in finished], task).tied
+    sound = [node.answer for node in finished if node.answer and not task.doubt(problem, node.text, node.answer)]
+    return [answer for answer in tied if len(tied) > 1 and any(task.same(answer, other) for other in sound)]
 
 
 def _finished_nodes(root: Step) -> list[Step]:

@@ -123,6 +123,20 @@ def test_a_split_vote_opens_another_concept():
     assert (result.answer, result.votes) == ("42", {"42": 2, "13": 1})
 
 
+@pytest.mark.parametrize(("faithful", "answer"), [(False, "119"), (True, "91")])
+def test_working_that_leaves_out_a_number_loses_a_tie_unless_faithful(faithful, answer):
+    workings = {1: "57 + 34 = 91", 2: "142 - 57 + 34 = 119"}
+    lm = answers_42(
+        planner=plan(2),
+        generator=lambda asked: workings[way(asked)],
+        solver=lambda asked: f"The answer is: {workings[way(asked)].split()[-1]}",
+        reviewer="91",
+    )
+    with dspy.context(lm=lm):
+        result = mr.MDToC(t=1, faithful=faithful)(problem="Of 142, 57 leave and 34 come. How many are there?")
+    assert (result.answer, result.votes) == (answer, {"91": 1, "119": 1})
+
+
 @pytest.mark.parametrize("bad", ["", CutOff("The answer is: 4")])
 def test_unusable_replies_cost_only_their_branch(bad):
     def only_way_2(good):

@@ -28,6 +28,7 @@ class GrowingTree:
     def __init__(self, file: TextIO) -> None:
         self._console, self._lock = Console(file=file, highlight=False, soft_wrap=True), threading.Lock()
         self._waiting = self._console.status("working")
+        self._last_shown: dict[tuple[int, ...], str] = {}
 
     def __enter__(self) -> "GrowingTree":
         if self._console.is_terminal:
@@ -48,7 +49,11 @@ class GrowingTree:
         title = step.name or step.kind.replace("_", "-")
         verdict = f" [{_VERDICTS[step.verdict]}]" if step.verdict else ""
         body = "\n".join(filter(None, [step.reason and f"({step.reason})", step.text + verdict]))
-        lines.append((f"{title}: ", body, _STYLES.get(step.kind, "blue")))
+        # A chain that was written ahead is its own solution.
+        if step.kind != "solution" or step.text != self._last_shown.get(path):
+            lines.append((f"{title}: ", body, _STYLES.get(step.kind, "blue")))
+        if step.kind == "calculation":
+            self._last_shown[path] = step.text
         extras = {"output: ": step.output, "error: ": step.error, "answer: ": step.answer}
         lines += [(name, text, "magenta") for name, text in extras.items() if text]
         with self._lock:

@@ -53,6 +53,12 @@ def test_the_tree_comes_first_then_the_answer_tally_and_usage(solve, use):
     assert in_order(out, "Answer: 42", "Votes: 42 (2)", "Usage: 7 calls")
 
 
+def test_a_chain_that_was_written_ahead_is_shown_once(solve, use):
+    use(answers_42(generator="6 * 7 = 42\nThe answer is: 42"))
+    out = solve("--program", "mdtoc")[1]
+    assert out.count("6 * 7 = 42") == out.count("answer: 42") == 2
+
+
 def test_a_step_is_shown_before_the_next_is_asked_for(solve, use, capsys):
     shown = []
     use(answers_42(analysis="Two factors.", conclusion=lambda call: shown.append(capsys.readouterr().out) or "42"))

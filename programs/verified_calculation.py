@@ -60,7 +60,8 @@ class VerifiedCalculation(Program):
         problem, task = pose(problem, task)
         known = {"problem": problem, "calculations_so_far": "\n".join(previous)}
         rejected: list[Rejection] = []
-        whole, remark = None, ""
+        whole: dspy.Prediction | None = None
+        remark = ""
         if ahead and not previous and not task.step_hint:  # Steps with a form of their own are checked one by one.
             try:
                 whole = self._write_ahead(problem, plan)
@@ -77,7 +78,8 @@ class VerifiedCalculation(Program):
                 reject(reply, check.reason, "code", repaired=check.repaired is not None)
             if check.repaired is None:
                 return reply.calculation, check
-            carried = carry_corrections(reply.calculation, problem) if reply is whole and reply.finished else None
+            to_the_end = reply.finished and reply is whole
+            carried = carry_corrections(reply.calculation, problem) if to_the_end else None
             return carried or check.repaired, StepCheck(True, complete=check.complete)
 
         def reject(

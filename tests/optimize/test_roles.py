@@ -68,6 +68,8 @@ def test_the_reviewer(optimizer):
         "planner": lambda *_: "Objective: the sum\nConcepts:\n1. Add.\n2. Guess. SPOILT",
         "reviewer": lambda n, bad, _: f"Answer: {70001 if bad else 70000 + n}",
         "sub_planner": lambda n, bad, call: f"Sub concepts:\n1. Go on.{mark(bad)}",
+        # Both workings name the number, or code would break the tie before the reviewer is asked.
+        "solver": lambda n, bad, _: f"We are given {n}. {working(n, not bad)}",
     }
     program = mr.MDToC(c_min=2, c_max=2, t=1, attempts=1)
     assert_improved(tune(program, optimizer, weak_link("reviewer", replies), roles=["reviewer"]), "reviewer")

@@ -78,7 +78,7 @@ class VerifiedCalculation(Program):
                 reject(reply, check.reason, "code", repaired=check.repaired is not None)
             if check.repaired is None:
                 return reply.calculation, check
-            to_the_end = reply.finished and reply is whole
+            to_the_end = reply.get("finished") and reply is whole
             carried = carry_corrections(reply.calculation, problem) if to_the_end else None
             return carried or check.repaired, StepCheck(True, complete=check.complete)
 

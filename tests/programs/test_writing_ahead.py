@@ -53,6 +53,12 @@ def test_working_that_the_evaluator_rejects_is_redone_one_step_at_a_time():
     assert "It adds." in calls[2].last and AHEAD not in calls[2].last
 
 
+def test_a_wrong_value_from_the_fixer_is_corrected_too():
+    scripts = {"generator": "It is plain.", "evaluator": "Correct: no", "fixer": "Calculation: 6 * 7 = 44"}
+    result, _ = solve(mr.MDToC(c_min=1, c_max=1, t=1), **scripts)
+    assert [(step.text, step.verdict) for step in calculations(result)] == [("6 * 7 = 42", "fixer")]
+
+
 def test_working_too_long_for_one_reply_is_redone_one_step_at_a_time():
     result, calls = solve(generator=[CutOff("The answer is: 5"), REPLIES["generator"]])
     assert result.votes == {"42": 1} and "cut off" in calculations(result)[0].reason

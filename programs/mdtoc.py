@@ -35,6 +35,10 @@ class _Chain:
     calculations: tuple[str, ...] = ()
     finished: bool = False
 
+    @property
+    def states_answer(self) -> bool:
+        return bool(self.calculations and stated_answer(self.calculations[-1]))
+
 
 class MDToC(Program):
     """Plan a concept tree, grow verified calculations under each sub-concept, and vote on the finished nodes.
@@ -105,7 +109,8 @@ class MDToC(Program):
 
         finished = _finished_nodes(root)
         answers = [node.answer for node in finished]
-        shortlist = [] if self.faithful else _undoubted_in_a_tie(finished, problem, task)
+        count = vote(answers, task)
+        shortlist = _undoubted(count.tied, finished, problem, task) if len(count.tied) > 1 and not self.faithful else []
         review = self.review(answers=shortlist or answers, problem=problem, task=task)
         root.credit()
         steps = [root, *review.steps]
@@ -114,7 +119,7 @@ class MDToC(Program):
         return dspy.Prediction(
             answer=review.answer,
             solution=winner.text if winner else "",
-            votes=vote(answers, task).tally,
+            votes=count.tally,
             steps=steps,
             stopped=stopped if winner else why_unanswered(steps),
         )
@@ -134,7 +139,7 @@ class MDToC(Program):
 
         def finish(chain: _Chain) -> Step:
             opening = "".join(f"{calculation}\n" for calculation in chain.calculations)
-            if self.ahead and chain.finished and stated_answer("".join(chain.calculations[-1:])):
+            if self.ahead and chain.finished and chain.states_answer:
                 return record("solution", opening.strip(), answer=task.extract(opening))
             repairs = 0 if self.faithful else MOST_REPAIRS
             return attempt(self.solver, task, repairs=repairs, opening=opening, problem=problem, plan=plan)
@@ -157,7 +162,7 @@ class MDToC(Program):
             if not live:
                 break
         for chain, node in zip(ended + live, fan_out(finish, ended + live), strict=True):
-            if node.kind == "failure" and (chain.finished or stated_answer("".join(chain.calculations[-1:]))):
+            if node.kind == "failure" and (chain.finished or chain.states_answer):
                 # Its last calculation is the best answer so far.
                 working = "\n".join(chain.calculations)
                 chain.tip.children.append(record("solution", working, answer=task.extract(working)))
@@ -171,11 +176,10 @@ class MDToC(Program):
         return not self.faithful and (count.settled or count.lead > most_votes_left)
 
 
-def _undoubted_in_a_tie(finished: list[Step], problem: str, task: Task) -> list[str | None]:
+def _undoubted(tied: tuple[str, ...], finished: list[Step], problem: str, task: Task) -> list[str]:
     """The tied answers whose working shows code no sign of a misreading. The reviewer sees no working."""
-    tied = vote([node.answer for node in finished], task).tied
     sound = [node.answer for node in finished if node.answer and not task.doubt(problem, node.text, node.answer)]
-    return [answer for answer in tied if len(tied) > 1 and any(task.same(answer, other) for other in sound)]
+    return [answer for answer in tied if any(task.same(answer, other) for other in sound)]
 
 
 def _finished_nodes(root: Step) -> list[Step]:

@@ -70,4 +70,4 @@ def test_the_plan_respects_the_programs_own_limits():
         plan = tune(mr.Auto(**limits), "bootstrap", learner(), dry_run=True).optimization.plan
         return plan.usage.calls / plan.runs
 
-    assert calls_a_run(budget_calls=1) == 1 and calls_a_run(budget_tokens=500) < calls_a_run()
+    assert calls_a_run(budget_calls=1) == 1 and calls_a_run(budget_tokens=500) < 4 == calls_a_run()

@@ -38,6 +38,11 @@ def test_a_close_vote_opens_every_way_in_turn():
     assert (result.answer, result.votes["42"]) == ("42", 3)  # The program's real output is one of them.
 
 
+def test_a_last_attempt_is_not_made_if_it_cannot_change_the_answer():
+    result, roles = solve({"attempts": 2})
+    assert (roles, result.stopped) == (["rereader"], "the attempts left could not change the answer")
+
+
 def test_two_against_one_ends_it():
     result, roles = solve(rereader=says(1))
     assert (result.answer, len(roles), result.stopped) == ("42", 3, "the answer was confirmed")

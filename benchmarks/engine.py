@@ -1,6 +1,7 @@
 """The local engine's speed through our layer against calling it directly, and what its prefix cache saves.
 
-Usage: python benchmarks/engine.py MODEL [--pairs N] [--tokens N] [--problems N] [--data NAME] [--data-dir DIR]
+Usage: python benchmarks/engine.py MODEL [--pairs N] [--tokens N] [--problems N] [--programs NAME ...]
+                                         [--data NAME] [--data-dir DIR]
 """
 
 import argparse
@@ -46,12 +47,19 @@ def speed(model: str, pairs: int, tokens: int) -> None:
 
 
 def prefixes(model: str, name: str, examples: list[dspy.Example]) -> None:
-    program = PROGRAMS[name]()
+    program, usage = PROGRAMS[name](), Usage()
     with dspy.context(lm=mr.lm(model, seed=0, cache=False)):
-        usage = sum((program(**example.inputs()).usage for example in examples), Usage())
-    print(
-        f"{name}: {usage.cached_tokens:,} of {usage.prompt_tokens:,} prompt tokens came from the prefix cache"
-        f" ({usage.cached_tokens / usage.prompt_tokens:.0%}; {usage.calls} calls on {len(examples)} problems)"
+        for number, example in enumerate(examples, 1):
+            one = program(**example.inputs()).usage
+            usage += one
+            print(f"  problem {number}: {_share(one)}", flush=True)
+    print(f"{name}, on {len(examples)} problems: {_share(usage)}")
+
+
+def _share(usage: Usage) -> str:
+    return (
+        f"{usage.cached_tokens:,} of {usage.prompt_tokens:,} prompt tokens came from the prefix cache"
+        f" ({usage.cached_tokens / usage.prompt_tokens:.1%}; {usage.calls} calls)"
     )
 
 
@@ -61,12 +69,13 @@ def main() -> None:
     parser.add_argument("--pairs", type=int, default=6, help="the replies timed each way; 0 skips the speed")
     parser.add_argument("--tokens", type=int, default=48, help="the length of those replies")
     parser.add_argument("--problems", type=int, default=3, help="the problems for each method; 0 skips the prefixes")
+    parser.add_argument("--programs", nargs="+", choices=PROGRAMS, default=["mdtoc", "com"], help="those methods")
     parser.add_argument("--data", default="sample", help="the benchmark whose first training problems those are")
     parser.add_argument("--data-dir")
     args = parser.parse_args()
     if args.problems:  # First, while the engine has seen none of the problems.
         examples = load(args.data, "train", args.data_dir)[: args.problems]
-        for name in ("mdtoc", "com"):
+        for name in args.programs:
             prefixes(args.model, name, examples)
     if args.pairs:
         speed(args.model, args.pairs, args.tokens)

@@ -8,7 +8,8 @@ import dspy
 from dspy.adapters.base import Prompt
 from dspy.lm15 import Message
 
-from metareason.programs.prompts import Signature, user_text
+from metareason.programs.prompts import Signature, marked, user_text
+from metareason.signatures.frame import Quoted
 
 
 class Conversation:
@@ -28,11 +29,12 @@ class Conversation:
 
     def follow_up(self, model: str, signature: Signature, inputs: dict[str, Any], framed: bool) -> Prompt | None:
         """An earlier exchange, then a turn with only the inputs that it lacks. None if there is none to go on from."""
-        exchange, known = self._openings.get(model), {"problem": "", "plan": ""}
+        exchange, known = self._openings.get(model), dict.fromkeys(self._opener.input_fields, "")
         if not exchange or signature is self._opener:
             return None
-        if judged := self._by_reply.get((model, inputs.get("new_calculation", ""))):
-            exchange, known = judged, {**known, "new_calculation": ""}
+        quoted = marked(signature.input_fields, Quoted)
+        if quoted and (source := self._by_reply.get((model, inputs[quoted]))):
+            exchange, known[quoted] = source, ""
         turn = Message.user(user_text(signature, inputs | known, framed))
         return Prompt((*exchange.messages, turn), exchange.system)
 

@@ -6,7 +6,19 @@ from typing import Any, cast, get_origin
 import dspy
 from pydantic.fields import FieldInfo
 
-from metareason.signatures.frame import Between, Code, Context, Line, OneOf, Opening, Shared, Stated, Working, mark
+from metareason.signatures.frame import (
+    Between,
+    Code,
+    Context,
+    Last,
+    Line,
+    OneOf,
+    Opening,
+    Shared,
+    Stated,
+    Working,
+    mark,
+)
 
 Signature = type[dspy.Signature]
 Values = Mapping[str, Any]
@@ -60,12 +72,16 @@ def user_text(signature: Signature, inputs: Values, framed: bool = False) -> str
         if bounds := mark(field, Between):
             hidden |= {bounds.fewest, bounds.most}
             count = " to ".join(dict.fromkeys(str(inputs.get(key, 1)) for key in (bounds.fewest, bounds.most)))
-            closing.append(f"Give {count} {label(name).lower().removesuffix('s' if count == '1' else '')}.")
+            if not (framed and count.isdecimal()):  # A grammar that leaves no choice needs no words.
+                closing.append(f"Give {count} {label(name).lower().removesuffix('s' if count == '1' else '')}.")
         if choice := mark(field, OneOf):
             hidden.add(choice.options)
             closing.append(_form(signature, inputs, framed))
     shown = {name: inputs.get(name) for name in signature.input_fields if name not in hidden}
-    parts = [_entry(name, value) for name, value in shown.items() if value not in (None, "")]
+    entries = {name: _entry(name, value) for name, value in shown.items() if value not in (None, "")}
+    if last := entries.pop(marked(signature.input_fields, Last) or "", None):
+        closing.append(last)
+    parts = list(entries.values())
     if not closing and shown.get("problem") and next(iter(shown)) == "problem":
         parts[0] = str(shown["problem"])  # Models know a bare question best.
     opening = marked(signature.input_fields, Opening)

@@ -22,6 +22,11 @@ class Shared:
 
 
 @dataclass(frozen=True)
+class Last:
+    """An input whose end is all that sets sibling calls apart. It follows the instructions, so they share those too."""
+
+
+@dataclass(frozen=True)
 class Opening:
     """An input that the reply continues."""
 
@@ -31,6 +36,11 @@ class Earlier:
     """An input whose lines are earlier values of the first output. A framed reply goes on from them, so the engine
     does not read again what it wrote itself.
     """
+
+
+@dataclass(frozen=True)
+class Quoted:
+    """An input that may be another role's whole reply. In a conversation, the role is asked straight after that."""
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import dspy
 
-from metareason.signatures.frame import Between, Earlier, Line, Opening, Shared, Stated, Unless, Working
+from metareason.signatures.frame import Between, Earlier, Last, Line, Opening, Quoted, Shared, Stated, Unless, Working
 
 
 class Plan(dspy.Signature):
@@ -21,10 +21,10 @@ class Refine(dspy.Signature):
     """Say in words how to carry out the plan: what to find first, and what then."""
 
     problem: Annotated[str, Shared()] = dspy.InputField()
-    plan: str = dspy.InputField(desc="the objective, then one concept")
+    plan: Annotated[str, Last()] = dspy.InputField(desc="the objective, then one concept")
     fewest: int = dspy.InputField(desc="least number of sub-concepts")
     most: int = dspy.InputField(desc="greatest number of sub-concepts")
-    sub_concepts: Annotated[list[str], Between("fewest", "most", ("First find", "Then"))] = dspy.OutputField(
+    sub_concepts: Annotated[list[str], Between("fewest", "most", ("First find",))] = dspy.OutputField(
         desc="two sentences each"
     )
 
@@ -57,7 +57,7 @@ class Evaluate(dspy.Signature):
     problem: Annotated[str, Shared()] = dspy.InputField()
     plan: str = dspy.InputField(default="")
     calculations_so_far: str = dspy.InputField(default="")
-    new_calculation: str = dspy.InputField()
+    new_calculation: Annotated[str, Quoted()] = dspy.InputField()
     correct: bool = dspy.OutputField()
     reason: Annotated[str, Line(), Unless()] = dspy.OutputField(default="", desc="if no, what is wrong")
 

@@ -1,6 +1,7 @@
 """Our adapter, and DSPy's own under our programs."""
 
 import json
+import re
 
 import dspy
 import pytest
@@ -10,7 +11,7 @@ import metareason as mr
 from metareason.programs.catalog import PROGRAMS
 from metareason.programs.role import Role
 from metareason.runtime.errors import BranchError
-from metareason.signatures import Evaluate, Generate, Plan, Select, Solve, WriteProgram
+from metareason.signatures import Evaluate, Generate, Plan, Refine, Select, Solve, WriteProgram
 from support.scripted import CutOff, chat_server, scripted
 
 PROBLEM = "What is six times seven?"
@@ -85,6 +86,15 @@ def test_a_grammar_goes_only_to_an_engine_that_takes_one(name, framed):
     with chat_server("Reason: Sums.\nMethodology: Coding") as server:
         ask(Select, mr.lm(name, api_base=server.url, cache=False))
     assert ("Coding" in server.requests[0].get("grammar", "")) == framed
+
+
+@pytest.mark.parametrize(
+    ("name", "most", "told"), [("llama.cpp/m", 1, []), ("llama.cpp/m", 2, ["1 to 2"]), ("m", 1, ["1"])]
+)
+def test_the_model_is_told_how_many_items_to_give_unless_a_grammar_fixes_it(name, most, told):
+    with chat_server("Sub concepts:\n1. First find the product.") as server:
+        ask(Refine, mr.lm(name, api_base=server.url, cache=False), plan="Multiply.", fewest=1, most=most)
+    assert re.findall(r"Give (.*) sub concept", server.requests[0]["messages"][1]["content"]) == told
 
 
 def test_llama_cpp_continues_the_working_as_its_own_reply():

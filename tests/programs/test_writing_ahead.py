@@ -5,6 +5,7 @@ import pytest
 
 import metareason as mr
 from metareason.metrics import Game24Task
+from metareason.signatures import Refine
 from support.everyone import REPLIES, answers_42
 from support.scripted import CutOff, chat_server
 
@@ -100,6 +101,16 @@ def test_llama_cpp_gets_the_sub_planners_exchange_back_unchanged():
     _, refine, generate = (request["messages"] for request in sent(BRANCH))
     assert generate[:-1] == [*refine[:-1], {"role": "assistant", "content": REPLIES["sub_planner"]}]
     assert PROBLEM not in generate[-1]["content"] and "Multiply." not in generate[-1]["content"]
+
+
+@pytest.mark.parametrize("name", ["llama.cpp/m", "m"])
+def test_the_sub_planners_prompts_differ_only_in_the_concept_at_their_end(name):
+    program = mr.MDToC(c_min=2, c_max=2)
+    with dspy.context(in_order=True):
+        requests = sent([*BRANCH, *BRANCH[1:]], name, program)
+    first, second = (requests[number]["messages"][1]["content"].splitlines() for number in (1, 3))
+    assert first[:-1] == second[:-1] and (first[-1], second[-1]) == ("Multiply.", "Add seven six times.")
+    assert any(Refine.instructions in line for line in first)
 
 
 def test_the_evaluator_is_asked_straight_after_the_working_that_it_judges():

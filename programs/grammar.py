@@ -42,7 +42,7 @@ def frame_of(signature: Signature, inputs: Values) -> Frame | None:
         elif choice := mark(field, OneOf):
             parts.append((words, f"({' | '.join(_literal(f' {option}') for option in inputs[choice.options])})"))
         elif bounds := mark(field, Between):
-            parts.append((words, _items(inputs[bounds.fewest], inputs[bounds.most], bounds.starts)))
+            parts.append((words, _items(inputs[bounds.fewest], inputs[bounds.most], bounds.start)))
         elif field.annotation is bool:
             parts.append((words, '(" yes" | " no")'))
         elif mark(field, Unless):
@@ -62,8 +62,8 @@ def first_words(signature: Signature) -> str:
     return asked[1].rstrip() if asked else ""
 
 
-def _items(fewest: int, most: int, starts: tuple[str, ...]) -> str:
-    item = " ".join(f"{_literal(f' {start}')} sentence" for start in starts) or "line"
+def _items(fewest: int, most: int, start: str) -> str:
+    item = f"{_literal(f' {start}')} sentence" if start else "line"
     items = ""
     for number in range(most, 0, -1):
         items = _literal(f"\n{number}.") + f" {item} {items}"

@@ -41,7 +41,7 @@ class Propose(dspy.Signature):
     steps_so_far: str = dspy.InputField(default="")
     fewest: int = dspy.InputField(desc="least number of alternatives")
     most: int = dspy.InputField(desc="greatest number of alternatives")
-    alternatives: Annotated[list[str], Between("fewest", "most", ("To find",))] = dspy.OutputField()
+    alternatives: Annotated[list[str], Between("fewest", "most", "To find")] = dspy.OutputField()
 
 
 class Rate(dspy.Signature):

@@ -67,13 +67,13 @@ class Stated:
 
 @dataclass(frozen=True)
 class Between:
-    """A list whose least and greatest length are the values of two inputs. A grammar gives each item one
-    sentence for each of `starts`, beginning with it.
+    """A list whose least and greatest length are the values of two inputs. A grammar makes each item one
+    sentence that begins with `start`. Words forced later on come out in odd tokens, which spoil the prefix cache.
     """
 
     fewest: str
     most: str
-    starts: tuple[str, ...] = ()
+    start: str = ""
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ class Plan(dspy.Signature):
     fewest: int = dspy.InputField(desc="least number of concepts")
     most: int = dspy.InputField(desc="greatest number of concepts")
     objective: Annotated[str, Line("Find")] = dspy.OutputField(desc="what the question asks for")
-    concepts: Annotated[list[str], Between("fewest", "most", ("Use",))] = dspy.OutputField(desc="one sentence each")
+    concepts: Annotated[list[str], Between("fewest", "most", "Use")] = dspy.OutputField(desc="one sentence each")
 
 
 class Refine(dspy.Signature):
@@ -24,7 +24,7 @@ class Refine(dspy.Signature):
     plan: Annotated[str, Last()] = dspy.InputField(desc="the objective, then one concept")
     fewest: int = dspy.InputField(desc="least number of sub-concepts")
     most: int = dspy.InputField(desc="greatest number of sub-concepts")
-    sub_concepts: Annotated[list[str], Between("fewest", "most", ("First find",))] = dspy.OutputField(
+    sub_concepts: Annotated[list[str], Between("fewest", "most", "First find")] = dspy.OutputField(
         desc="two sentences each"
     )
 

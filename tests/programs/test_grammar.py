@@ -6,7 +6,7 @@ import re
 import pytest
 
 from metareason.programs.grammar import frame_of
-from metareason.signatures import Evaluate, Plan, WriteProgram
+from metareason.signatures import Evaluate, Plan, Refine, WriteProgram
 
 _TOKEN = re.compile(r'"(?:\\.|[^"\\])*"|\[[^\]]*\]|[a-z]+|\S')
 
@@ -42,6 +42,18 @@ def test_a_program_opens_with_a_statement_and_one_follows_each_comment(code, all
 def test_a_list_keeps_within_its_bounds(count, allowed):
     concepts = "".join(f"\n{number + 1}. Use a rate of 1.5 a day." for number in range(count))
     assert allows(Plan, f"Objective: Find the cost.\nConcepts:{concepts}", fewest=2, most=3) == allowed
+
+
+@pytest.mark.parametrize(
+    ("item", "allowed"),
+    [
+        ("First find the cost, then halve it.", True),
+        ("First find the cost. Then halve it.", False),
+        ("Halve it.", False),
+    ],
+)
+def test_an_item_is_one_sentence_with_only_its_start_forced(item, allowed):
+    assert allows(Refine, f"Sub concepts:\n1. {item}", fewest=1, most=1) == allowed
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ class Own(dspy.Module):
 
 
 def test_the_main_programs_have_a_fixture():
-    assert {"auto", "mdtoc", "com", "own"} <= {file.stem for file in FILES}
+    assert {"auto", "mdtoc", "com", "own", "tuned-auto", "tuned-mdtoc", "tuned-com"} <= {file.stem for file in FILES}
 
 
 @pytest.mark.parametrize("file", FILES, ids=lambda file: f"{file.parent.name}/{file.stem}")
@@ -47,5 +47,6 @@ def test_it_opens_whole_and_runs(file, tmp_path):
     lm = answers_42()
     with dspy.context(lm=lm):
         assert program(problem="What is 6 * 7?", task=TASK).answer == "42"
-    assert all("\\frac{1}{2}" in call.prompt for call in lm.engine.calls)
+    for call in lm.engine.calls:
+        assert (f"A tip for the {call.role}." if file.stem.startswith("tuned") else "\\frac{1}{2}") in call.prompt
     assert any("What is 7 × 6?" in call.prompt for call in lm.engine.calls)

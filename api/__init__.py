@@ -13,21 +13,21 @@ if TYPE_CHECKING:
     from metareason.programs import MDToC as MDToC
     from metareason.programs import MethodologyLoop as MethodologyLoop
     from metareason.programs import VerifiedCalculation as VerifiedCalculation
-    from metareason.programs.saving import load as load
-    from metareason.programs.saving import save as save
+    from metareason.programs.storage.saving import load as load
+    from metareason.programs.storage.saving import save as save
     from metareason.runtime.errors import InputError as InputError
     from metareason.runtime.errors import MetareasonError as MetareasonError
     from metareason.runtime.errors import RunStopped as RunStopped
-    from metareason.runtime.models import lm as lm
+    from metareason.runtime.models.building import lm as lm
 
 # Loaded on first use, so that `metareason --help` does not wait for DSPy.
 _HOMES = {
     "evaluate": ["run"],
     "optimize": ["compile"],
     "programs": ["Auto", "CoM", "ConceptTree", "MDToC", "MajorityReview", "MethodologyLoop", "VerifiedCalculation"],
-    "programs.saving": ["load", "save"],
+    "programs.storage.saving": ["load", "save"],
     "runtime.errors": ["InputError", "MetareasonError", "RunStopped"],
-    "runtime.models": ["lm"],
+    "runtime.models.building": ["lm"],
 }
 __all__ = sorted(name for names in _HOMES.values() for name in names)
 

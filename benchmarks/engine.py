@@ -12,10 +12,10 @@ import dspy
 
 import metareason as mr
 from metareason.data import load
-from metareason.programs.catalog import PROGRAMS
-from metareason.runtime.llama import embedded_server
+from metareason.programs.storage.catalog import PROGRAMS
+from metareason.runtime.models.llama import embedded_server
+from metareason.runtime.models.weights import find_weights
 from metareason.runtime.usage import Usage
-from metareason.runtime.weights import find_weights
 
 
 def speed(model: str, pairs: int, tokens: int) -> None:

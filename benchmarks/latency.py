@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 import metareason as mr
-from metareason.programs.role import roles
-from metareason.programs.steps import Step
+from metareason.programs.core.role import roles
+from metareason.programs.core.steps import Step
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 from support.scripted import chat_server

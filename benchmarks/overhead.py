@@ -14,7 +14,7 @@ from pathlib import Path
 import dspy
 
 import metareason as mr
-from metareason.programs.catalog import PROGRAMS
+from metareason.programs.storage.catalog import PROGRAMS
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 from support.scripted import Call, scripted

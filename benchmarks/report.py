@@ -17,7 +17,7 @@ from playwright.sync_api import sync_playwright
 
 from metareason import cli
 from metareason.evaluate.records import HEADER_FILE, RECORDS_FILE, Header, Record
-from metareason.programs.steps import Step
+from metareason.programs.core.steps import Step
 
 
 def tree(number: int) -> Step:

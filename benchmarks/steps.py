@@ -11,7 +11,7 @@ from collections import Counter
 from pathlib import Path
 
 from metareason.metrics import equivalent, extract_answer
-from metareason.metrics.game24 import check_move, expression_fault
+from metareason.metrics.checks.game24 import check_move, expression_fault
 from metareason.metrics.steps import check_step
 
 LABELLED = ("bigbench_mistake_arithmetic", "mr_gsm8k_errors", "processbench")

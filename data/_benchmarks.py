@@ -15,7 +15,7 @@ from metareason.data._sources import Source, local_file
 from metareason.data._splits import carve, without_lookalikes, without_repeats
 from metareason.data._tables import json_values
 from metareason.metrics import ChoiceTask, Game24Task, MathTask, TextTask
-from metareason.metrics.extract import last_boxed
+from metareason.metrics.answers.extract import last_boxed
 from metareason.runtime.errors import InputError, MetareasonError
 
 logger = logging.getLogger(__name__)

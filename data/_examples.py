@@ -9,7 +9,7 @@ from typing import Any
 import dspy
 
 from metareason.metrics import MathTask, Task
-from metareason.metrics.extract import last_boxed
+from metareason.metrics.answers.extract import last_boxed
 
 _CALCULATOR_NOTE = re.compile(r"<<[^<>\n=]*=[^<>\n]*>>")
 

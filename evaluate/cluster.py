@@ -17,6 +17,7 @@ from metareason.evaluate.records import Outcome, Record
 from metareason.evaluate.solving import Solver, new_record, replies_on_disk_only
 from metareason.runtime.budget import Budget, Meter, active_meters, admit
 from metareason.runtime.errors import BudgetSpent, InputError, MetareasonError, RunStopped
+from metareason.runtime.scope import within
 from metareason.runtime.usage import Usage
 
 try:
@@ -34,7 +35,7 @@ class _Worker:
 
     def __init__(self, solver: Solver, settings: dict[str, Any], requests: int, dollars: float | None) -> None:
         self._solver, self._dollars = solver, dollars
-        self._settings = {**settings, "gate": threading.Semaphore(requests)}
+        self._settings, self._gate = settings, threading.Semaphore(requests)
         self._cache = replies_on_disk_only()
         self._cache.__enter__()
 
@@ -43,7 +44,8 @@ class _Worker:
 
     def solve(self, index: int, example: dspy.Example) -> tuple[Record | BaseException, Usage, Usage]:
         # With the limit on dollars at hand, a model without a price is refused here too.
-        with dspy.context(**self._settings), Meter(Budget(dollars=self._dollars), fatal=True).running() as meter:
+        meter = Meter(Budget(dollars=self._dollars), fatal=True)
+        with dspy.context(**self._settings), within(gate=self._gate), meter.running():
             try:
                 return self._solver(index, example), meter.usage, meter.paid
             except (RunStopped, InputError) as error:  # Raised, Ray would wrap it in an error of its own.

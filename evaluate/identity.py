@@ -13,10 +13,10 @@ from pydantic_core import to_jsonable_python
 
 from metareason.data import fingerprint
 from metareason.evaluate.records import Header, Model
-from metareason.programs.catalog import PROGRAMS
-from metareason.programs.learned import modules_of, parts_of, predictors_of, trained_on
-from metareason.programs.role import Role
-from metareason.runtime.models import temperature_is_ours
+from metareason.programs.core.role import Role
+from metareason.programs.storage.catalog import PROGRAMS
+from metareason.programs.storage.learned import modules_of, parts_of, predictors_of, trained_on
+from metareason.runtime.models.building import temperature_is_ours
 
 # Any other text among a model's settings may be a key or an address.
 _WORDED_SETTINGS = {"reasoning_effort", "effort", "verbosity", "stop", "rollout_id"}
@@ -69,10 +69,7 @@ def differences(old: Header, new: Header, examples: Sequence[dspy.Example]) -> l
 
 
 def _model_of(predictor: dspy.Predict) -> dspy.BaseLM | None:
-    if not isinstance(predictor, Role):
-        return predictor.lm
-    given = dspy.settings.get("role_lms", {})
-    return given.get(predictor.name) or given.get(predictor.group) or predictor.model
+    return predictor.model if isinstance(predictor, Role) else predictor.lm
 
 
 def _describe_model(lm: dspy.BaseLM) -> Model:

@@ -3,7 +3,7 @@
 import dspy
 
 from metareason.evaluate.records import Outcome
-from metareason.programs.role import Role
+from metareason.programs.core.role import Role
 from metareason.runtime.errors import BranchError
 
 

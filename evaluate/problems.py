@@ -7,7 +7,7 @@ from typing import Any
 import dspy
 
 from metareason.metrics import MathTask, Task, task_from_dict
-from metareason.programs.base import check_problem
+from metareason.programs.core.program import check_problem
 from metareason.runtime.errors import InputError
 
 _NEVER_INPUTS = ("answer", "solution")

@@ -15,7 +15,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from metareason.programs.steps import Step
+from metareason.programs.core.steps import Step
 from metareason.runtime.errors import InputError
 from metareason.runtime.usage import Usage
 

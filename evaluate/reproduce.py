@@ -17,7 +17,7 @@ from metareason.evaluate.records import HEADER_FILE, Outcome, read_run
 from metareason.evaluate.runner import run
 from metareason.evaluate.totals import Result, Totals
 from metareason.programs.baselines.few_shot import choose_examples
-from metareason.programs.catalog import PROGRAMS
+from metareason.programs.storage.catalog import PROGRAMS
 from metareason.runtime.errors import InputError
 from metareason.runtime.usage import Usage
 

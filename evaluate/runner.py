@@ -25,7 +25,7 @@ from metareason.evaluate.totals import Result, Totals
 from metareason.runtime.branches import at_most
 from metareason.runtime.budget import Budget, Meter
 from metareason.runtime.errors import BudgetSpent, InputError, RunStopped
-from metareason.runtime.models import is_local
+from metareason.runtime.models.building import is_local
 from metareason.runtime.usage import Usage
 
 MOST_CONCURRENCY = 1024

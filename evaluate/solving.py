@@ -15,7 +15,7 @@ from metareason.evaluate.metering import every_call_metered
 from metareason.evaluate.problems import Caller
 from metareason.evaluate.records import Outcome, Record
 from metareason.metrics.scoring import graded_part
-from metareason.programs.steps import Step
+from metareason.programs.core.steps import Step
 from metareason.runtime.branches import one_problem
 from metareason.runtime.budget import Meter
 from metareason.runtime.calls import meaning, without_keys

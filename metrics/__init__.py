@@ -1,10 +1,11 @@
 """What an answer is: tasks, extraction, equality, voting, the arithmetic check and scores."""
 
-from metareason.metrics.arithmetic import check_arithmetic
-from metareason.metrics.equality import Grade, equivalent
-from metareason.metrics.extract import extract_answer
+from metareason.metrics.answers.equality import Grade, equivalent
+from metareason.metrics.answers.extract import extract_answer
+from metareason.metrics.checks.arithmetic import check_arithmetic
 from metareason.metrics.scoring import accuracy
-from metareason.metrics.tasks import ChoiceTask, Game24Task, MathTask, Task, TextTask, task_from_dict
+from metareason.metrics.stored_tasks import task_from_dict
+from metareason.metrics.tasks import ChoiceTask, Game24Task, MathTask, Task, TextTask
 from metareason.metrics.voting import Vote, vote
 
 __all__ = [

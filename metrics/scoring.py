@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from metareason.metrics.equality import Grade, as_text
-from metareason.metrics.extract import stated_answer
-from metareason.metrics.tasks import MathTask, Task, task_from_dict
+from metareason.metrics.answers.equality import Grade, as_text
+from metareason.metrics.answers.extract import stated_answer
+from metareason.metrics.stored_tasks import task_from_dict
+from metareason.metrics.tasks import MathTask, Task
 
 
 def accuracy(gold: Any, pred: Any, trace: Any = None, pred_name: Any = None, pred_trace: Any = None) -> float:

@@ -4,20 +4,23 @@ import math
 import re
 import string
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import lru_cache, partial
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, model_validator
 from rapidfuzz import fuzz, process
 
-from metareason.metrics import doubts, equality, game24, steps
-from metareason.metrics.answer_notation import unwrap
-from metareason.metrics.choices import extract_choice, named_choice
-from metareason.metrics.equality import Grade, as_text
-from metareason.metrics.extract import extract_answer, last_line, stated_answer, strip_thinking
-from metareason.metrics.steps import StepCheck
-from metareason.runtime.errors import InputError
+from metareason.metrics.answers import equality
+from metareason.metrics.answers.choices import extract_choice, named_choice
+from metareason.metrics.answers.equality import Grade, as_text
+from metareason.metrics.answers.extract import extract_answer, last_line, stated_answer, strip_thinking
+from metareason.metrics.answers.notation import unwrap
+from metareason.metrics.checks import doubts, game24
+from metareason.metrics.checks.carrying import carry_corrections
+from metareason.metrics.checks.checker import Checker, StepCheck, run_checkers
+from metareason.metrics.steps import CHECKERS
 
 
 class Task(BaseModel):
@@ -71,9 +74,19 @@ class Task(BaseModel):
         """Further scores from 0 to 1, by name."""
         return {}
 
+    def checkers(self) -> Sequence[Checker]:
+        """The checks that a step must pass. Every check that a program makes comes from here."""
+        return CHECKERS
+
     def check_step(self, step: str, previous: Sequence[str] = ()) -> StepCheck:
         """What code can say about a step that follows the `previous` ones."""
-        return steps.check_step(step)
+        return run_checkers(self.checkers(), step, previous)
+
+    def check_working(self, problem: str, working: str) -> StepCheck:
+        """What code can say about free working, such as a whole solution."""
+        check = self.check_step(working)
+        carried = carry_corrections(working, problem) if check.repaired else None
+        return replace(check, carried=carried) if carried and self.check_step(carried).holds else check
 
     def tools(self) -> dict[str, Callable[..., Any]]:
         """The functions that a model's programs may call, by name."""
@@ -255,18 +268,8 @@ class Game24Task(Task):
     def same(self, a: str, b: str) -> bool:
         return (self.proves(a) and self.proves(b)) or a.replace(" ", "") == b.replace(" ", "")
 
-    def check_step(self, step: str, previous: Sequence[str] = ()) -> StepCheck:
-        return game24.check_move(self.numbers, step, previous)
+    def checkers(self) -> Sequence[Checker]:
+        return [partial(game24.check_move, self.numbers)]
 
-
-def task_from_dict(data: Mapping[str, Any]) -> Task:
-    """The task that `task.model_dump()` described. Raises `InputError` if there is none such."""
-    kinds: dict[str, type[Task]] = {"math": MathTask, "choice": ChoiceTask, "text": TextTask, "game24": Game24Task}
-    kind = data.get("kind")
-    if not isinstance(kind, str) or kind not in kinds:
-        raise InputError(f"A task's kind must be one of {', '.join(kinds)}, not {kind!r}.")
-    try:
-        return kinds[kind].model_validate(data)
-    except ValidationError as error:
-        faults = (": ".join([*map(str, fault["loc"][:1]), fault["msg"]]) for fault in error.errors())
-        raise InputError(f"A {kind} task cannot be read. {'; '.join(faults)}.") from error
+    def check_working(self, problem: str, working: str) -> StepCheck:
+        return StepCheck(None)  # Free working tries moves and drops them. Only its expression counts.

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
-from metareason.metrics.equality import as_text
+from metareason.metrics.answers.equality import as_text
 from metareason.metrics.tasks import MathTask, Task
 from metareason.runtime.errors import InputError
 

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import dspy
 
 from metareason.optimize.options import Options
-from metareason.programs.adapter import PlainAdapter
-from metareason.programs.learned import modules_of, predictors_of, with_menu
+from metareason.programs.adapter.plain import PlainAdapter
+from metareason.programs.adapter.prompts import Signature, marked
 from metareason.programs.methodology_loop import MethodologyLoop
-from metareason.programs.prompts import Signature, marked
+from metareason.programs.storage.learned import modules_of, predictors_of, with_menu
 from metareason.runtime.errors import InputError
 from metareason.signatures.frame import Stated, Working
 

@@ -20,7 +20,7 @@ from metareason.optimize.plan import Plan, check_budget, plan
 from metareason.optimize.searches import SEARCHES, Search
 from metareason.optimize.splits import split
 from metareason.optimize.trials import Trials, raise_if_all_failed
-from metareason.programs.learned import predictors_of, trained_on
+from metareason.programs.storage.learned import predictors_of, trained_on
 from metareason.runtime.branches import at_most
 from metareason.runtime.budget import Budget, Meter
 from metareason.runtime.errors import BudgetSpent, InputError

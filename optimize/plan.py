@@ -12,11 +12,12 @@ from pydantic import BaseModel, Field
 from metareason.optimize.candidates import prompt_length
 from metareason.optimize.reflection import LONGEST_CASES
 from metareason.optimize.searches import Search
-from metareason.programs.learned import parts_of, predictors_of
-from metareason.programs.prompts import Signature, is_list
+from metareason.programs.adapter.prompts import Signature, is_list
+from metareason.programs.storage.learned import parts_of, predictors_of
 from metareason.runtime.budget import Budget, admit, charge
 from metareason.runtime.calls import price
 from metareason.runtime.errors import BranchError, InputError
+from metareason.runtime.scope import within
 from metareason.runtime.usage import Usage
 from metareason.signatures.frame import Between, Line, OneOf, Stated, Working, mark
 
@@ -90,10 +91,13 @@ def _one_run(program: dspy.Module, examples: Sequence[dspy.Example]) -> dict[dsp
     example = sorted(examples, key=lambda each: len(each.problem))[len(examples) // 2]
     rehearsal = _Rehearsal()
     unheard = {id(predictor): predictor for predictor in predictors_of(program).values()}
-    stage = {"adapter": rehearsal, "trace": [], "in_order": True, "watch": None, "meters": []}
     for part in parts_of(program).values():
         if type(part).__module__.startswith("metareason."):
-            with suppress(TypeError, InputError, BranchError), dspy.context(**stage):
+            with (
+                suppress(TypeError, InputError, BranchError),
+                dspy.context(adapter=rehearsal, trace=[]),
+                within(in_order=True, watch=None, meters=()),
+            ):
                 part(problem=example.problem, task=example.get("task"))  # Not every module takes just a problem.
                 for predictor in predictors_of(part).values():
                     del unheard[id(predictor)]

@@ -9,9 +9,9 @@ import dspy
 from dspy.utils.exceptions import AdapterParseError
 
 from metareason.optimize.trials import Trials
-from metareason.programs.adapter import PlainAdapter
-from metareason.programs.prompts import Signature, label
-from metareason.programs.role import Role
+from metareason.programs.adapter.plain import PlainAdapter
+from metareason.programs.adapter.prompts import Signature, label
+from metareason.programs.core.role import Role
 from metareason.runtime.calls import MeteredAdapter
 from metareason.runtime.errors import BranchError, ModelError
 from metareason.signatures.frame import Line, Working

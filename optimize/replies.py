@@ -12,8 +12,8 @@ import dspy
 
 from metareason.metrics import accuracy
 from metareason.metrics.steps import check_step
-from metareason.programs.prompts import marked
-from metareason.programs.steps import Step, note
+from metareason.programs.adapter.prompts import marked
+from metareason.programs.core.steps import Step, note
 from metareason.signatures.frame import Context
 
 _FAULTY_BY_DESIGN = {"problem", "rejected", "reason", "faulty_calculation"}

@@ -10,7 +10,7 @@ from metareason.evaluate.identity import problem_key
 from metareason.evaluate.problems import prepare
 from metareason.optimize.options import Options
 from metareason.programs.baselines.few_shot import FewShot
-from metareason.programs.learned import modules_of, predictors_of, trained_on
+from metareason.programs.storage.learned import modules_of, predictors_of, trained_on
 from metareason.runtime.errors import InputError
 
 _HELD_OUT = 30

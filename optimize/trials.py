@@ -14,8 +14,8 @@ from metareason.evaluate.statistics import interval
 from metareason.metrics import accuracy
 from metareason.optimize.candidates import Candidate, Candidates
 from metareason.optimize.replies import Reply, judge
-from metareason.programs.learned import predictors_of
-from metareason.programs.role import Role, roles
+from metareason.programs.core.role import Role, roles
+from metareason.programs.storage.learned import predictors_of
 from metareason.runtime.branches import one_problem
 from metareason.runtime.budget import Meter, halt, raise_if_halted
 from metareason.runtime.calls import MeteredAdapter

@@ -6,13 +6,13 @@ from typing import Any, Unpack
 import dspy
 
 from metareason.metrics import Task, vote
-from metareason.programs.attempts import MOST_REPAIRS, attempt
-from metareason.programs.base import Common, Count, Program, configured, metered, pose, why_unanswered
-from metareason.programs.interpreter import Tools
+from metareason.programs.core.interpreter import Tools
+from metareason.programs.core.program import Common, Count, Program, configured, metered, pose, why_unanswered
+from metareason.programs.core.role import Role
+from metareason.programs.core.solutions import MOST_REPAIRS, attempt
+from metareason.programs.core.steps import Step
 from metareason.programs.mdtoc import MDToC
 from metareason.programs.methodology_loop import MethodologyLoop
-from metareason.programs.role import Role
-from metareason.programs.steps import Step
 from metareason.runtime.branches import fan_out
 from metareason.runtime.budget import active_meters
 from metareason.signatures import Reread, Solve, SolveFreely

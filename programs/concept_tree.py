@@ -5,9 +5,9 @@ from typing import Unpack
 import dspy
 
 from metareason.metrics import Task
-from metareason.programs.base import Common, Count, Program, configured, metered, pose
-from metareason.programs.role import Role
-from metareason.programs.steps import Step, record
+from metareason.programs.core.program import Common, Count, Program, configured, metered, pose
+from metareason.programs.core.role import Role
+from metareason.programs.core.steps import Step, record
 from metareason.runtime.branches import fan_out
 from metareason.runtime.errors import BranchError, InputError
 from metareason.signatures import Plan, Refine

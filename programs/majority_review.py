@@ -6,9 +6,9 @@ from typing import Unpack
 import dspy
 
 from metareason.metrics import MathTask, Task, vote
-from metareason.programs.base import Common, Program, configured, metered
-from metareason.programs.role import Role
-from metareason.programs.steps import note, record
+from metareason.programs.core.program import Common, Program, configured, metered
+from metareason.programs.core.role import Role
+from metareason.programs.core.steps import note, record
 from metareason.runtime.errors import BranchError
 from metareason.signatures import Review
 

@@ -6,14 +6,14 @@ from typing import Literal, Unpack
 import dspy
 
 from metareason.metrics import Task, vote
-from metareason.metrics.extract import stated_answer
-from metareason.programs.attempts import MOST_REPAIRS, attempt
-from metareason.programs.base import Common, Count, Program, configured, metered, pose, why_unanswered
+from metareason.metrics.answers.extract import stated_answer
+from metareason.programs.adapter.conversation import following
 from metareason.programs.concept_tree import ConceptTree, concepts_of, plan_of
-from metareason.programs.conversation import following
+from metareason.programs.core.program import Common, Count, Program, configured, metered, pose, why_unanswered
+from metareason.programs.core.role import Role
+from metareason.programs.core.solutions import MOST_REPAIRS, attempt
+from metareason.programs.core.steps import Step, record
 from metareason.programs.majority_review import MajorityReview
-from metareason.programs.role import Role
-from metareason.programs.steps import Step, record
 from metareason.programs.verified_calculation import RefutedError, VerifiedCalculation
 from metareason.runtime.branches import fan_out
 from metareason.runtime.errors import BranchError

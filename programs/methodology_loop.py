@@ -10,12 +10,12 @@ from pydantic import BeforeValidator, Field
 
 from metareason.metrics import Task
 from metareason.metrics.steps import check_step
-from metareason.programs.attempts import MOST_REPAIRS, answer_of, repaired_reply
-from metareason.programs.base import Common, Count, Program, configured, metered, pose, why_unanswered
-from metareason.programs.interpreter import Toolbox, Tools, describe_tools, holds_program, run_programs
+from metareason.programs.core.interpreter import Toolbox, Tools, describe_tools, holds_program, run_programs
+from metareason.programs.core.program import Common, Count, Program, configured, metered, pose, why_unanswered
+from metareason.programs.core.role import Role
+from metareason.programs.core.solutions import MOST_REPAIRS, answer_of, repaired_reply
+from metareason.programs.core.steps import Rejection, Step, note, record
 from metareason.programs.methodologies import PYTHON, Methodology, read_methodologies, role_name
-from metareason.programs.role import Role
-from metareason.programs.steps import Rejection, Step, note, record
 from metareason.runtime.errors import BranchError, InputError, LimitReachedError
 from metareason.runtime.sandbox import can_run_code
 from metareason.signatures import Conclude, Reason, Select, WriteProgram

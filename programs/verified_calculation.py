@@ -6,12 +6,12 @@ from typing import Literal, Unpack
 import dspy
 
 from metareason.metrics import Task
-from metareason.metrics.carrying import carry_corrections
-from metareason.metrics.extract import stated_answer
+from metareason.metrics.answers.extract import stated_answer
+from metareason.metrics.checks.carrying import carry_corrections
 from metareason.metrics.steps import StepCheck
-from metareason.programs.base import Common, Count, Program, configured, metered, pose
-from metareason.programs.role import Role
-from metareason.programs.steps import Rejection, note, record
+from metareason.programs.core.program import Common, Count, Program, configured, metered, pose
+from metareason.programs.core.role import Role
+from metareason.programs.core.steps import Rejection, note, record
 from metareason.runtime.errors import BranchError, CutOffError
 from metareason.signatures import Evaluate, Fix, Generate
 from metareason.signatures.mdtoc import GenerateAhead

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import dspy
 
 from metareason.runtime.budget import Meter
+from metareason.runtime.scope import scope, within
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -19,21 +20,18 @@ Result = TypeVar("Result")
 _MOST_THREADS = 64
 
 
-def branch_path() -> tuple[int, ...]:
-    """Where the current branch lies: its index in each enclosing `fan_out`."""
-    return dspy.settings.get("branch", ())
-
-
 @contextmanager
 def one_problem() -> Iterator[None]:
     """Number the requests of a problem from the start, unless an enclosing module already does."""
-    with dspy.context(asked=dspy.settings.get("asked", Counter())):
+    asked = scope().asked
+    with within(asked=Counter() if asked is None else asked):
         yield
 
 
 def sample_id(request: Hashable) -> str:
     """A name for this request that no other request of the problem has, and that is the same on a rerun."""
-    asked, path = dspy.settings.get("asked", Counter()), branch_path()
+    asked, path = scope().asked, scope().branch
+    asked = Counter() if asked is None else asked
     asked[path, request] += 1  # No lock: a path belongs to one thread at a time.
     return f"{'.'.join(map(str, path))}/{asked[path, request]}"
 
@@ -42,16 +40,16 @@ def fan_out(work: Callable[[Item], Result], items: Iterable[Item], start: int = 
     """Call `work` on each item in its own branch, numbered from `start`, and return the results in order.
 
     Branches keep the caller's DSPy settings, and their calls join its trace in branch order. Under
-    `dspy.context(in_order=True)` they run one after another.
+    `within(in_order=True)` they run one after another.
     """
-    trace, path = dspy.settings.trace, branch_path()
+    trace, path = dspy.settings.trace, scope().branch
 
     def branch(index: int, item: Item) -> tuple[Result, list[Any]]:
-        with dspy.context(trace=[], branch=(*path, index)):
+        with dspy.context(trace=[]), within(branch=(*path, index)):
             return work(item), dspy.settings.trace
 
     jobs = list(enumerate(items, start))
-    if len(jobs) < 2 or dspy.settings.get("in_order"):
+    if len(jobs) < 2 or scope().in_order:
         done = [branch(*job) for job in jobs]
     else:
         pool = ThreadPoolExecutor(min(len(jobs), _MOST_THREADS))
@@ -70,7 +68,7 @@ def fan_out(work: Callable[[Item], Result], items: Iterable[Item], start: int = 
 @contextmanager
 def at_most(requests: int) -> Iterator[None]:
     """Cap the requests in flight over all problems and branches of this block."""
-    with dspy.context(gate=threading.Semaphore(requests)):
+    with within(gate=threading.Semaphore(requests)):
         yield
 
 

@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-import dspy
-
 from metareason.runtime.errors import BudgetSpent, InputError, LimitReachedError, RunStopped
+from metareason.runtime.scope import scope, within
 from metareason.runtime.usage import Usage
 
 # One lock for all meters, since a call is admitted by a whole chain of them at once.
@@ -49,7 +48,7 @@ class Meter:
     def running(self) -> Iterator["Meter"]:
         """Count the calls made in this block. An interrupt also stops those of its other threads."""
         try:
-            with dspy.context(meters=[*active_meters(), self]):
+            with within(meters=(*active_meters(), self)):
                 yield self
         except KeyboardInterrupt:
             self.cancel("Interrupted.")
@@ -72,9 +71,9 @@ class Meter:
         return None
 
 
-def active_meters() -> list[Meter]:
+def active_meters() -> tuple[Meter, ...]:
     """The meters that the current call counts towards, outermost first."""
-    return dspy.settings.get("meters", [])
+    return scope().meters
 
 
 def raise_if_halted() -> None:

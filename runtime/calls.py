@@ -6,7 +6,7 @@ import re
 import time
 import zlib
 from contextlib import nullcontext, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import dspy
@@ -19,6 +19,8 @@ from dspy.utils import exceptions as errors
 from metareason.runtime.branches import sample_id
 from metareason.runtime.budget import active_meters, admit, charge, halt, raise_if_halted
 from metareason.runtime.errors import BranchError, CutOffError, InputError, ModelError, RunStopped
+from metareason.runtime.models.building import temperature_is_ours
+from metareason.runtime.scope import scope
 from metareason.runtime.usage import Usage
 
 # Servers other than OpenAI's report an overflow only in words.
@@ -34,37 +36,72 @@ _LONGEST_WAIT = 60
 _NEVER_SENT = (errors.LMConfigurationError, errors.LMUnsupportedFeatureError)
 
 
-class MeteredLM:
-    """Stands in for a model while an adapter calls it on behalf of a role."""
+@dataclass(frozen=True)
+class Wishes:
+    """What a role would like of one call. The user's settings and the model's profile come first.
 
-    def __init__(self, lm: dspy.BaseLM, role: str) -> None:
-        self._lm, self._role = lm, role
+    Attributes:
+        temperature: What its method would sample at.
+        reply_tokens: How long a reply it needs at most, thinking aside.
+        reminder: Words to end the prompt with, such as what was wrong with the last reply.
+    """
+
+    temperature: float | None = None
+    reply_tokens: int | None = None
+    reminder: str = ""
+
+
+class MeteredLM:
+    """Stands in for a model while an adapter calls it on behalf of a role.
+
+    Attributes:
+        thinking: What the model thought before its last reply. The reply's text is without it.
+        logprob: The mean log-probability of that reply's tokens, if the server gave it.
+    """
+
+    def __init__(self, lm: dspy.BaseLM, role: str, wishes: Wishes) -> None:
+        self._lm, self.role, self._wishes = lm, role, wishes
         self.paid = False
+        self.thinking = ""
+        self.logprob: float | None = None
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._lm, name)
 
     def __call__(self, request: Request, **options: Any) -> Response:
+        request = self._as_wished(request)
         sample = self._sample(request, options.pop("rollout_id", None))
         if request.config.seed is not None:  # Or every sample would be the same one.
             seed = (request.config.seed + zlib.crc32(sample.encode())) % 2**31
             request = replace(request, config=replace(request.config, seed=seed))
         self.paid, self._tracker = False, dspy.settings.usage_tracker
-        with dspy.settings.get("gate") or nullcontext(), dspy.context(usage_tracker=self):
+        with scope().gate or nullcontext(), dspy.context(usage_tracker=self):
             admit()
             response = self._send(request, rollout_id=sample, **options)
         usage = self._usage(request, response)
-        charge(self._role, usage, paid=self.paid)
+        charge(self.role, usage, paid=self.paid)
         if usage.cost is None and any(meter.budget.dollars for meter in active_meters()):
             raise InputError(f"No price is known for {self._lm.model}, so set a limit on tokens, not on dollars.")
         if usage.cut_off:
             cause = "at the limit on its length" if _ending(response) in _TOO_LONG else "by the provider"
-            raise CutOffError(f"the {self._role}'s reply was cut off {cause}")
+            raise CutOffError(f"the {self.role}'s reply was cut off {cause}")
         if _HALF_A_CHARACTER.search(response.text or ""):
             return replace(
                 response, message=lm15.Message.assistant(_HALF_A_CHARACTER.sub("\ufffd", response.text or ""))
             )
         return response
+
+    def _as_wished(self, request: Request) -> Request:
+        config, messages, wishes = request.config, list(request.messages), self._wishes
+        if wishes.temperature is not None and temperature_is_ours(self._lm):
+            config = replace(config, temperature=wishes.temperature)
+        if wishes.reminder:
+            last = max(place for place, message in enumerate(messages) if message.role == "user")
+            *parts, end = messages[last].parts
+            reminder = f"\n\n{wishes.reminder}"
+            ending = [lm15.TextPart(end.text + reminder)] if end.type == "text" else [end, lm15.TextPart(reminder)]
+            messages[last] = lm15.Message.user([*parts, *ending])
+        return replace(request, config=config, messages=tuple(messages))
 
     def add_usage(self, model: str, usage: dict[str, Any]) -> None:
         """DSPy tells its usage tracker only of replies that were not cached, which is how we know what was paid."""
@@ -88,9 +125,9 @@ class MeteredLM:
                 return lm(request, **options)
             except errors.LMError as error:
                 if not isinstance(error, _NEVER_SENT):
-                    charge(self._role, Usage(calls=1, failed=1), paid=True)
+                    charge(self.role, Usage(calls=1, failed=1), paid=True)
                 if failures == retries or not _may_pass(error):
-                    raise meaning(error, lm, self._role) from None
+                    raise meaning(error, lm, self.role) from None
                 time.sleep(min(2**failures if error.retry_after is None else max(error.retry_after, 0), _LONGEST_WAIT))
             failures += 1
             raise_if_halted()
@@ -132,11 +169,14 @@ class MeteredAdapter:
         return getattr(object.__getattribute__(self, "_adapter"), name)
 
     def __call__(self, lm: dspy.BaseLM, *args: Any, **kwargs: Any) -> list[dict[str, Any]]:
-        metered = MeteredLM(lm, self._role)
+        return self.call(MeteredLM(lm, self._role, Wishes()), *args, **kwargs)
+
+    def call(self, metered: MeteredLM, *args: Any, **kwargs: Any) -> list[dict[str, Any]]:
+        """The same for a caller that wants to look at the `MeteredLM` afterwards."""
         try:
             return self._adapter(metered, *args, **kwargs)
         except errors.AdapterParseError:
-            charge(self._role, Usage(unparsable=1), paid=metered.paid)
+            charge(metered.role, Usage(unparsable=1), paid=metered.paid)
             raise
 
 

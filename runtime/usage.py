@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict
 class Usage(BaseModel):
     """Calls, tokens and dollars, in total and per role. Two of them add up with `+`.
 
+    `reasoning_tokens` are the part of the `completion_tokens` that was thinking.
     `cached_tokens` are the prompt tokens that the server took from its prefix cache. `cost` is in dollars, and None
     when no call had a known price. Of the `calls`, the `failed` ones met an error and so have no tokens.
     """
@@ -15,6 +16,7 @@ class Usage(BaseModel):
     calls: int = 0
     prompt_tokens: int = 0
     completion_tokens: int = 0
+    reasoning_tokens: int = 0
     cached_tokens: int = 0
     cost: float | None = None
     unparsable: int = 0
@@ -35,6 +37,7 @@ class Usage(BaseModel):
             calls=self.calls + other.calls,
             prompt_tokens=self.prompt_tokens + other.prompt_tokens,
             completion_tokens=self.completion_tokens + other.completion_tokens,
+            reasoning_tokens=self.reasoning_tokens + other.reasoning_tokens,
             cached_tokens=self.cached_tokens + other.cached_tokens,
             cost=other.cost if self.cost is None else self.cost + (other.cost or 0),
             unparsable=self.unparsable + other.unparsable,

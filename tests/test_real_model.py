@@ -11,8 +11,8 @@ import xllamacpp
 
 import metareason as mr
 from metareason import cli
-from metareason.programs.catalog import PROGRAMS
-from metareason.runtime.weights import find_weights
+from metareason.programs.storage.catalog import PROGRAMS
+from metareason.runtime.models.weights import find_weights
 
 MODEL = "local/smollm2-135m"
 PROBLEM = "Tom has 3 apples and buys 4 more. How many apples does he have?"

@@ -1,9 +1,10 @@
-"""The command line. Each command's module has `configure(parser)` and `execute(args)`, and imports DSPy late."""
+"""The command line."""
 
 import argparse
 import io
 import logging
 import os
+import pkgutil
 import re
 import sys
 from collections.abc import Sequence
@@ -13,14 +14,6 @@ from typing import NoReturn
 
 from metareason.runtime.errors import InputError, MetareasonError, RunStopped
 
-_COMMANDS = {
-    "solve": "solve one problem",
-    "serve": "serve a program as an OpenAI-compatible chat model",
-    "eval": "score a program on a benchmark or a file",
-    "optimize": "tune a program's prompts on problems with answers",
-    "report": "compare runs, and see each problem's working",
-    "reproduce": "rerun a paper's table on your own model",
-}
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -51,9 +44,9 @@ def run(arguments: Sequence[str]) -> int:
     parser = _Parser(prog="metareason", description="Make a language model plan, check, run code and vote.")
     parser.add_argument("--version", action="version", version=version("metareason"))
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, purpose in _COMMANDS.items():
-        module = import_module(f"metareason.cli.{name}")
-        command = commands.add_parser(name, help=purpose, description=module.__doc__)
+    for _, name, _ in pkgutil.iter_modules(import_module("metareason.cli.commands").__path__):
+        module = import_module(f"metareason.cli.commands.{name}")
+        command = commands.add_parser(name, help=module.PURPOSE, description=module.__doc__)
         module.configure(command)
         command.set_defaults(execute=module.execute)
     logging.basicConfig(format="%(message)s")

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.text import Text
 
 from metareason.cli import plain
-from metareason.programs.steps import Step
+from metareason.programs.core.steps import Step
 from metareason.runtime.usage import Usage
 
 _STYLES = {"objective": "bold", "concept": "cyan", "sub_concept": "cyan", "failure": "red", "solution": "green"}

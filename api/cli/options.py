@@ -3,11 +3,13 @@
 import argparse
 import logging
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from metareason.cli.arguments import pairs, positive
+from metareason.cli.model_options import add_model_options, build_model, role_models
 from metareason.runtime.errors import InputError, MetareasonError
 
 if TYPE_CHECKING:
@@ -16,41 +18,12 @@ if TYPE_CHECKING:
 DEFAULT_PROGRAM = "auto"
 
 
-def positive(kind: type[int] | type[float]) -> Callable[[str], Any]:
-    """An argument type for numbers above 0."""
-
-    def number(text: str) -> float:
-        if not 0 < kind(text) < float("inf"):
-            raise argparse.ArgumentTypeError(f"must be above 0, not {text}")
-        return kind(text)
-
-    return number
-
-
 def add_program_options(parser: argparse.ArgumentParser) -> None:
     """The program, its settings and its models."""
     add = parser.add_argument_group("program").add_argument
     add("--program", default=DEFAULT_PROGRAM, metavar="NAME|FILE", help=_PROGRAM_HELP)
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting, such as budget_tokens=2000")
     add_model_options(parser)
-
-
-def add_model_options(parser: argparse.ArgumentParser) -> None:
-    """The models, and how they are called."""
-    add = parser.add_argument_group("model").add_argument
-    add("--model", default="local", metavar="NAME", help="local (the default), a GGUF file, or any LiteLLM name")
-    add("--api-base", metavar="URL", help="an OpenAI-compatible chat server; its key is read from METAREASON_API_KEY")
-    add("--role-model", action="append", default=[], metavar="ROLE=NAME", help="a model for one role")
-    add("--temperature", type=float, metavar="X", help="the sampling temperature (default: the program's own, or 0.7)")
-    add("--max-tokens", type=positive(int), metavar="N", help="the longest reply")
-    add(
-        "--concurrency",
-        type=positive(int),
-        default=8,
-        metavar="N",
-        help="most requests in flight (default: %(default)s)",
-    )
-    add("--no-cache", action="store_true", help="neither read nor write the cache of replies")
 
 
 _PROGRAM_HELP = f"{DEFAULT_PROGRAM} (the default), mdtoc, com, cot, cot-sc, another baseline, or a saved program"
@@ -134,10 +107,10 @@ def build_program(args: argparse.Namespace, examples: "Sequence[dspy.Example] | 
     annotations which they lack is refused.
     """
     from metareason.programs.baselines.single import Helped
-    from metareason.programs.catalog import PROGRAMS
-    from metareason.programs.role import assign_models, roles_named
+    from metareason.programs.core.role import assign_models, roles_named
+    from metareason.programs.storage.catalog import PROGRAMS
 
-    given = _pairs("--set", args.set)
+    given = pairs("--set", args.set)
     settings: dict[str, Any] = {key.replace("-", "_").lower(): _setting(value) for key, value in given.items()}
     for name in settings.keys() & {"self", "cls"}:  # Python would take these for its own arguments.
         raise InputError(f"No program has a setting {name!r}.")
@@ -146,7 +119,7 @@ def build_program(args: argparse.Namespace, examples: "Sequence[dspy.Example] | 
     if args.program in PROGRAMS:
         program = PROGRAMS[args.program](**settings)
     elif Path(args.program).exists() or re.search(r"[/\\.]", args.program):
-        from metareason.programs.saving import load
+        from metareason.programs.storage.saving import load
 
         program = load(args.program, **settings)
     else:
@@ -158,36 +131,6 @@ def build_program(args: argparse.Namespace, examples: "Sequence[dspy.Example] | 
         roles_named(program, role)
     assign_models(program, {role: build_model(args, name) for role, name in names.items()})
     return program
-
-
-def role_models(args: argparse.Namespace) -> dict[str, str]:
-    """The name of each role's own model."""
-    return {role.lower().replace("-", "_"): name for role, name in _pairs("--role-model", args.role_model).items()}
-
-
-def build_model(args: argparse.Namespace, name: str | None = None) -> "dspy.LM":
-    """The main model, or another with the same options. `NAME@URL` gives that one a server of its own."""
-    from metareason.runtime.models import is_local, lm
-
-    # We report a cut-off reply ourselves, in the place where it happened.
-    logging.getLogger("dspy.clients.lm").setLevel(logging.ERROR)
-    api_base = None if name and is_local(name) else args.api_base
-    if name and (own := re.fullmatch(r"(.+?)@(https?://.+)", name)):
-        name, api_base = own.groups()
-    return lm(
-        name or args.model,
-        api_base=api_base,
-        temperature=args.temperature,
-        max_tokens=args.max_tokens,
-        cache=not args.no_cache,
-    )
-
-
-def _pairs(option: str, given: Iterable[str]) -> dict[str, str]:
-    for pair in given:
-        if not re.match(r"[^=]+=", pair):
-            raise InputError(f"{option} takes NAME=VALUE, and {pair!r} is not that.")
-    return {name.strip(): value.strip() for name, _, value in (pair.partition("=") for pair in given)}
 
 
 def _setting(text: str) -> str | None:

@@ -11,7 +11,7 @@ from typing import Any
 from fastapi.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
-from metareason.programs.steps import Step
+from metareason.programs.core.steps import Step
 from metareason.server._errors import ApiError
 from metareason.server._requests import ChatRequest
 from metareason.server._solver import Outcome, Solver

@@ -7,8 +7,8 @@ from fastapi import Request
 from pydantic import BaseModel, Field, ValidationError
 from starlette.requests import ClientDisconnect
 
-from metareason.metrics.tasks import task_from_dict
-from metareason.programs.base import LONGEST_PROBLEM, check_problem
+from metareason.metrics import task_from_dict
+from metareason.programs.core.program import LONGEST_PROBLEM, check_problem
 from metareason.runtime.errors import InputError
 from metareason.server._errors import ApiError
 

@@ -10,7 +10,7 @@ from typing import Any
 import dspy
 from pydantic import BaseModel
 
-from metareason.programs.steps import Step
+from metareason.programs.core.steps import Step
 from metareason.runtime.branches import at_most, one_problem
 from metareason.runtime.budget import Budget, Meter
 from metareason.runtime.calls import MeteredAdapter

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from metareason.evaluate.records import Outcome, Record, Run
 from metareason.evaluate.statistics import Interval, interval
 from metareason.evaluate.totals import Totals
-from metareason.programs.steps import Step
+from metareason.programs.core.steps import Step
 from metareason.runtime.usage import Usage
 
 _MOST_SEQUENCES = 5

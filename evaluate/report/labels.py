@@ -7,7 +7,7 @@ from pathlib import PurePath
 from typing import Any
 
 from metareason.evaluate.records import Header, Run
-from metareason.programs.catalog import PROGRAMS
+from metareason.programs.storage.catalog import PROGRAMS
 
 _LONGEST_SETTING, _LONGEST_LABEL = 28, 48
 

@@ -17,7 +17,7 @@ from metareason.evaluate.report.figures import natural_order, steps_of
 from metareason.evaluate.report.plot import plot
 from metareason.evaluate.report.tables import cautions_of, tables_of
 from metareason.evaluate.report.templates import COLOURS, TEMPLATES, source, writable
-from metareason.programs.steps import Step
+from metareason.programs.core.steps import Step
 
 
 def page(report: Report) -> Iterator[str]:

@@ -8,10 +8,10 @@ import dspy
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from metareason.metrics import Task
-from metareason.programs.attempts import attempt, elect
-from metareason.programs.base import Common, Count, Program, configured, metered, pose
 from metareason.programs.baselines.worked_examples import WORKED_EXAMPLES
-from metareason.programs.role import Role
+from metareason.programs.core.program import Common, Count, Program, configured, metered, pose
+from metareason.programs.core.role import Role
+from metareason.programs.core.solutions import attempt, elect
 from metareason.runtime.errors import InputError
 from metareason.signatures import Answer
 

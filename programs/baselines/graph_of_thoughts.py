@@ -6,10 +6,10 @@ from typing import Unpack
 import dspy
 
 from metareason.metrics import Task
-from metareason.programs.attempts import answer_of, elect
-from metareason.programs.base import Common, Count, Program, configured, metered, pose
-from metareason.programs.role import Role
-from metareason.programs.steps import Step, note, record
+from metareason.programs.core.program import Common, Count, Program, configured, metered, pose
+from metareason.programs.core.role import Role
+from metareason.programs.core.solutions import answer_of, elect
+from metareason.programs.core.steps import Step, note, record
 from metareason.runtime.branches import fan_out
 from metareason.runtime.errors import BranchError
 from metareason.signatures import Aggregate, Improve, Score, Solve

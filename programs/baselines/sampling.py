@@ -5,9 +5,9 @@ from typing import Unpack
 import dspy
 
 from metareason.metrics import Task
-from metareason.programs.attempts import attempt, elect
-from metareason.programs.base import Common, Count, Program, configured, metered, pose
-from metareason.programs.role import Role
+from metareason.programs.core.program import Common, Count, Program, configured, metered, pose
+from metareason.programs.core.role import Role
+from metareason.programs.core.solutions import attempt, elect
 from metareason.runtime.branches import fan_out
 from metareason.signatures import Solve
 

@@ -6,11 +6,11 @@ from typing import ClassVar, Unpack
 import dspy
 
 from metareason.metrics import Task
-from metareason.programs.attempts import attempt, elect
-from metareason.programs.base import Common, Program, configured, metered, pose
+from metareason.programs.core.program import Common, Program, configured, metered, pose
+from metareason.programs.core.role import Role
+from metareason.programs.core.solutions import attempt, elect
+from metareason.programs.core.steps import record
 from metareason.programs.methodologies import Methodology, read_methodologies
-from metareason.programs.role import Role
-from metareason.programs.steps import record
 from metareason.runtime.errors import InputError
 from metareason.signatures import Answer, Solve, SolveByMethodologies, SolveWithHints
 

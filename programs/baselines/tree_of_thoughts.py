@@ -7,11 +7,11 @@ from typing import Unpack
 import dspy
 
 from metareason.metrics import Task
-from metareason.metrics.extract import stated_answer
-from metareason.programs.attempts import attempt, elect
-from metareason.programs.base import Common, Count, Program, configured, metered, pose
-from metareason.programs.role import Role
-from metareason.programs.steps import Step, record
+from metareason.metrics.answers.extract import stated_answer
+from metareason.programs.core.program import Common, Count, Program, configured, metered, pose
+from metareason.programs.core.role import Role
+from metareason.programs.core.solutions import attempt, elect
+from metareason.programs.core.steps import Step, record
 from metareason.runtime.branches import fan_out
 from metareason.runtime.errors import BranchError
 from metareason.signatures import Propose, Rate, Solve

@@ -8,10 +8,10 @@ import dspy
 from pydantic import Field
 
 from metareason.metrics import Task
-from metareason.programs.base import Common, configured
+from metareason.programs.core.program import Common, configured
+from metareason.programs.core.steps import Step
 from metareason.programs.methodologies import Methodology, role_name
 from metareason.programs.methodology_loop import MethodologyLoop, Names, Tools
-from metareason.programs.steps import Step
 from metareason.runtime.errors import InputError
 
 _CALCULATING = ("Analysis", "Coding", "Validation", "Conclusion")

@@ -33,7 +33,7 @@ def solve(capsys):
 @pytest.fixture
 def use(monkeypatch):
     """Make a scripted model the one that every name means."""
-    return lambda lm: monkeypatch.setattr("metareason.runtime.models.lm", lambda *name, **settings: lm)
+    return lambda lm: monkeypatch.setattr("metareason.runtime.models.building.lm", lambda *name, **settings: lm)
 
 
 def at(server):

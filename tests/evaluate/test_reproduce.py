@@ -10,7 +10,8 @@ from metareason import cli
 from metareason.data import load
 from metareason.evaluate import read_run
 from metareason.evaluate.papers import TABLES
-from metareason.programs.catalog import PROGRAMS
+from metareason.programs.storage.catalog import PROGRAMS
+from metareason.runtime.scope import within
 from support import shared
 from support.scripted import Refusal, chat_server, scripted
 
@@ -127,7 +128,7 @@ def test_the_assumed_calls_are_those_of_a_search_that_runs_to_its_end(name, row,
         default="Correct: yes\nRating: likely\nScore: 3\nThe answer is: 1",
     )
     (cell,) = TABLES["mdtoc"].select([name], [row])
-    with dspy.context(lm=lm, in_order=True):
+    with dspy.context(lm=lm), within(in_order=True):
         calls = PROGRAMS[row](**cell.settings)(problem="Find it.").usage.calls
     assert json.loads(capsys.readouterr().out)["estimate"]["calls"] == pytest.approx(calls, rel=0.1)
 

@@ -10,7 +10,7 @@ import metareason as mr
 from metareason import cli
 from metareason.evaluate import problem_key, read_run
 from metareason.metrics import ChoiceTask, Game24Task, TextTask
-from metareason.programs.steps import Rejection, Step
+from metareason.programs.core.steps import Rejection, Step
 from support import ROOT
 from support.scripted import Scripted
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from metareason.metrics.carrying import carry_corrections
-from metareason.metrics.doubts import doubt
+from metareason.metrics.checks.carrying import carry_corrections
+from metareason.metrics.checks.doubts import doubt
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,8 @@ import pytest
 
 import metareason as mr
 from metareason.metrics import MathTask
-from metareason.programs.catalog import PROGRAMS
-from metareason.programs.learned import predictors_of
+from metareason.programs.storage.catalog import PROGRAMS
+from metareason.programs.storage.learned import predictors_of
 from support.everyone import REPLIES
 from support.learner import OPTIMIZERS, learner, number, problems, reflector, taught, tune, working
 

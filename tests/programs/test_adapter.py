@@ -8,9 +8,10 @@ import pytest
 from dspy.utils import DummyLM
 
 import metareason as mr
-from metareason.programs.catalog import PROGRAMS
-from metareason.programs.role import Role
+from metareason.programs.core.role import Role
+from metareason.programs.storage.catalog import PROGRAMS
 from metareason.runtime.errors import BranchError
+from metareason.runtime.scope import within
 from metareason.signatures import Evaluate, Generate, Plan, Refine, Select, Solve, WriteProgram
 from support.scripted import CutOff, chat_server, scripted
 
@@ -135,7 +136,7 @@ def test_mdtoc_runs_on_dspys_dummy_model(adapter):
         {"working": "That is all.", "answer": "42"},
     ]
     lm = DummyLM([{"objective": "the product", "concepts": ["Multiply.", "Add."]}, *branch, *branch, {"answer": "42"}])
-    with dspy.context(lm=lm, adapter=adapter and adapter(), in_order=True):
+    with dspy.context(lm=lm, adapter=adapter and adapter()), within(in_order=True):
         result = mr.MDToC(faithful=True)(problem=PROBLEM)
     assert (result.votes, result.usage.calls, result.usage.unparsable) == ({"42": 2}, 10, 0)
     assert [concept.text for concept in result.steps[0].children] == ["Multiply.", "Add."]

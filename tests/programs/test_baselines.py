@@ -19,7 +19,7 @@ from metareason.programs.baselines import (
 )
 from metareason.programs.baselines.few_shot import choose_examples
 from metareason.programs.baselines.worked_examples import WORKED_EXAMPLES
-from metareason.programs.catalog import PROGRAMS
+from metareason.programs.storage.catalog import PROGRAMS
 from support import shared
 from support.scripted import CutOff, scripted
 

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from metareason.programs.grammar import frame_of
+from metareason.programs.adapter.grammar import frame_of
 from metareason.signatures import Evaluate, Plan, Refine, WriteProgram
 
 _TOKEN = re.compile(r'"(?:\\.|[^"\\])*"|\[[^\]]*\]|[a-z]+|\S')

@@ -2,12 +2,13 @@
 
 import dspy
 
-from metareason.programs.catalog import PROGRAMS
+from metareason.programs.storage.catalog import PROGRAMS
+from metareason.runtime.scope import within
 from support.scripted import CutOff, scripted
 
 
 def solve(name, *replies, **settings):
-    with dspy.context(lm=scripted(solver=list(replies)), in_order=True):
+    with dspy.context(lm=scripted(solver=list(replies))), within(in_order=True):
         return PROGRAMS[name](**settings)(problem="What is six times seven?")
 
 

@@ -38,7 +38,7 @@ def test_it_opens_whole_and_runs(file, tmp_path):
     program = mr.load(file, tools=[rate] if file.stem == "com" else None, cls=Own if file.stem == "own" else None)
     mr.save(program, tmp_path / "now.json")
     then, now = (json.loads(each.read_bytes()) for each in (file, tmp_path / "now.json"))
-    assert (now["class"], now["trained_on"]) == (then["class"], then["trained_on"])
+    assert (now["class"], now.get("trained_on")) == (then["class"], then.get("trained_on"))
     assert then["settings"].items() <= now["settings"].items()
     for name, role in then["roles"].items():
         assert now["roles"][name]["instructions"] == role["instructions"]

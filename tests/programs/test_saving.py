@@ -12,8 +12,9 @@ import pytest
 import metareason as mr
 from metareason import cli
 from metareason.metrics import accuracy
-from metareason.programs.catalog import PROGRAMS
-from metareason.programs.role import roles
+from metareason.programs.core.role import roles
+from metareason.programs.storage.catalog import PROGRAMS
+from metareason.runtime.scope import within
 from support import ROOT
 from support.everyone import WORKING, answers_42
 from support.scripted import chat_server, scripted
@@ -37,7 +38,7 @@ def tune(program):
 
 def prompts(program, adapter=None):
     lm = answers_42()
-    with dspy.context(lm=lm, adapter=adapter, in_order=True):
+    with dspy.context(lm=lm, adapter=adapter), within(in_order=True):
         program(problem=PROBLEM)
     assert lm.engine.calls
     return [[call.system, *call.messages] for call in lm.engine.calls]
@@ -98,10 +99,11 @@ def test_a_new_process_sends_identical_prompts(tmp_path):
         mr.save(program, file)
     script = """
 import json, sys, dspy, metareason
+from metareason.runtime.scope import within
 from support.everyone import answers_42
 for file in sys.argv[2:]:
     lm = answers_42()
-    with dspy.context(lm=lm, in_order=True):
+    with dspy.context(lm=lm), within(in_order=True):
         metareason.load(file)(problem=sys.argv[1])
     print(json.dumps([[call.system, *call.messages] for call in lm.engine.calls]))
 """

@@ -5,6 +5,7 @@ import pytest
 
 import metareason as mr
 from metareason.metrics import Game24Task
+from metareason.runtime.scope import within
 from metareason.signatures import Refine
 from support.everyone import REPLIES, answers_42
 from support.scripted import CutOff, chat_server
@@ -106,7 +107,7 @@ def test_llama_cpp_gets_the_sub_planners_exchange_back_unchanged():
 @pytest.mark.parametrize("name", ["llama.cpp/m", "m"])
 def test_the_sub_planners_prompts_differ_only_in_the_concept_at_their_end(name):
     program = mr.MDToC(c_min=2, c_max=2)
-    with dspy.context(in_order=True):
+    with within(in_order=True):
         requests = sent([*BRANCH, *BRANCH[1:]], name, program)
     first, second = (requests[number]["messages"][1]["content"].splitlines() for number in (1, 3))
     assert first[:-1] == second[:-1] and (first[-1], second[-1]) == ("Multiply.", "Add seven six times.")

@@ -11,7 +11,7 @@ import dspy
 import pytest
 
 import metareason as mr
-from metareason.programs.catalog import PROGRAMS
+from metareason.programs.storage.catalog import PROGRAMS
 from metareason.runtime import calls
 from metareason.runtime.branches import at_most, fan_out
 from metareason.runtime.budget import Budget, Meter

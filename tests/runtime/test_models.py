@@ -5,8 +5,8 @@ import huggingface_hub
 import pytest
 
 import metareason as mr
-from metareason.programs.catalog import PROGRAMS
-from metareason.runtime import weights
+from metareason.programs.storage.catalog import PROGRAMS
+from metareason.runtime.models import weights
 from support.scripted import chat_server
 
 

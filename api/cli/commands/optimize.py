@@ -1,0 +1,155 @@
+"""Tune a program's prompts on problems with answers, compare it with the start on held-out ones, and save the better.
+
+The same command, run again, takes every reply that was already paid for from the cache.
+"""
+
+import argparse
+import json
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from metareason.cli import model_options, options, plain
+from metareason.cli.arguments import positive
+from metareason.runtime.errors import InputError
+
+if TYPE_CHECKING:
+    import dspy
+
+    from metareason.programs import MethodologyLoop
+
+PURPOSE = "tune a program's prompts on problems with answers"
+_SIZES = ("demos", "max_prompt_chars", "trials", "held_out", "validation", "seed")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_data_options(parser, "train")
+    count = positive(int)
+    add = parser.add_argument_group("output").add_argument
+    add("--out", required=True, metavar="FILE", help="the better of the candidate and the starting program")
+    add("--candidate", metavar="FILE", help="also save the candidate, whether or not it is better")
+    add("--methodologies-out", metavar="FILE", help="also write the kept program's methodologies as Markdown")
+    add = parser.add_argument_group("search").add_argument
+    add(
+        "--optimizer",
+        default="bootstrap",
+        metavar="NAME",
+        help="bootstrap (default), random-search, mipro, gepa, simba",
+    )
+    add("--roles", action="append", metavar="ROLE,...", help="the roles to tune (default: all)")
+    add("--teacher", metavar="NAME", help="a stronger model that writes the demonstrations")
+    add("--reflection-model", metavar="NAME", help="the model that writes instructions (default: teacher, or --model)")
+    add("--demos", type=int, metavar="N", help="the most demonstrations of a role (default: 2)")
+    add("--max-prompt-chars", type=count, metavar="N", help="a role's instruction and demonstrations (default: 4000)")
+    add("--trials", type=count, metavar="N", help="the effort of the search (the default depends on the optimizer)")
+    add("--held-out", type=count, metavar="N", help="problems for the comparison (default: a third, up to 30)")
+    add("--validation", type=count, metavar="N", help="problems that rank candidates (default: up to 16)")
+    options.add_budget_option(add)
+    add("--dry-run", action="store_true", help="print the plan and stop")
+    options.add_program_options(parser)
+    options.add_json_option(parser)
+
+
+def execute(args: argparse.Namespace) -> None:
+    import dspy
+
+    from metareason.evaluate.folder import replacing
+    from metareason.optimize import compile
+    from metareason.programs.methodologies import write_methodologies
+    from metareason.programs.storage.saving import save
+
+    _check_outputs(args)
+    examples = options.load_examples(args)
+    program = options.build_program(args, examples)
+    if args.methodologies_out:
+        _loop_of(program)
+    models = {
+        key: model_options.build_model(args, name)
+        for key in ("teacher", "reflection_model")
+        if (name := vars(args)[key])
+    }
+    with dspy.context(lm=model_options.build_model(args)), _only_our_progress():
+        kept = compile(
+            program,
+            examples,
+            args.optimizer,
+            roles=args.roles and [name.strip() for names in args.roles for name in names.split(",")],
+            budget=dict(args.budget),
+            concurrency=args.concurrency,
+            dry_run=args.dry_run,
+            progress=False,
+            **models,
+            **{name: vars(args)[name] for name in _SIZES if vars(args)[name] is not None},
+        )
+    if args.dry_run:
+        if args.json:
+            print(json.dumps({"plan": kept.optimization.plan.model_dump()}))
+        return
+    outcome, saved = kept.optimization, {"program": args.out}
+    save(kept, args.out)
+    if args.candidate and outcome.candidate:
+        save(outcome.candidate, args.candidate)
+        saved["candidate"] = args.candidate
+    if args.methodologies_out:
+        path = Path(args.methodologies_out).expanduser().resolve()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path, "utf-8") as file:
+            file.write(write_methodologies(_loop_of(kept).methodologies()))
+        saved["methodologies"] = args.methodologies_out
+    if args.json:
+        print(json.dumps({**outcome.model_dump(), "saved": saved}))
+    else:
+        print(plain("\n".join([str(outcome), *(f"Saved the {what} as {path}" for what, path in saved.items())])))
+
+
+def _check_outputs(args: argparse.Namespace) -> None:
+    """A file that cannot be written must be known before anything is spent."""
+    taken = {Path(args.data).expanduser().resolve(): "the data"}
+    for flag in ("--out", "--candidate", "--methodologies-out"):
+        if (name := vars(args)[flag[2:].replace("-", "_")]) is None:
+            continue
+        path = Path(name).expanduser().resolve()
+        folder = next(parent for parent in (path.parent, *path.parent.parents) if parent.exists())
+        if (path.exists() and not path.is_file()) or not folder.is_dir() or not os.access(folder, os.W_OK):
+            raise InputError(f"{flag} needs a file that can be written, and {name!r} is not one.")
+        if path in taken:
+            raise InputError(f"{flag} would overwrite {taken[path]}, {name}.")
+        taken[path] = f"the file of {flag}"
+        taken.setdefault(Path(args.program).expanduser().resolve(), "the starting program")
+
+
+def _loop_of(program: "dspy.Module") -> "MethodologyLoop":
+    from metareason.programs import MethodologyLoop
+    from metareason.programs.storage.learned import modules_of
+
+    for _, module in modules_of(program):
+        if isinstance(module, MethodologyLoop):
+            return module
+    raise InputError(f"{type(program).__name__} has no methodologies to tune. Use --program com.")
+
+
+@contextmanager
+def _only_our_progress() -> Iterator[None]:
+    """DSPy's optimizers print scores and draw bars of their own, on both streams."""
+    logger, handler = logging.getLogger("metareason.optimize"), logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_Plain())
+    level = logger.level
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    logger.propagate = False
+    try:
+        with open(os.devnull, "w", encoding="utf-8") as nowhere, redirect_stdout(nowhere), redirect_stderr(nowhere):
+            yield
+    finally:
+        logger.propagate = True
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+
+
+class _Plain(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return plain(record.getMessage())

@@ -1,0 +1,103 @@
+"""Report on runs: accuracy with its interval, what it cost, and the paired differences between runs."""
+
+import argparse
+import json
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from metareason.runtime.errors import InputError
+
+if TYPE_CHECKING:
+    from metareason.evaluate.report.comparison import Report
+
+PURPOSE = "compare runs, and see each problem's working"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("folders", nargs="+", type=Path, metavar="DIR", help="run folders; each is compared with those before it")
+    add("--html", type=Path, metavar="FILE", help="write a page with every problem's working; it needs no network")
+    add("--svg", type=Path, metavar="FILE", help="write the plot of accuracy against tokens")
+    add("--shared", action="store_true", help="count only the problems that every run has finished")
+    add("--json", action="store_true", help="print one JSON object instead of the tables")
+
+
+def execute(args: argparse.Namespace) -> None:
+    from metareason.evaluate.records import read_run
+    from metareason.evaluate.report.comparison import compare
+    from metareason.evaluate.report.page import page
+    from metareason.evaluate.report.plot import plot
+
+    _check_targets([path for path in (args.html, args.svg) if path])
+    folders = {os.path.realpath(folder.expanduser()): folder for folder in args.folders}
+    report = compare([read_run(folder) for folder in folders.values()], args.shared)
+    if args.svg:
+        if not (picture := plot(report)):
+            raise InputError("There is nothing to plot: no run has a scored problem.")
+        _write(args.svg, [picture, "\n"])
+    if args.html:
+        _write(args.html, page(report))
+    if args.json:
+        print(json.dumps(report.to_json()))
+    else:
+        _print_tables(report)
+
+
+def _check_targets(paths: Sequence[Path]) -> None:
+    from metareason.evaluate.records import HEADER_FILE, RECORDS_FILE
+
+    targets = [Path(os.path.realpath(path.expanduser())) for path in paths]
+    if len(set(targets)) < len(targets):
+        raise InputError("--html and --svg name the same file.")
+    for path, target in zip(paths, targets, strict=True):
+        if target.exists() and not target.is_file():
+            raise InputError(f"{path} is not a file. Name the file to write, such as report.html.")
+        if target.name in (HEADER_FILE, RECORDS_FILE):
+            raise InputError(f"{path} has the name of a run's own file, and will not be written over.")
+
+
+def _write(path: Path, pieces: Iterable[str]) -> None:
+    """Replace the file only once all of it is written."""
+    target = path.expanduser().resolve()
+    draft = target.with_name(f".{target.name}.{os.getpid()}")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with draft.open("w", encoding="utf-8", newline="") as file:
+                file.writelines(pieces)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise OSError(f"{path} cannot be written: {error.strerror}.") from None
+    print(f"Wrote {path}.", file=sys.stderr)
+
+
+def _print_tables(report: "Report") -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    from metareason.cli.display import plain
+    from metareason.evaluate.report.tables import cautions_of, tables_of
+
+    # In a file or a pipe, a row stays on one line.
+    console = Console(highlight=False, width=None if sys.stdout.isatty() else 1000)
+
+    def text(words: str, style: str = "") -> Text:
+        return Text(plain(words).encode(console.encoding, "replace").decode(console.encoding), style)
+
+    for table in tables_of(report):
+        grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+        for place, column in enumerate(table.columns):
+            grid.add_column(text(column), justify="left" if place < table.names else "right", overflow="fold")
+        for row in table.rows:
+            grid.add_row(*map(text, row.cells))
+        console.print(text(table.title, "bold"), grid, *([text(table.note, "dim")] if table.note else []))
+        console.print()
+    for caution in cautions_of(report):
+        console.print(text(caution, "yellow"))

@@ -1,0 +1,213 @@
+"""Rerun a paper's table on your own model. The likely cost is printed first, and the same command resumes."""
+
+import argparse
+import json
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TextIO
+
+from metareason.cli import model_options, options
+from metareason.runtime.errors import InputError
+
+if TYPE_CHECKING:
+    import dspy
+
+    from metareason.evaluate.estimate import Estimate
+    from metareason.evaluate.papers import Cell
+    from metareason.evaluate.reproduce import Job
+    from metareason.evaluate.totals import Result
+    from metareason.runtime.usage import Usage
+
+PURPOSE = "rerun a paper's table on your own model"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("table", choices=["mdtoc", "com", "com-ablations"], help="which paper's table")
+    add = parser.add_argument_group("run").add_argument
+    add("--out", metavar="DIR", help="the folder that gets a run folder for each cell")
+    add("--estimate", action="store_true", help="print the likely cost and stop")
+    add("--yes", action="store_true", help="start without asking")
+    options.add_budget_option(add)
+    add = parser.add_argument_group("cells").add_argument
+    add("--benchmark", action="append", default=[], metavar="NAME", help="only this benchmark; may be repeated")
+    add("--row", action="append", default=[], metavar="NAME", help="only this row, such as cot; may be repeated")
+    options.add_sample_options(add)
+    model_options.add_model_options(parser)
+    options.add_json_option(parser)
+
+
+def execute(args: argparse.Namespace) -> int:
+    import dspy
+
+    from metareason.evaluate.papers import TABLES
+    from metareason.evaluate.reproduce import prepare_jobs, survey
+    from metareason.runtime.models.building import is_local
+
+    if not (args.estimate or (args.out or "").strip()):
+        raise InputError("Give --out DIR to run the table, or --estimate to see only its likely cost.")
+    table, out = TABLES[args.table], Path(args.out).expanduser() if args.out else None
+    jobs = prepare_jobs(table.select(args.benchmark, args.row), args.data_dir, args.limit, args.seed)
+    # Weights are gigabytes, and a first estimate does not need them.
+    unloaded = args.estimate and is_local(args.model) and not args.api_base and not (out and out.exists())
+    lm = None if unloaded else _as_in_paper(model_options.build_model(args), table.sampling, args)
+    if lm:
+        _assign_role_models([job for job in jobs if job.cell.program == table.method], table.sampling, args)
+
+    with dspy.context(lm=lm):
+        spent, estimates = zip(*(survey(job, out) for job in jobs), strict=True)
+        model = lm.model if lm else args.model
+        cells = [_describe(job.cell, len(job.problems), each) for job, each in zip(jobs, estimates, strict=True)]
+        summary = {"table": args.table, "model": model, "estimate": _total(estimates), "cells": cells}
+        _print_estimate(f"{table.title}, on {model}", summary, sys.stderr if args.json else sys.stdout)
+        code = 0
+        if out and not args.estimate:
+            if not (args.yes or not summary["estimate"]["problems"] or _confirmed()):
+                print("metareason: nothing was run.", file=sys.stderr)
+                return 1
+            code = _run(jobs, out, spent, cells, args)
+    if args.json:
+        print(json.dumps(summary))
+    return code
+
+
+def _as_in_paper(lm: "dspy.LM", sampling: Mapping[str, float], args: argparse.Namespace) -> "dspy.LM":
+    """The model with the paper's sampling, unless the user chose a temperature or the model accepts none."""
+    from metareason.runtime.models.chat import LlamaEngine
+
+    if not sampling or args.temperature is not None or lm.kwargs.get("temperature") is None:
+        return lm
+    settings = {**sampling, "max_tokens": args.max_tokens or sampling["max_tokens"]}
+    if not isinstance(lm.engine, LlamaEngine):  # Chat servers drop or refuse it.
+        del settings["top_k"]
+    return lm.copy(**settings)
+
+
+def _assign_role_models(jobs: Sequence["Job"], sampling: Mapping[str, float], args: argparse.Namespace) -> None:
+    from metareason.programs.core.role import assign_models, roles, roles_named
+
+    names = model_options.role_models(args)
+    if names and not jobs:
+        raise InputError("--role-model applies to the paper's own method, and none of its rows is selected.")
+    # An ablation lacks one of the method's roles.
+    known = [{name for role in roles(job.program) for name in (role.name, role.group)} for job in jobs]
+    for role in names:
+        if not any(role in each for each in known):
+            roles_named(jobs[0].program, role)
+    models = {role: _as_in_paper(model_options.build_model(args, name), sampling, args) for role, name in names.items()}
+    for job, each in zip(jobs, known, strict=True):
+        assign_models(job.program, {role: lm for role, lm in models.items() if role in each})
+
+
+def _confirmed() -> bool:
+    if not (sys.stdin and sys.stdin.isatty()):
+        raise InputError("Nothing was run, since there is no terminal to ask on. Add --yes to start.")
+    sys.stdout.flush()
+    print("Start? [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+def _run(
+    jobs: Sequence["Job"], out: Path, spent: Sequence["Usage"], cells: list[dict[str, Any]], args: argparse.Namespace
+) -> int:
+    """Run the jobs, add each result to its cell, and print the table. Returns the exit code."""
+    from metareason.evaluate.reproduce import run_jobs
+
+    results: list[Result] = []
+    running = run_jobs(jobs, out, spent, dict(args.budget), args.concurrency)
+    for number, cell in enumerate(cells, 1):
+        print(f"\nCell {number} of {len(cells)}: {cell['row']} on {cell['benchmark']}", file=sys.stderr)
+        if (result := next(running, None)) is None:
+            break
+        results.append(result)
+        cell["result"] = _outcome(result)
+        if result.stopped:
+            break
+    if results and not args.json:
+        _print_results(cells[: len(results)], out)
+    if errors := sum(result.errors for result in results):
+        print(f"metareason: {errors:,} problems ended in an error. The same command tries them again.", file=sys.stderr)
+    if stopped := len(results) < len(jobs) or results[-1].stopped:
+        print("metareason: The budget is spent. Raise it, and the table resumes.", file=sys.stderr)
+    return 1 if stopped or any(result.errors == result.n for result in results) else 0
+
+
+def _describe(cell: "Cell", n: int, estimate: "Estimate") -> dict[str, Any]:
+    return {
+        "benchmark": cell.data,
+        "row": cell.row,
+        "n": n,
+        "estimate": {**_total([estimate]), "measured_on": estimate.measured_on},
+        "result": None,
+    }
+
+
+def _total(estimates: Sequence["Estimate"]) -> dict[str, Any]:
+    """Its `cost` is None unless every cell with problems left has a price."""
+    left = [each for each in estimates if each.left]
+    costs = [each.usage.cost for each in left]
+    return {
+        "problems": sum(each.left for each in left),
+        "calls": sum(each.usage.calls for each in left),
+        "tokens": sum(each.usage.tokens for each in left),
+        "cost": None if None in costs else sum(filter(None, costs)),
+    }
+
+
+def _outcome(result: "Result") -> dict[str, Any]:
+    from metareason.evaluate.statistics import interval
+
+    scored = result.correct + result.wrong + result.no_answer + result.ungradable
+    counts = {name: getattr(result, name) for name in ("accuracy", "correct", "errors", "unfinished", "scores")}
+    details = {"scored": scored, "interval": interval(result.correct, scored), "usage": result.usage.model_dump()}
+    return {**counts, **details, "folder": str(result.folder)}
+
+
+def _print_estimate(title: str, summary: Mapping[str, Any], file: TextIO) -> None:
+    def figures(estimate: Mapping[str, Any]) -> list[str]:
+        cost = "unknown" if estimate["cost"] is None else f"${estimate['cost']:,.2f}"
+        return [*(f"{estimate[name]:,}" for name in ("problems", "calls", "tokens")), cost]
+
+    rows = [["benchmark", "row", "problems left", "calls", "tokens", "cost", "from"]]
+    for cell in summary["cells"]:
+        basis = f"{cell['estimate']['measured_on']:,} finished" if cell["estimate"]["measured_on"] else "assumed"
+        rows.append([cell["benchmark"], cell["row"], *figures(cell["estimate"]), basis])
+    rows.append(["total", "", *figures(summary["estimate"]), ""])
+    print(f"{title}. The likely cost:\n\n{_columns(rows)}", file=file)
+    if any(row[-1] == "assumed" for row in rows):
+        print(
+            "\nAssumed figures can be several times off, and omit the thinking of a reasoning model. To measure them,"
+            "\nfirst run with --limit 5 into the same folder. --budget limits what is spent.",
+            file=file,
+        )
+    file.flush()
+
+
+def _print_results(cells: Sequence[Mapping[str, Any]], out: Path) -> None:
+    rows = [["benchmark", "row", "right", "accuracy", "95% interval", "F1", "tokens a problem", "missing"]]
+    for cell in cells:
+        result, usage = cell["result"], cell["result"]["usage"]
+        tokens = (usage["prompt_tokens"] + usage["completion_tokens"]) / max(cell["n"] - result["unfinished"], 1)
+        rows.append(
+            [
+                cell["benchmark"],
+                cell["row"],
+                f"{result['correct']:,} of {result['scored']:,}",
+                "" if result["accuracy"] is None else f"{result['accuracy']:.1%}",
+                "{:.1%} to {:.1%}".format(*result["interval"]),
+                f"{result['scores']['f1']:.2f}" if "f1" in result["scores"] else "",
+                f"{tokens:,.0f}",
+                f"{result['errors'] + result['unfinished'] or ''}",
+            ]
+        )
+    print(f"\n{_columns(rows)}\n\nFor paired differences: metareason report {out / cells[0]['benchmark'] / '*'}")
+
+
+def _columns(rows: Sequence[Sequence[str]]) -> str:
+    """Two columns of names, then figures. A column with only its heading is left out."""
+    columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
+    padded = [
+        [(text.ljust if at < 2 else text.rjust)(max(map(len, column))) for text in column]
+        for at, column in enumerate(columns)
+    ]
+    return "\n".join("  ".join(line).rstrip() for line in zip(*padded, strict=True))

@@ -1,0 +1,51 @@
+"""Solve one problem, showing the concept tree or the methodology sequence as it grows."""
+
+import argparse
+import json
+import sys
+
+from metareason.cli import model_options, options
+from metareason.runtime.errors import InputError
+
+PURPOSE = "solve one problem"
+_LARGEST_INPUT = 1_000_000
+_PROBLEM_HELP = "the problem's text, or - to read it from standard input; put one such as -5+3 last, after --"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("problem", metavar="PROBLEM", help=_PROBLEM_HELP)
+    options.add_program_options(parser)
+    options.add_json_option(parser)
+    parser.set_defaults(concurrency=32)  # The paper's presets have a dozen calls ready at once.
+
+
+def execute(args: argparse.Namespace) -> None:
+    import dspy
+
+    from metareason.cli.display import GrowingTree, print_result
+    from metareason.programs.core.program import check_problem
+    from metareason.programs.core.results import result_to_json
+    from metareason.runtime.branches import at_most
+
+    problem = check_problem(_standard_input() if args.problem == "-" else args.problem)
+    program, lm = options.build_program(args), model_options.build_model(args)
+    with (
+        GrowingTree(sys.stderr if args.json else sys.stdout) as tree,
+        dspy.context(lm=lm, watch=tree.add),
+        at_most(args.concurrency),
+    ):
+        result = program(problem=problem)
+    if args.json:
+        print(json.dumps({**result_to_json(result), "model": lm.model}))
+    else:
+        print_result(result, lm.model)
+
+
+def _standard_input() -> str:
+    content = sys.stdin.buffer.read(_LARGEST_INPUT + 1)
+    if len(content) > _LARGEST_INPUT:
+        raise InputError(f"Standard input is over the limit of {_LARGEST_INPUT:,} bytes.")
+    try:
+        return "\n".join(content.decode("utf-8-sig").splitlines())
+    except UnicodeDecodeError as error:
+        raise InputError(f"Standard input is not UTF-8 text (byte {error.start}).") from None

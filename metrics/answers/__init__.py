@@ -1,0 +1,1 @@
+"""Finding an answer in a reply, reading it, and comparing two."""

@@ -1,0 +1,1 @@
+"""What code can prove or refute in a step of working."""

@@ -1,0 +1,1 @@
+"""The prompt that goes out, and the reply that comes in."""

@@ -1,0 +1,133 @@
+"""Finding a program's parts and predictors, and moving what they have learned into and out of a saved file."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import dspy
+from dspy.signatures.signature import infer_prefix
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
+from pydantic_core import PydanticSerializationError, to_jsonable_python
+
+from metareason.programs.core.program import Program
+from metareason.programs.core.role import Role
+from metareason.programs.methodologies import Methodology
+from metareason.programs.storage.saved_file import SavedField, SavedRole
+from metareason.runtime.errors import InputError
+
+
+def modules_of(module: dspy.Module, path: str = "", seen: set[int] | None = None) -> Iterator[tuple[str, dspy.Module]]:
+    """The module and all inside it, by path, parents first.
+
+    DSPy's own walks will not do: one skips compiled parts, and the other enters the rival programs that optimizers
+    attach to their result.
+    """
+    seen = set() if seen is None else seen
+    seen.add(id(module))
+    yield path, module
+    for name, value in vars(module).items():
+        items = value.items() if isinstance(value, dict) else enumerate(value) if type(value) in (list, tuple) else ()
+        for label, child in [(name, value), *((f"{name}[{key}]", item) for key, item in items)]:
+            if isinstance(child, dspy.Module) and id(child) not in seen:
+                yield from modules_of(child, f"{path}.{label}".lstrip("."), seen)
+
+
+def has_settings(kind: type) -> bool:
+    """Whether the class is built from its `settings`: ours are, and so is a subclass that keeps their constructor."""
+    return issubclass(kind, Program) and hasattr(kind.__init__, "__wrapped__")
+
+
+def parts_of(program: dspy.Module) -> dict[str, Program]:
+    """The outermost modules that are built from settings, by path. One of ours is its own only part."""
+    parts: dict[str, Program] = {}
+    for path, module in modules_of(program):
+        if has_settings(type(module)) and _owner(path, parts) is None:
+            parts[path] = module
+    return parts
+
+
+def predictors_of(program: dspy.Module) -> dict[str, dspy.Predict]:
+    """Every predictor, by its name in a file.
+
+    Inside our modules that is the role's name, so that their attributes can move without breaking saved files.
+    """
+    parts, found = parts_of(program), []
+    for path, module in modules_of(program):
+        if isinstance(module, dspy.Predict):
+            owner = _owner(path, parts) if isinstance(module, Role) else None
+            found.append(((path or "self") if owner is None else f"{owner}.{module.name}".lstrip("."), path, module))
+    uses = Counter(name for name, _, _ in found)
+    return {name if uses[name] == 1 else path: module for name, path, module in found}
+
+
+def _owner(path: str, parts: dict[str, Program]) -> str | None:
+    return next((part for part in parts if not part or path.startswith(f"{part}.")), None)
+
+
+def trained_on(program: dspy.Module) -> list[str]:
+    """The keys of the problems that tuned a program, or any module inside it."""
+    return list(dict.fromkeys(key for _, module in modules_of(program) for key in getattr(module, "trained_on", ())))
+
+
+def menu_line(name: str) -> re.Pattern[str]:
+    """A methodology's `Name: when` line in a selector's instruction."""
+    return re.compile(rf"(?im)^[ \t\d.*#-]*{re.escape(name)}[ *]*:[ *]*\S.*\n?")
+
+
+def with_menu(instructions: str, menu: Iterable[Methodology]) -> str:
+    """A selector's instruction, with the lines that it lacks added."""
+    lost = [f"{each.name}: {each.when}" for each in menu if not menu_line(each.name).search(instructions)]
+    return "\n".join([instructions.rstrip(), *lost]) if lost else instructions
+
+
+def learned_by(name: str, predictor: dspy.Predict) -> SavedRole:
+    """A predictor's prompt. Whatever a demonstration holds beside the signature's fields is left out."""
+    fields = predictor.signature.fields
+    shown = [{k: v for k, v in dict(demo).items() if k in fields or k == "augmented"} for demo in predictor.demos]
+    try:
+        demonstrations = to_jsonable_python(shown)
+    except (PydanticSerializationError, UnicodeError) as error:
+        raise InputError(f"A demonstration of the role {name} cannot be written as JSON: {error}") from None
+    return SavedRole(
+        instructions=predictor.signature.instructions,
+        demonstrations=demonstrations,
+        fields={key: _wording(key, field) for key, field in fields.items()},
+        decisions=predictor.fields,
+    )
+
+
+def teach(predictor: dspy.Predict, saved: SavedRole) -> None:
+    """Give a predictor a saved prompt."""
+    signature = predictor.signature
+    for name, wording in saved.fields.items():
+        if name in signature.fields and _wording(name, signature.fields[name]) != wording:
+            signature = signature.with_updated_fields(name, **_derived(name) | wording.model_dump(exclude_none=True))
+    # DSPy strips the margin of all lines but the first. After an empty first line there is none to strip.
+    predictor.signature = signature.with_instructions(f"\n{saved.instructions}")
+    predictor.fields = dict(saved.decisions)
+    predictor.demos = [
+        dspy.Example({name: _typed(value, signature.fields.get(name)) for name, value in demo.items()})
+        for demo in saved.demonstrations
+    ]
+
+
+def _wording(name: str, field: Any) -> SavedField:
+    stated = field.json_schema_extra
+    return SavedField(**{key: stated[key] for key, derived in _derived(name).items() if stated[key] != derived})
+
+
+def _derived(name: str) -> dict[str, str]:
+    return {"prefix": f"{infer_prefix(name)}:", "desc": f"${{{name}}}"}
+
+
+def _typed(value: Any, field: Any) -> Any:
+    """A JSON value as the field's own type, such as a Pydantic model, if that loses nothing."""
+    if field is None or field.annotation is str:
+        return value
+    try:
+        typed = TypeAdapter(field.annotation).validate_python(value)
+    except (ValidationError, PydanticUserError):
+        return value
+    return typed if json.dumps(to_jsonable_python(typed)) == json.dumps(value) else value

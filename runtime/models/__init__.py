@@ -1,0 +1,1 @@
+"""Models: their profiles, engines and weights."""

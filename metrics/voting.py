@@ -1,7 +1,7 @@
 """Counting answers, and saying when to stop asking for more."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -85,3 +85,8 @@ def vote(answers: Iterable[object], task: Task | None = None) -> Vote:
         tied=tuple(name for name, votes in tally.items() if votes == most),
         members=tuple(place for place, text in enumerate(texts) if text in ranked[0]),
     )
+
+
+def confidence(tally: Mapping[str, int]) -> float:
+    """How sure a vote is of its winner, from 0 to 1, knowing nothing of the model: the rule of succession."""
+    return (max(tally.values(), default=0) + 1) / (sum(tally.values()) + 2)

@@ -10,6 +10,7 @@ from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
 from metareason.metrics import MathTask, Task
+from metareason.metrics.voting import confidence
 from metareason.programs.core.role import assign_models
 from metareason.programs.core.steps import Step
 from metareason.runtime.branches import in_thread, one_problem
@@ -24,13 +25,14 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 class Common(TypedDict, total=False):
-    """The settings that every module takes: a model per role, and the limits on one problem."""
+    """The settings that every module takes: a model per role, the limits on one problem, and when to abstain."""
 
     models: Mapping[str, Any] | None
     budget_calls: int | None
     budget_tokens: int | None
     budget_dollars: float | None
     budget_seconds: float | None
+    min_confidence: Annotated[float, Field(ge=0, le=1)] | None
 
 
 class Program(dspy.Module):
@@ -46,6 +48,7 @@ class Program(dspy.Module):
         super().__init__()
         limits = cast(dict[str, Any], common)
         self.budget = Budget(*(limits.get(f"budget_{name}") for name in ("calls", "tokens", "dollars", "seconds")))
+        self.min_confidence = common.get("min_confidence")
 
     async def aforward(self, *args: Any, **kwargs: Any) -> dspy.Prediction:
         # DSPy logs a warning when `forward` is looked up on the instance.
@@ -98,9 +101,20 @@ def metered(forward: Method) -> Method:
             result = forward(self, *args, **kwargs)
         result.usage, result.paid = meter.usage, meter.paid
         result.stopped = meter.stopped or result.get("stopped") or "finished"
+        if "votes" in result:
+            _weigh(result, self.min_confidence)
         return result
 
     return cast(Method, run)
+
+
+def _weigh(result: dspy.Prediction, floor: float | None) -> None:
+    """Say how sure a vote is, and abstain if that is below the floor."""
+    result.best_guess, result.calibrated = result.answer, result.get("calibrated", False)
+    result.confidence = None if result.answer is None else result.get("confidence", confidence(result.votes))
+    if result.answer is not None and result.confidence < (floor or 0):
+        result.answer = None
+        result.stopped = f"it abstained at a confidence of {result.confidence:.2f}: {result.stopped}"
 
 
 def check_problem(problem: str) -> str:

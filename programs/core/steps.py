@@ -48,6 +48,11 @@ class Step(BaseModel):
     children: list["Step"] = []
     _notes: list["Note"] = PrivateAttr(default_factory=list)
 
+    @property
+    def logprob(self) -> float | None:
+        """The mean log-probability of the first reply behind it, if the server gave it."""
+        return self._notes[0].logprob if self._notes else None
+
     def walk(self) -> Iterator["Step"]:
         """This step and all below it, parents first."""
         yield self

@@ -2,15 +2,16 @@
 
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import dspy
 
 from metareason.data._benchmarks import REGISTRY, Options
-from metareason.data._own import from_file, from_rows
+from metareason.data._own import Columns, from_file, from_rows
+from metareason.data._rows import check_size, with_data
 from metareason.data._sources import download, hub_rows
 from metareason.data._splits import carve, without_repeats
-from metareason.data._tables import check_size, collect
 from metareason.runtime.errors import InputError
 
 BENCHMARKS = tuple(REGISTRY)
@@ -25,6 +26,7 @@ def load(
     *,
     problem_column: str | None = None,
     answer_column: str | None = None,
+    context_columns: Sequence[str] = (),
     passages: str = "supporting",
 ) -> list[dspy.Example]:
     """Load problems as examples whose inputs are `problem` and `task`.
@@ -39,6 +41,7 @@ def load(
         data_dir: A folder to read benchmarks from, in place of the hub.
         problem_column: The column of problems, if it is not named `problem` or `question`.
         answer_column: The column of answers, if it is not named `answer` or `solution`.
+        context_columns: Further columns that the model is to see. They are put before the problem, under their names.
         passages: What HotpotQA's `search` looks through: the `supporting` facts or `all` passages.
 
     Raises:
@@ -50,8 +53,10 @@ def load(
         raise InputError(f"There is no split named {split!r}. Choose from {', '.join(_SPLITS)}.")
     if passages not in ("supporting", "all"):
         raise InputError(f"passages must be 'supporting' or 'all', not {passages!r}.")
+    context = (context_columns,) if isinstance(context_columns, str) else tuple(context_columns or ())
+    columns = Columns(problem_column, answer_column, context)
     if name in REGISTRY:
-        if problem_column or answer_column:
+        if problem_column or answer_column or context:
             raise InputError(f"The columns of {name} are fixed. Name columns only for a file or an hf: data set.")
         folder = None if data_dir is None else Path(os.path.expanduser(data_dir))
         if folder is not None and not os.path.isdir(folder):
@@ -60,17 +65,17 @@ def load(
             return examples
         raise InputError(f"The {split} split of {name} has no problems in {folder or 'its source'}.")
     if name.startswith("hf:"):
-        return _from_hub(name, split, problem_column, answer_column)
+        return _from_hub(name, split, columns)
     path = Path(__file__).with_name("sample.jsonl") if name == "sample" else Path(os.path.expanduser(name))
     if not os.path.isfile(path):
         raise InputError(
             f"{name!r} is neither a file nor a data set. Give a file, hf:owner/name, or one of "
             f"sample, {', '.join(BENCHMARKS)}."
         )
-    return from_file(path, problem_column, answer_column)
+    return from_file(path, columns)
 
 
-def _from_hub(name: str, split: str, problem_column: str | None, answer_column: str | None) -> list[dspy.Example]:
+def _from_hub(name: str, split: str, columns: Columns) -> list[dspy.Example]:
     match = _HUB_NAME.fullmatch(name)
     if not match:
         raise InputError(f"{name!r} is not of the form hf:owner/name or hf:owner/name:config.")
@@ -80,7 +85,7 @@ def _from_hub(name: str, split: str, problem_column: str | None, answer_column: 
     def read(part: str) -> list[dspy.Example]:
         source = f"{name} ({part})"
         check_size(source, rows=len(splits[part]))
-        return from_rows(source, collect(source, hub_rows(source, splits[part])), problem_column, answer_column)
+        return from_rows(source, with_data(hub_rows(source, splits[part])), columns)
 
     if len(splits) == 1:
         return read(next(iter(splits)))

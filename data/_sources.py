@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from metareason.data._tables import Row, arrow_rows, read_rows
+from metareason.data._rows import Row
+from metareason.data._tables import read_table
 from metareason.runtime.errors import InputError, MetareasonError
 
 
@@ -20,7 +21,7 @@ class Source:
 
     def rows(self, data_dir: Path | None) -> Iterator[Row]:
         if data_dir is not None:
-            yield from read_rows(local_file(data_dir, self.file), ("problem", "question", "puzzles"))
+            yield from read_table(local_file(data_dir, self.file), ("problem", "question", "puzzles")).rows
             return
         way_out = f"To work without the hub, give --data-dir a folder that holds {self.file}."
         for config in self.configs:
@@ -52,4 +53,6 @@ def download(name: str, config: str | None, way_out: str) -> Any:
 
 
 def hub_rows(name: str, dataset: Any) -> Iterator[Row]:
+    from metareason.data._parquet import arrow_rows
+
     return arrow_rows(name, dataset.with_format("arrow").iter(1000))

@@ -1,124 +1,70 @@
-"""The one place that reads files: each format becomes rows of named cells."""
+"""The one place that reads files: each format becomes a `Table`."""
 
 import csv
-import gzip
 import io
 import json
 import logging
 import re
-import zlib
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
 from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
 
 from bs4.dammit import UnicodeDammit
 
+from metareason.data._margins import table_width, without_margins
+from metareason.data._rows import VISIBLE, Number, Row, Table, collect, format_of, is_empty, key, read_bytes, with_data
 from metareason.runtime.errors import InputError
 
 logger = logging.getLogger(__name__)
 
-MAX_BYTES = 100_000_000
-MAX_ROWS = 100_000
 HEADER_ROWS = 100  # How far down a header is looked for.
-FORMATS = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx")
 
 _DELIMITERS = "\t;|,"  # Last comes the one that is likeliest to be part of a column's name.
 _NO_DELIMITER = "\x1f"
-_VISIBLE = re.compile(r"[^\s\ufeff]")
+
+Records = Iterator[tuple[str, list[Any]]]  # Each row's place and its cells.
 
 
-@dataclass(frozen=True)
-class Unusable:
-    """A cell with no trustworthy value. That is an error only if its column is needed."""
-
-    reason: str
-
-
-@dataclass(frozen=True)
-class Row:
-    """Cells under their column's `key`, and the place to name in an error."""
-
-    where: str
-    cells: dict[str, Any]
-
-    @classmethod
-    def of(cls, where: str, pairs: Iterable[tuple[str, Any]]) -> "Row":
-        cells: dict[str, Any] = {}
-        for name, value in pairs:
-            column = key(name)
-            clash = column in cells and cells[column] != value
-            cells[column] = Unusable("is there twice. Rename one of the two columns") if clash else value
-        return cls(where, cells)
-
-
-def key(name: Any) -> str:
-    """A column's name, without regard to letter case or spaces."""
-    return " ".join(str(name).replace("\ufeff", "").split()).casefold()
-
-
-def is_empty(value: Any) -> bool:
-    return value is None or (isinstance(value, str) and not _VISIBLE.search(value))
-
-
-def read_rows(path: Path, names: Collection[str]) -> list[Row]:
-    """The rows of a file that are not empty. Its header is the first row that has one of `names` (given as keys)."""
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    if suffix in (".csv", ".tsv", ".txt"):
-        rows = _delimited(path, names)
-    elif suffix in (".json", ".jsonl", ".ndjson"):
-        rows = _json(path, names)
-    elif suffix == ".parquet":
-        rows = _parquet(path)
-    elif suffix == ".xlsx":
-        from metareason.data._workbook import read_sheets
-
-        rows = _first_table(path, read_sheets(path), names)
+def read_table(path: Path, names: Collection[str]) -> Table:
+    """A CSV, TSV, JSON, JSONL, Parquet or xlsx file. Its header is the first row that has one of `names`."""
+    kind, names = format_of(path), dict.fromkeys(map(key, names))
+    if kind == "csv":
+        return _delimited(path, names)
+    if kind == "xlsx":
+        return _first_sheet(path, names)
+    if kind == "json":
+        rows = collect(path, _json(path, names))
+        header = list(dict.fromkeys(name for row in rows for name, _ in row.own))
     else:
-        raise InputError(f"{path} is not of a known kind. Its name must end in one of {', '.join(FORMATS)}.")
-    return collect(str(path), rows)
+        from metareason.data._parquet import arrow_rows, read_parquet
 
-
-def collect(source: str, rows: Iterable[Row]) -> list[Row]:
-    """The rows that are not empty, if there are no more than the limit."""
-    filled = list(islice((row for row in rows if not all(map(is_empty, row.cells.values()))), MAX_ROWS + 1))
-    check_size(source, rows=len(filled))
-    return filled
-
-
-def check_size(source: object, *, size: int = 0, rows: int = 0) -> None:
-    if size > MAX_BYTES:
-        raise InputError(f"{source} holds more than the limit of {MAX_BYTES // 10**6} MB. Split it into parts.")
-    if rows > MAX_ROWS:
-        raise InputError(f"{source} has more than the limit of {MAX_ROWS:,} rows. Split it into parts.")
-
-
-def read_bytes(path: Path) -> bytes:
-    try:
-        check_size(path, size=path.stat().st_size)
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}.") from error
-    check_size(path, size=len(data))
-    return data
+        columns = read_parquet(path)
+        rows, header = list(arrow_rows(path, columns.to_batches())), columns.column_names
+    return Table(path, header, without_margins(with_data(rows)), rows)
 
 
 def read_text(path: Path) -> str:
     return UnicodeDammit(read_bytes(path), user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
 
 
-def _delimited(path: Path, names: Collection[str]) -> Iterator[Row]:
-    text = io.StringIO(read_text(path), newline=None)
+def _delimited(path: Path, names: Collection[str]) -> Table:
+    text = read_text(path)
+    lines = io.StringIO(text, newline="")
     # The header alone decides the delimiter: problems are full of commas and semicolons, and a title has none.
-    top = [line[:10_000] for line in islice(text, HEADER_ROWS)]
+    top = [line[:10_000] for line in islice(lines, HEADER_ROWS)]
     for skipped, line in enumerate(top):
         delimiter = _delimiter(line)
         if _is_header(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)), names):
-            text.seek(0)
-            yield from _under_header(_records(path, islice(text, skipped, None), delimiter, skipped))
-            return
+            lines.seek(0)
+            # Spaces belong to a cell, unless the file puts them before its quotation marks.
+            spaced = bool(re.search(f'(?m)(^|[{delimiter}]) +"(?!")', text))
+            reader = csv.reader(islice(lines, skipped, None), delimiter=delimiter, skipinitialspace=spaced, strict=True)
+            records = _records(path, reader, skipped)
+            header = next(records)[1]
+            rows = collect(path, _under_header(header, _no_wider(len(header), records)))
+            above = [next(csv.reader([title], delimiter=delimiter)) for title in top[:skipped]]
+            return Table(path, header, _data(rows), rows, above, None if delimiter == _NO_DELIMITER else delimiter)
     raise _no_header(path, names, next((line for line in top if line.strip()), ""))
 
 
@@ -126,13 +72,12 @@ def _delimiter(line: str) -> str:
     sniffer = csv.Sniffer()
     sniffer.preferred = list(_DELIMITERS)
     try:
-        return sniffer.sniff(line[:1000], _DELIMITERS).delimiter
+        return sniffer.sniff(line[:1000].rstrip("\r\n") + "\n", _DELIMITERS).delimiter
     except csv.Error:
         return _NO_DELIMITER  # One column.
 
 
-def _records(path: Path, lines: Iterable[str], delimiter: str, skipped: int) -> Iterator[tuple[str, list[Any]]]:
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+def _records(path: Path, reader: Any, skipped: int) -> Records:
     line = skipped + 1
     try:
         for cells in reader:
@@ -145,23 +90,37 @@ def _records(path: Path, lines: Iterable[str], delimiter: str, skipped: int) -> 
         ) from error
 
 
-def _first_table(
-    path: Path, sheets: Iterable[tuple[str, Iterator[tuple[str, list[Any]]]]], names: Collection[str]
-) -> Iterator[Row]:
-    chosen, first = None, ""
-    for title, records in sheets:
-        for record in islice(records, HEADER_ROWS):
-            first = first or ", ".join(str(cell) for cell in record[1] if not is_empty(cell))
-            if not _is_header(record[1], names):
+def _no_wider(width: int, records: Records) -> Records:
+    for where, cells in records:
+        if not all(map(is_empty, cells[width:])):
+            raise InputError(
+                f"{where} has {len(cells)} cells, but the header has {width}. "
+                "Put quotation marks around a cell that contains the delimiter."
+            )
+        yield where, cells[:width]
+
+
+def _first_sheet(path: Path, names: Collection[str]) -> Table:
+    from metareason.data._workbook import read_sheets
+
+    table, first = None, ""
+    for title, records in read_sheets(path):
+        above: list[list[Any]] = []
+        for where, cells in islice(records, HEADER_ROWS):
+            first = first or ", ".join(str(cell) for cell in cells if not is_empty(cell))
+            if not _is_header(cells, names):
+                above.append(cells)
                 continue
-            if chosen is None:
-                chosen = title
-                yield from _under_header(records, header=record[1], ragged=True)
+            if table is None:
+                header = ["" if cell is None else str(cell) for cell in cells[: table_width(where, cells, names)]]
+                rows = collect(path, _under_header(header, records))
+                table = Table(path, header, _data(rows), rows, above, sheet=title)
             else:
-                logger.warning("%s: only the sheet %r was read, not %r.", path, chosen, title)
+                logger.warning("%s: only the sheet %r was read, not %r.", path, table.sheet, title)
             break
-    if chosen is None:
+    if table is None:
         raise _no_header(path, names, first)
+    return table
 
 
 def _is_header(cells: list[Any], names: Collection[str]) -> bool:
@@ -173,34 +132,32 @@ def _no_header(path: Path, names: Collection[str], first: str) -> InputError:
         return InputError(f"{path} is empty.")
     return InputError(
         f"{path} has no header: none of its first {HEADER_ROWS} rows has a column named {' or '.join(names)}. "
-        f"It begins with {first.strip()[:100]!r}. Name your columns with --problem-column and --answer-column, "
+        f"It begins with {first.strip()[:100]!r}. Name the column of the problems with --problem-column, "
         "and use only one kind of delimiter in the header."
     )
 
 
-def _under_header(
-    records: Iterator[tuple[str, list[Any]]], header: list[Any] | None = None, ragged: bool = False
-) -> Iterator[Row]:
-    header = header or next(records)[1]
-    keys = [key(name or "") for name in header]
-    for where, cells in records:
-        if not ragged and not all(map(is_empty, cells[len(keys) :])):
-            raise InputError(
-                f"{where} has {len(cells)} cells, but the header has {len(keys)}. "
-                "Put quotation marks around a cell that contains the delimiter."
-            )
-        # Files that were joined repeat their header.
-        if not all(key(cell or "") == name for name, cell in zip_longest(keys, cells, fillvalue="")):
-            yield Row.of(where, ((name, cell) for name, cell in zip_longest(keys, cells) if name))
+def _under_header(header: list[str], records: Records) -> Iterator[Row]:
+    for number, (where, cells) in enumerate(records, 1):
+        if not all(map(is_empty, cells)):
+            yield Row.of(where, number, ((name or "", cell) for name, cell in zip_longest(header, cells)))
+
+
+def _data(rows: Iterable[Row]) -> list[Row]:
+    # Files that were joined repeat their header.
+    filled = [row for row in with_data(rows) if any(key(cell) != name for name, cell in row.cells.items())]
+    return without_margins(filled)
 
 
 def _json(path: Path, names: Collection[str]) -> Iterator[Row]:
+    count = 0
     for line, value in json_values(path):
         listed = _listed(value, names)
         for number, item in enumerate([value] if listed is None else listed, 1):
             where = f"{path}, line {line}" if listed is None else f"{path}, item {number}"
             if isinstance(item, dict):
-                yield Row.of(where, item.items())
+                count += 1
+                yield Row.of(where, count, item.items())
             elif item is not None:
                 raise InputError(f'{where} is not an object such as {{"problem": "...", "answer": "..."}}.')
 
@@ -208,9 +165,10 @@ def _json(path: Path, names: Collection[str]) -> Iterator[Row]:
 def json_values(path: Path) -> Iterator[tuple[int, Any]]:
     """Each value at the top of a JSON or JSONL file, with its line. Numbers stay as they are spelled."""
     text = read_text(path)
-    decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant={"NaN": None}.get)
+    constants = {"NaN": None, "Infinity": "inf", "-Infinity": "-inf"}
+    decoder = json.JSONDecoder(parse_int=Number, parse_float=Number, parse_constant=constants.get)
     line, start, end = 1, 0, 0
-    while found := _VISIBLE.search(text, end):
+    while found := VISIBLE.search(text, end):
         line += text.count("\n", start, found.start())
         start = found.start()
         try:
@@ -234,33 +192,3 @@ def _listed(value: Any, names: Collection[str]) -> list[Any] | None:
         if len(lists) == 1:
             return lists[0]
     return None
-
-
-def _parquet(path: Path) -> Iterator[Row]:
-    import pyarrow
-    import pyarrow.parquet
-
-    try:
-        file = pyarrow.parquet.ParquetFile(io.BytesIO(read_bytes(path)))
-        size = sum(file.metadata.row_group(i).total_byte_size for i in range(file.num_row_groups))
-        check_size(path, size=size, rows=file.metadata.num_rows)
-        yield from arrow_rows(str(path), file.iter_batches(1000))
-    except (pyarrow.ArrowException, OSError) as error:
-        raise InputError(f"{path} is not a readable Parquet file: {error}") from error
-
-
-def arrow_rows(source: str, batches: Iterable[Any]) -> Iterator[Row]:
-    """The rows of Arrow tables. Arrow spells the floats, since a 32-bit 0.1 would reach Python as 0.10000000149."""
-    import pyarrow
-
-    number = 0
-    for batch in batches:
-        columns = [
-            [None if text == "nan" else text for text in column.cast("string").to_pylist()]
-            if pyarrow.types.is_floating(column.type)
-            else column.to_pylist()
-            for column in batch.columns
-        ]
-        for cells in zip(*columns, strict=True):
-            number += 1
-            yield Row.of(f"{source}, row {number}", zip(batch.column_names, cells, strict=True))

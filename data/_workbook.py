@@ -13,7 +13,7 @@ from typing import Any
 
 import openpyxl
 
-from metareason.data._tables import Unusable, check_size, read_bytes
+from metareason.data._rows import Number, Unusable, check_size, read_bytes
 from metareason.runtime.errors import InputError
 
 _LITERAL = re.compile(r'"[^"]*"|\\.|\[[^\]]*\]')
@@ -57,7 +57,7 @@ def _value(cell: Any, typed: Any) -> Any:
             return Unusable("is a formula that was never calculated. Open and save the file in a spreadsheet program")
         return None
     if cell.data_type == "e":
-        return Unusable(f"holds the error {cell.value}")
+        return Unusable(f"holds the error {cell.value}", cell.value)
     if cell.data_type == "n":
         return _number(cell.value, _LITERAL.sub("", cell.number_format or ""))
     return cell.value
@@ -72,6 +72,6 @@ def _number(value: float, style: str) -> str:
         fraction = Fraction(value).limit_denominator(10_000)
         if abs(fraction - Fraction(value)) < 1e-12:
             return str(fraction)
-    if re.fullmatch("0+", style):
+    if re.fullmatch("0+", style) and len(style) > len(f"{number:f}"):
         return f"{number:f}".zfill(len(style))
-    return f"{number:f}"
+    return Number(f"{number:f}")

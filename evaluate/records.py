@@ -1,7 +1,8 @@
 """What a run folder holds, and reading it.
 
 `run.json` is the header. `records.jsonl` has a line for each finished try at a problem, and a later line for the same
-problem replaces an earlier one. Every later release must open these files, so a new field needs a default.
+problem and epoch replaces an earlier one. Every later release must open these files, so a new field needs a default.
+Format 2 added epochs and graders, which a reader of format 1 would overlook.
 """
 
 import json
@@ -19,7 +20,7 @@ from metareason.programs.core.steps import Step
 from metareason.runtime.errors import InputError
 from metareason.runtime.usage import Usage
 
-FORMAT = 1
+FORMAT = 2
 HEADER_FILE, RECORDS_FILE = "run.json", "records.jsonl"
 
 logger = logging.getLogger(__name__)
@@ -50,8 +51,11 @@ class Header(BaseModel):
         release: The version of metareason that began the run.
         program: A built-in program's name, or the class of a user's module.
         state: A hash of each predictor's instructions, fields and demonstrations, by the predictor's name.
+        prompts: A hash of each part of what the model is shown, by the part's name. Format 1 has none.
         role_models: The models of the roles that have their own.
         n: How many problems the run has, finished or not.
+        epochs: How often each problem is solved. A finished run has `n * epochs` records.
+        grader: The name and a hash of the grader or metric that scored the run. Empty if that is not known.
         fingerprint: `metareason.data.fingerprint` of those problems.
         trained_on: How many of them the program was compiled on.
     """
@@ -62,12 +66,15 @@ class Header(BaseModel):
     program: str
     settings: dict[str, Any] = {}
     state: dict[str, str] = {}
+    prompts: dict[str, str] = {}
     adapter: str | None = None
     model: Model | None = None
     role_models: dict[str, Model] = {}
     judge: Model | None = None
     data: str = ""
     n: int = Field(ge=1)
+    epochs: int = Field(default=1, ge=1)
+    grader: str = ""
     fingerprint: str
     trained_on: int = 0
 
@@ -77,11 +84,16 @@ class Record(BaseModel):
 
     Attributes:
         index: Its place in the run, from 0.
+        epoch: Which of the run's passes over the problems it belongs to, from 0.
         task: The task's kind and the fields that differ from their defaults, without the passages.
         gold: The expected answer, if there is one.
         judged: Whether the judge model, and not code, gave the outcome.
         scores: The task's further scores, such as HotpotQA's F1.
         seconds: From the program's start to its end, including any wait for a free request.
+        confidence: How sure the program was of `best_guess`, from 0 to 1, if it said.
+        calibrated: Whether that confidence was fitted to data.
+        best_guess: The answer, kept even when the program abstained and `answer` is None.
+        best_guess_right: Whether the best guess of a program that abstained was right. None for other records.
         usage: What the program needed, cached or not.
         judge_usage: What the judge needed.
         paid: What was really sent, by the program and the judge, in this try and in recorded tries before it.
@@ -90,6 +102,7 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     index: int = Field(ge=0)
+    epoch: int = Field(default=0, ge=0)
     id: str
     problem: str
     task: dict[str, Any] = {"kind": "math"}
@@ -102,6 +115,10 @@ class Record(BaseModel):
     seconds: float = 0
     error: str | None = None
     answer: str | None = None
+    confidence: float | None = Field(default=None, ge=0, le=1)
+    calibrated: bool = False
+    best_guess: str | None = None
+    best_guess_right: bool | None = None
     solution: str = ""
     votes: dict[str, int] = {}
     stopped: str = ""
@@ -110,10 +127,20 @@ class Record(BaseModel):
     paid: Usage = Usage()
     steps: list[Step] = []
 
+    @property
+    def abstained(self) -> bool:
+        """Whether the program had an answer and held it back. The outcome is then `NO_ANSWER`."""
+        return self.answer is None and self.best_guess is not None
+
+    @property
+    def scored(self) -> bool:
+        """Whether it counts towards accuracy."""
+        return self.outcome not in (Outcome.ERROR, Outcome.UNSCORED)
+
 
 @dataclass(frozen=True)
 class Run:
-    """A run folder's contents. `records` is in the problems' order, and shorter than `header.n` if unfinished."""
+    """A run folder's contents. `records` is in order of epoch and then of problem, and lacks the unfinished."""
 
     folder: Path
     header: Header
@@ -124,8 +151,8 @@ def read_run(folder: str | os.PathLike[str]) -> Run:
     """Read a run folder, even one that is being written. Raises `InputError` if it is not one."""
     path = Path(folder).expanduser()
     header = read_header(path)
-    latest = {record.index: record for _, record in scan_records(path, header)}
-    return Run(path, header, [latest[index] for index in sorted(latest)])
+    latest = {(record.epoch, record.index): record for _, record in scan_records(path, header)}
+    return Run(path, header, [latest[place] for place in sorted(latest)])
 
 
 def read_header(folder: Path) -> Header:
@@ -156,6 +183,8 @@ def scan_records(folder: Path, header: Header) -> Iterator[tuple[int, Record]]:
                 record = parse_record(line)
                 if record.index >= header.n:
                     raise ValueError(f"the run has only {header.n} problems")
+                if record.epoch >= header.epochs:
+                    raise ValueError(f"the run has no epoch {record.epoch}")
             except (ValueError, RecursionError) as error:
                 # Without its line end, it is the record that a kill cut short or that is being written.
                 if line.strip() and line.endswith(b"\n"):

@@ -120,10 +120,13 @@ def _fields_of(result: Any) -> dict[str, Any]:
         return {"answer": _text(result)}
     if "answer" not in result:
         raise MetareasonError(f"The program's result has no field named answer. It has {list(result.keys())}.")
-    votes, steps = result.get("votes"), result.get("steps")
+    votes, steps, confidence = result.get("votes"), result.get("steps"), result.get("confidence")
     tally = isinstance(votes, dict) and all(isinstance(count, int) for count in votes.values())
     return {
         "answer": _text(result["answer"]),
+        "confidence": confidence if isinstance(confidence, int | float) and 0 <= confidence <= 1 else None,
+        "calibrated": result.get("calibrated") is True,
+        "best_guess": _text(result.get("best_guess")),
         "solution": str(result.get("solution") or result.get("reasoning") or ""),
         "votes": {str(answer): count for answer, count in result["votes"].items()} if tally else {},
         "stopped": str(result.get("stopped") or ""),

@@ -1,7 +1,12 @@
-"""95% intervals for an accuracy, and for the difference between two accuracies on the same problems."""
+"""95% intervals for accuracies and their differences, pass@k and maj@k.
 
-from collections.abc import Sequence
-from math import sqrt
+These take plain numbers. `metareason.evaluate.epochs` applies them to a run's records.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+from math import comb, sqrt
+from statistics import fmean
 from typing import NamedTuple
 
 from metareason.runtime.errors import InputError
@@ -16,6 +21,14 @@ class Interval(NamedTuple):
     high: float
 
 
+class Mean(NamedTuple):
+    """A mean of scores from 0 to 1, with the bounds of its 95% interval."""
+
+    mean: float
+    low: float
+    high: float
+
+
 class Difference(NamedTuple):
     """One accuracy less another, from -1 to 1, with the bounds of its 95% interval."""
 
@@ -24,7 +37,7 @@ class Difference(NamedTuple):
     high: float
 
 
-def interval(correct: int, n: int) -> Interval:
+def interval(correct: float, n: float) -> Interval:
     """Wilson's score interval for `correct` out of `n`. With no problems it is all of 0 to 1."""
     if not 0 <= correct <= n:
         raise InputError(f"{correct} cannot be right out of {n}.")
@@ -51,7 +64,81 @@ def paired_difference(a: Sequence[bool], b: Sequence[bool]) -> Difference:
     return Difference((wins - losses) / n, -_upper_bound(losses, wins, n), _upper_bound(wins, losses, n))
 
 
-def _upper_bound(wins: int, losses: int, n: int) -> float:
+def clustered_mean(scores: Sequence[float], clusters: Sequence[Hashable]) -> Mean:
+    """The mean of scores from 0 to 1. `clusters` names each score's problem, which its epochs and duplicates share.
+
+    The interval is Wilson's, on as many independent problems as the scores are worth. It equals `interval` when each
+    problem has one score of 0 or 1, and repeating every score leaves it as it is.
+    """
+    if not scores:
+        return Mean(0.0, 0.0, 1.0)
+    mean = fmean(scores)
+    n = _effective_size(scores, clusters, mean * (1 - mean))
+    return Mean(mean, *interval(mean * n, n))
+
+
+def clustered_difference(a: Sequence[float], b: Sequence[float], clusters: Sequence[Hashable]) -> Difference:
+    """The mean of `a` less that of `b`, which hold paired scores from 0 to 1. `clusters` names each pair's problem.
+
+    It is to `paired_difference` what `clustered_mean` is to `interval`.
+    """
+    if len(a) != len(b):
+        raise InputError(f"{len(a)} results cannot be paired with {len(b)}.")
+    if not a:
+        return Difference(0.0, -1.0, 1.0)
+    gains = [x - y for x, y in zip(a, b, strict=True)]
+    won, lost = fmean(max(gain, 0) for gain in gains), fmean(max(-gain, 0) for gain in gains)
+    n = _effective_size(gains, clusters, won + lost - (won - lost) ** 2)
+    return Difference(won - lost, -_upper_bound(lost * n, won * n, n), _upper_bound(won * n, lost * n, n))
+
+
+def pass_at_k(right: int, n: int, k: int) -> float:
+    """The chance that at least one is right, of `k` tries drawn from a problem's `n`, of which `right` were."""
+    if not (0 <= right <= n and 1 <= k <= n):
+        raise InputError(f"{k} tries cannot be drawn from {n} with {right} right.")
+    return 1 - comb(n - right, k) / comb(n, k)
+
+
+def majority_at_k(right: int, wrong: Sequence[int], n: int, k: int) -> float:
+    """The chance that the commonest answer is right, of `k` tries drawn from a problem's `n`. Ties are drawn by lot.
+
+    `right` tries gave the right answer, and `wrong` counts those that gave each wrong one. The rest gave none.
+    """
+    blank = n - right - sum(wrong)
+    if not (right >= 0 and blank >= 0 and 1 <= k <= n):
+        raise InputError(f"{k} tries cannot be drawn from {n} with {right} right and {sum(wrong)} wrong.")
+    wins = 0.0
+    for votes in range(1, min(right, k) + 1):
+        # The ways to draw so many tries with so many answers level with the right one, and none ahead of it.
+        ways = {(votes + drawn, 0): comb(right, votes) * comb(blank, drawn) for drawn in range(blank + 1)}
+        for size in wrong:
+            before, ways = ways, defaultdict(int)
+            for (drawn, level), count in before.items():
+                for more in range(min(size, votes, k - drawn) + 1):
+                    ways[drawn + more, level + (more == votes)] += count * comb(size, more)
+        wins += sum(count / comb(n, k) / (level + 1) for (drawn, level), count in ways.items() if drawn == k)
+    return min(wins, 1.0)
+
+
+def _effective_size(values: Sequence[float], clusters: Sequence[Hashable], variance: float) -> float:
+    """How many independent values of this variance would give as sure a mean as these clustered ones do."""
+    if len(values) != len(clusters):
+        raise InputError(f"{len(values)} results cannot belong to {len(clusters)} problems.")
+    mean, sizes = fmean(values), Counter(clusters)
+    residuals: dict[Hashable, float] = defaultdict(float)
+    for value, cluster in zip(values, clusters, strict=True):
+        residuals[cluster] += value - mean
+    squares = sum(size**2 for size in sizes.values())
+    worst = len(values) ** 2 / squares  # If a problem's values always agree.
+    if variance < 1e-12:
+        return worst
+    share = sum(residual**2 for residual in residuals.values()) / (variance * squares)
+    # A few problems can look alike by chance, so two more of the worst kind are counted in.
+    share = (share * len(sizes) + 2) / (len(sizes) + 2)
+    return worst / min(share, 1.0)
+
+
+def _upper_bound(wins: float, losses: float, n: float) -> float:
     """The largest true difference that the score test does not reject, found by bisection."""
     kept, rejected = (wins - losses) / n, 1.0
     for _ in range(50):

@@ -10,12 +10,10 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from metareason.metrics import equivalent, extract_answer
 from metareason.metrics.checks.game24 import check_move, expression_fault
 from metareason.metrics.steps import check_step
 
 LABELLED = ("bigbench_mistake_arithmetic", "mr_gsm8k_errors", "processbench")
-WHOLE = ("gsm8k_smollm2", "gsm8k_gpt3", "gsm8k_chat", "math500_gpt4")
 
 
 def read(shared: Path, name: str) -> list[dict]:
@@ -24,7 +22,7 @@ def read(shared: Path, name: str) -> list[dict]:
 
 
 def share(part: int, whole: int) -> str:
-    return f"{part} of {whole} ({part / whole:.2%})"
+    return f"{part} of {whole} ({part / (whole or 1):.2%})"
 
 
 def labelled_steps(shared: Path) -> None:
@@ -39,19 +37,6 @@ def labelled_steps(shared: Path) -> None:
         cells = [share(sum(check_step(step).holds is False for step in steps), len(steps)) for steps in (wrong, clean)]
         each = 1000 * (time.process_time() - start) / (len(wrong) + len(clean))
         print(f"| {name} | {' | '.join(cells)} | {each:.2f} |")
-
-
-def whole_replies(shared: Path) -> None:
-    print("\n| data | wrong replies refuted | of those, repaired | right replies refuted |\n|---|---|---|---|")
-    for name in WHOLE:
-        checks: dict[bool, list] = {False: [], True: []}
-        for row in read(shared, name):
-            if row.get("form") == "words":
-                row["correct"] = equivalent(str(row["gold"]), extract_answer(row["text"]) or "")
-            if row.get("correct") is not None:
-                checks[bool(row["correct"])].append(check_step(row["text"]))
-        wrong, right = (share(sum(c.holds is False for c in group), len(group)) for group in checks.values())
-        print(f"| {name} | {wrong} | {sum(c.repaired is not None for c in checks[False])} | {right} |")
 
 
 def verdict(numbers: list[int], path: list[str]) -> str:
@@ -85,15 +70,19 @@ def game24(shared: Path) -> None:
     print(f"\nFinal expressions judged as the published labels judge them: {share(agree, total)}")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def shared_folder(description: str | None) -> Path:
+    parser = argparse.ArgumentParser(description=description)
     default = Path(__file__).resolve().parents[2] / "shared"
     parser.add_argument("--shared", type=Path, default=default, metavar="DIR", help="default: ../shared")
     shared = parser.parse_args().shared
     if not (shared / "recorded").is_dir():
         parser.error(f"{shared} has no folder named recorded")
+    return shared
+
+
+def main() -> None:
+    shared = shared_folder(__doc__)
     labelled_steps(shared)
-    whole_replies(shared)
     game24(shared)
 
 

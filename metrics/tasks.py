@@ -106,7 +106,7 @@ class MathTask(Task):
     opening: str = ""
 
     def doubt(self, problem: str, working: str, answer: str) -> str | None:
-        return doubts.doubt(problem, working, answer)
+        return doubts.weak_doubt(problem, working, answer)
 
 
 _named_choice = lru_cache(maxsize=4096)(named_choice)

@@ -3,7 +3,7 @@
 import pytest
 
 from metareason.metrics.checks.carrying import carry_corrections
-from metareason.metrics.checks.doubts import doubt
+from metareason.metrics.checks.doubts import weak_doubt
 
 
 @pytest.mark.parametrize(
@@ -44,4 +44,4 @@ def test_nothing_is_guessed(problem, working):
     ],
 )
 def test_signs_of_a_misreading(problem, working, answer, doubted):
-    assert bool(doubt(problem, working, answer)) == doubted
+    assert bool(weak_doubt(problem, working, answer)) == doubted

@@ -23,10 +23,26 @@ def add_program_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("program").add_argument
     add("--program", default=DEFAULT_PROGRAM, metavar="NAME|FILE", help=_PROGRAM_HELP)
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting, such as budget_tokens=2000")
+    add("--tools", metavar="FILE.py", help="a file of functions that the model's programs may call")
     add_model_options(parser)
 
 
-_PROGRAM_HELP = f"{DEFAULT_PROGRAM} (the default), mdtoc, com, cot, cot-sc, another baseline, or a saved program"
+_PROGRAM_HELP = (
+    f"{DEFAULT_PROGRAM} (the default), mdtoc, com, cot, cot-sc, another baseline, a saved program, or FILE.py:NAME"
+)
+
+
+def add_metric_option(add: Callable[..., Any]) -> None:
+    """`load_metric(args)` is then the user's metric."""
+    add("--metric", metavar="FILE.py:NAME", help="your own DSPy metric, a function of (gold, pred, trace=None)")
+
+
+def load_metric(args: argparse.Namespace) -> Callable[..., Any] | None:
+    """The function that `--metric` names, or None for the built-in grader."""
+    from metareason.cli.own_code import load_named
+    from metareason.evaluate.grading import check_metric
+
+    return None if args.metric is None else check_metric(load_named("--metric", args.metric))
 
 
 def add_data_options(parser: argparse.ArgumentParser, split: str) -> None:
@@ -106,24 +122,27 @@ def build_program(args: argparse.Namespace, examples: "Sequence[dspy.Example] | 
     Given the `examples` that it will be run on, few-shot draws on their training split, and a baseline that needs
     annotations which they lack is refused.
     """
+    from metareason.cli.own_code import load_program, load_tools
     from metareason.programs.baselines.single import Helped
     from metareason.programs.core.role import assign_models, roles_named
     from metareason.programs.storage.catalog import PROGRAMS
 
-    given = pairs("--set", args.set)
-    settings: dict[str, Any] = {key.replace("-", "_").lower(): _setting(value) for key, value in given.items()}
-    for name in settings.keys() & {"self", "cls"}:  # Python would take these for its own arguments.
-        raise InputError(f"No program has a setting {name!r}.")
+    settings = read_settings(args.set)
+    if args.tools is not None:
+        settings["tools"] = load_tools(args.tools)
     if args.program == "few-shot" and examples is not None and "examples" not in settings:
         settings["examples"] = _training_examples(args)
     if args.program in PROGRAMS:
         program = PROGRAMS[args.program](**settings)
+    elif re.search(r"\.py(:\w*)?$", args.program):
+        program = load_program(args.program, settings)
     elif Path(args.program).exists() or re.search(r"[/\\.]", args.program):
         from metareason.programs.storage.saving import load
 
         program = load(args.program, **settings)
     else:
-        raise InputError(f"There is no program {args.program!r}. Give a saved file, or one of {', '.join(PROGRAMS)}.")
+        known = ", ".join(PROGRAMS)
+        raise InputError(f"There is no program {args.program!r}. Give a saved file, FILE.py:NAME, or one of {known}.")
     if isinstance(program, Helped) and examples:
         program.check_tasks([example.get("task") for example in examples])
     names = role_models(args)
@@ -131,6 +150,14 @@ def build_program(args: argparse.Namespace, examples: "Sequence[dspy.Example] | 
         roles_named(program, role)
     assign_models(program, {role: build_model(args, name) for role, name in names.items()})
     return program
+
+
+def read_settings(given: Sequence[str]) -> dict[str, Any]:
+    """The settings that `--set` gave, as text or None."""
+    settings = {key.replace("-", "_").lower(): _setting(value) for key, value in pairs("--set", given).items()}
+    for name in settings.keys() & {"self", "cls"}:  # Python would take these for its own arguments.
+        raise InputError(f"No program has a setting {name!r}.")
+    return settings
 
 
 def _setting(text: str) -> str | None:

@@ -1,0 +1,84 @@
+"""Scoring one answer: by its task, or by a user's metric."""
+
+import functools
+import hashlib
+import inspect
+from collections.abc import Callable
+from contextlib import suppress
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import dspy
+
+from metareason.evaluate.records import Outcome
+from metareason.metrics import Task
+from metareason.metrics.scoring import graded_part
+from metareason.runtime.errors import InputError
+
+Metric = Callable[..., Any]
+
+BUILT_IN = "built-in"
+# The files of `metrics` that decide whether an answer is right.
+_GRADER_FILES = ("answers/*.py", "symbolic/*.py", "checks/game24.py", "scoring.py", "tasks.py")
+
+
+def grade_by_task(task: Task, gold: str | None, answer: str | None) -> dict[str, Any]:
+    """A record's `outcome` and `scores`."""
+    if gold is None:
+        return {"outcome": Outcome.UNSCORED, "scores": {}}
+    answer = graded_part(answer, task)
+    return {"outcome": Outcome(task.grade(gold, answer).value), "scores": task.scores(gold, answer)}
+
+
+def grade_by_metric(metric: Metric, example: dspy.Example, prediction: Any) -> dict[str, Any]:
+    """The same from a DSPy metric, where only a full score is right. It is not asked about a missing prediction."""
+    if prediction is None:
+        return {"outcome": Outcome.NO_ANSWER, "scores": {"metric": 0.0}}
+    given = metric(example, prediction, *[None] * _further_arguments(metric))
+    if given is None:
+        return {"outcome": Outcome.UNSCORED, "scores": {}}
+    try:
+        score = float(given.get("score") if isinstance(given, dspy.Example | dict) else given)  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        score = -1
+    if not 0 <= score <= 1:
+        raise InputError(f"A metric must return True, False or a score from 0 to 1, and this one gave {given!r:.80}.")
+    return {"outcome": Outcome.RIGHT if score == 1 else Outcome.WRONG, "scores": {"metric": score}}
+
+
+def check_metric(metric: Metric) -> Metric:
+    """The metric. Raises `InputError` if it cannot be called as DSPy calls one."""
+    _further_arguments(metric)
+    return metric
+
+
+def _further_arguments(metric: Metric) -> int:
+    """How many arguments it needs after the first two: DSPy's optimizers pass `trace`, and GEPA two more."""
+    for count in range(4):
+        with suppress(TypeError, ValueError):
+            inspect.signature(metric).bind(*range(2 + count))
+            return count
+    raise InputError(f"A metric must be a function of (gold, pred, trace=None), and {metric!r:.80} is not that.")
+
+
+def grader_name(metric: Metric | None) -> str:
+    """A name and a hash of the code, so that two versions of one grader differ."""
+    if metric is None:
+        return f"{BUILT_IN} {_built_in_hash()}"
+    function = metric.func if isinstance(metric, functools.partial) else metric
+    named = function if hasattr(function, "__name__") else type(function)
+    try:
+        return f"{named.__name__} {_hash(inspect.getsource(named))}"
+    except (OSError, TypeError):  # It was typed at a prompt, or is not written in Python.
+        return named.__name__
+
+
+@functools.cache
+def _built_in_hash() -> str:
+    folder = Path(str(files("metareason.metrics")))
+    return _hash("".join(file.read_text("utf-8") for each in _GRADER_FILES for file in sorted(folder.glob(each))))
+
+
+def _hash(source: str) -> str:
+    return hashlib.sha256(source.encode()).hexdigest()[:8]

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict, field_validator, model_validator
 from rapidfuzz import fuzz, process
 
 from metareason.metrics.answers import equality
@@ -17,6 +17,7 @@ from metareason.metrics.answers.choices import extract_choice, named_choice
 from metareason.metrics.answers.equality import Grade, as_text
 from metareason.metrics.answers.extract import extract_answer, last_line, stated_answer, strip_thinking
 from metareason.metrics.answers.notation import unwrap
+from metareason.metrics.answers.tolerance import read_tolerance
 from metareason.metrics.checks import doubts, game24
 from metareason.metrics.checks.carrying import carry_corrections
 from metareason.metrics.checks.checker import Checker, StepCheck, run_checkers
@@ -99,11 +100,24 @@ class MathTask(Task):
     Attributes:
         hints: Concepts and hints for the problem. Only the baseline that is given hints reads them.
         opening: The first steps of the reference solution. Only the baseline that completes one reads it.
+        tolerance: How near a number must be: `0.01` (absolute), `"1%"` (of the gold answer), `"2 dp"` (equal when
+            rounded to decimal places) or `"3 sf"` (to significant figures). Numbers are exact without one.
     """
 
     kind: Literal["math"] = "math"
     hints: tuple[str, ...] = ()
     opening: str = ""
+    tolerance: str | float | None = None
+
+    @field_validator("tolerance", mode="before")
+    @classmethod
+    def _check_tolerance(cls, tolerance: object) -> str | None:
+        if text := as_text(tolerance):  # An empty cell of a table sets none.
+            read_tolerance(text)
+        return text or None
+
+    def grade(self, gold: str, answer: str | None) -> Grade:
+        return equality.grade(gold, answer, read_tolerance(str(self.tolerance)) if self.tolerance else None)
 
     def doubt(self, problem: str, working: str, answer: str) -> str | None:
         return doubts.weak_doubt(problem, working, answer)

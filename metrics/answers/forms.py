@@ -8,8 +8,8 @@ from itertools import chain, pairwise
 from typing import Literal
 
 from metareason.metrics.answers import words as answer_words
+from metareason.metrics.answers.measures import Measure, split_unit
 from metareason.metrics.answers.notation import GREEK, closing, latex, outside_brackets, split, tidy
-from metareason.metrics.answers.units import Unit, split_unit
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Quantity:
 
     latex: str
     factor: int = 1
-    unit: Unit | None = None
+    unit: Measure | None = None
     otherwise: "Form | None" = None
 
 

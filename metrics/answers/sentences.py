@@ -3,9 +3,9 @@
 import re
 from enum import IntEnum
 
+from metareason.metrics.answers.measures import split_unit
 from metareason.metrics.answers.notation import split, tidy
 from metareason.metrics.answers.spans import DIGITS, GROUP, Span, spans
-from metareason.metrics.answers.units import split_unit
 from metareason.metrics.answers.words import (
     NOTHING,
     SHORT_WORDS,
@@ -15,6 +15,7 @@ from metareason.metrics.answers.words import (
     phrase,
     with_digits,
 )
+from metareason.metrics.units import UNITS
 
 _SO = r"(?:(?:Therefore|Thus|So|Hence),? )"
 _BEFORE_SCENE = re.compile(
@@ -82,7 +83,7 @@ def short_answer(text: str, words: bool = True) -> str | None:
         return None
     if counted := re.fullmatch(rf"([-−]?(?:\\?[$€£] ?)?(?:{DIGITS}))((?: [a-zA-Z][a-zA-Z'-]*)*)", text):
         _, factor, unit = split_unit(tidied)
-        money = unit and unit.measures("dollar") and unit.size == 1
+        money = unit and unit.measures("money") and unit.size == UNITS["dollar"].size
         if not counted[2] or (unit and factor == 1 and (money or not unit.dimensions)):
             return _plain(counted[1])
     if all(map(_is_value, split(r"[,;] ?(?:and |or )?| and | or |=|(?<=[a-z]) (?=\d+ [a-z]+$)", tidied))):

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from metareason.metrics.answers.measures import is_unit
 from metareason.metrics.answers.notation import MATH_WORDS
-from metareason.metrics.answers.units import SCALES, is_unit
 from metareason.metrics.answers.words import SHORT_WORDS, has_words
+from metareason.metrics.units import SCALES
 
 DIGITS = r"(?:\d{1,3}(?:(?:,|\{,\}|,\\!)\d{3})+(?!\d)|\d+)(?:\.\d+)?|\.\d+"
 GROUP = r"\((?:[^()]|\([^()]*\))+\)"

@@ -7,9 +7,9 @@ from itertools import dropwhile, pairwise, takewhile
 
 from metareason.metrics.checks.sides import Equation
 from metareason.metrics.checks.tokens import Token
-from metareason.metrics.checks.units import UNITS, Unit, factors, measures
 from metareason.metrics.checks.values import evaluate, last_place
 from metareason.metrics.checks.words import OPERATORS
+from metareason.metrics.units import UNITS, Unit, factors, measures
 
 _APPROXIMATE = Fraction(1, 20)
 _CALCULATOR = Fraction(1, 10**9)

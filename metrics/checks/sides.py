@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from metareason.metrics.checks.tokens import Token, word_set
-from metareason.metrics.checks.units import UNITS
 from metareason.metrics.checks.values import MAX_TOKENS
 from metareason.metrics.checks.words import (
     CLAUSE,
@@ -16,6 +15,7 @@ from metareason.metrics.checks.words import (
     read_prose,
     token_at,
 )
+from metareason.metrics.units import UNITS
 
 _MATHS = OPERATORS | STARTS | ENDS
 # Words that the number after them names: "month 5 * 2" is not 10.

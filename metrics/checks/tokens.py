@@ -5,7 +5,7 @@ import unicodedata
 from dataclasses import dataclass
 from fractions import Fraction
 
-from metareason.metrics.checks.units import UNITS
+from metareason.metrics.units import UNITS
 
 
 @dataclass(slots=True)

@@ -3,7 +3,7 @@
 from fractions import Fraction
 
 from metareason.metrics.checks.tokens import Token, word_set
-from metareason.metrics.checks.units import UNITS
+from metareason.metrics.units import UNITS
 
 OPERATORS = frozenset("+-*/^")
 RELATIONS = frozenset("=≈")

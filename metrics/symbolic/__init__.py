@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 from functools import lru_cache
+from typing import Any
 
 from metareason.runtime.errors import MetareasonError
 
@@ -74,16 +75,16 @@ class _Worker:
         finally:
             timer.cancel()
 
-    def ask(self, *request: object) -> bool | None:
-        """The worker's verdict, or None if the question was too hard."""
+    def ask(self, *request: object) -> Any:
+        """The worker's reply, or None if the question was too hard."""
         with self.lock:
-            reply = b""
             try:
-                reply = self._exchange(request)
-            finally:
-                if reply not in (b"true", b"false", b"null"):  # After an interrupt, too: its reply would come late.
-                    self.stop()
-            return {b"true": True, b"false": False}.get(reply)
+                return json.loads(self._exchange(request))
+            except BaseException as error:
+                self.stop()  # After an interrupt, too: its reply would come late.
+                if isinstance(error, ValueError):  # It died without a reply.
+                    return None
+                raise
 
     def stop(self) -> None:
         process, self.process = self.process, None
@@ -102,19 +103,20 @@ _worker(os.getpid())  # Made now, so that threads cannot race to make two.
 
 
 @lru_cache(maxsize=16384)
-def _ask(*request: object) -> bool | None:
+def _ask(*request: object) -> Any:
     return _worker(os.getpid()).ask(*request)
 
 
+def ask(question: str, *arguments: object) -> Any:
+    """What the worker's function of that name returns, as JSON values. False if it could not read a formula."""
+    if (reply := _ask(question, *arguments)) is None:
+        raise TooHardError
+    return reply
+
+
 def holds(question: str, a: str, b: str, *arguments: object) -> bool:
-    """Ask `symbolic_worker` whether two LaTeX expressions are `equal` or `proportional`.
+    """Ask the worker whether two LaTeX expressions are `equal` or `proportional`.
 
     Each is first read alone, so one that is too hard costs its time once, however many it is compared with.
     """
-    for request in (("readable", a), ("readable", b), (question, a, b, *arguments)):
-        verdict = _ask(*request)
-        if verdict is None:
-            raise TooHardError
-        if not verdict:
-            return False
-    return True
+    return bool(ask("readable", a) and ask("readable", b) and ask(question, a, b, *arguments))

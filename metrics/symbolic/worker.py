@@ -11,14 +11,13 @@ from functools import lru_cache
 from typing import Any
 
 import sympy
-from latex2sympy2_extended.latex2sympy2 import ConversionConfig, _Latex2Sympy
 
 from metareason.metrics.symbolic import CPU_SECONDS, MEMORY_MB
+from metareason.metrics.symbolic.math_verify_compat import parse_latex
 from metareason.runtime.sandbox.confine import confine
 
 _POINTS = 12
 _MAX_DIGITS = 200_000
-_CONFIG = ConversionConfig(lowercase_symbols=False)  # Else R - r is 0.
 _REWRITES = [
     (r"(?<![\d.])(\d+)\\frac\{(\d+)\}\{(\d+)\}(?!\^)", r"(\1+\\frac{\2}{\3})"),
     (r"(\d+(?:\.\d+)?)°", r"(\\frac{\1\\pi}{180})"),
@@ -30,15 +29,6 @@ _REWRITES = [
 ]
 # What the reader drops or misreads without complaint.
 _MISREAD = re.compile(r"!!|\d \d|[%']|\^\{T\}|\\(?:gcd|lcm)[({][^)}]*[a-z]|\\begin|\.")
-
-
-class _Reader(_Latex2Sympy):
-    """The library's reader takes (2)(3) for a mixed number, and so for 5. Its setting for that has no effect."""
-
-    def convert_postfix_list(self, arr: list[Any], i: int = 0) -> Any:
-        if i + 1 < len(arr) and isinstance(first := self.convert_postfix(arr[i]), sympy.Expr):
-            return self.mul_flat(first, self.convert_postfix_list(arr, i + 1))
-        return super().convert_postfix_list(arr, i)
 
 
 def _evaluated(node: Any, point: dict[str, Any]) -> Any:
@@ -68,7 +58,7 @@ def _parsed(text: str) -> Any:
         text = re.sub(pattern, replacement, text)  # type: ignore[call-overload]
     if _MISREAD.search(text):
         raise ValueError(text)
-    expression = _Reader(None, None, False, config=_CONFIG).parse(text)
+    expression = parse_latex(text)
     if not isinstance(expression, sympy.Expr):
         raise ValueError(text)
     return expression
@@ -122,6 +112,15 @@ def equal(a: str, b: str, tolerance: float) -> bool:
     return next(verdicts, False) and all(verdicts)
 
 
+def value(text: str) -> str | bool:
+    """A real number's first 40 digits, or False for anything else."""
+    values = next(_samples(text), None)
+    if not values or {symbol.name for symbol in _parsed(text).free_symbols} - {"i"}:
+        return False
+    number = values[0].evalf(40)
+    return str(number) if number.is_Float and 1e-300 < abs(number) < 1e300 else number == 0 and "0"
+
+
 def proportional(a: str, b: str, positive: bool) -> bool:
     """Whether one is a constant multiple of the other, so that both say the same when compared with 0."""
     pairs = list(_samples(a, b))
@@ -139,7 +138,12 @@ def _limit(seconds: float) -> None:
 
 def serve() -> None:
     """Answer one JSON request a line until the input closes."""
-    questions: dict[str, Callable[..., bool]] = {"readable": readable, "equal": equal, "proportional": proportional}
+    questions: dict[str, Callable[..., object]] = {
+        "readable": readable,
+        "equal": equal,
+        "value": value,
+        "proportional": proportional,
+    }
     warnings.simplefilter("ignore")
     sys.set_int_max_str_digits(0)
     if hasattr(signal, "setitimer"):  # A parent's handling of the signal is inherited.
@@ -152,7 +156,7 @@ def serve() -> None:
     print("ready", file=replies, flush=True)
     for line in sys.stdin:
         question, *arguments = json.loads(line)
-        verdict: bool | None
+        verdict: object
         _limit(CPU_SECONDS)
         try:
             verdict = questions[question](*arguments)

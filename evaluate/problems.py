@@ -8,6 +8,7 @@ import dspy
 
 from metareason.metrics import MathTask, Task, task_from_dict
 from metareason.programs.core.program import check_problem
+from metareason.runtime.dspy_compat import input_keys
 from metareason.runtime.errors import InputError
 
 _NEVER_INPUTS = ("answer", "solution")
@@ -72,7 +73,7 @@ class Caller:
 
 
 def _marked_inputs(example: dspy.Example) -> list[str]:
-    marked = example._input_keys or ()
+    marked = input_keys(example)
     return [name for name in example.keys() if name in marked and name not in _NEVER_INPUTS]  # noqa: SIM118
 
 

@@ -12,6 +12,7 @@ from metareason.programs.adapter.plain import PlainAdapter
 from metareason.programs.adapter.prompts import Signature, marked
 from metareason.programs.methodology_loop import MethodologyLoop
 from metareason.programs.storage.learned import modules_of, predictors_of, with_menu
+from metareason.runtime.dspy_compat import mark_uncompiled
 from metareason.runtime.errors import InputError
 from metareason.signatures.frame import Stated, Working
 
@@ -93,7 +94,7 @@ class Candidates:
                 if prompt.instructions != role.signature.instructions:
                     role.signature = role.signature.with_instructions(prompt.instructions)
         for _, module in modules_of(program):
-            module._compiled = False  # Or DSPy would pass over it when it is nested, saved or optimized again.
+            mark_uncompiled(module)
         vars(program).pop("optimization", None)
         return program
 

@@ -11,13 +11,12 @@ from typing import Any
 
 import dspy
 from dspy import lm15
-from dspy.clients.backend_selection import resolve
-from dspy.clients.costs import estimate_cost
 from dspy.lm15 import Request, Response
 from dspy.utils import exceptions as errors
 
 from metareason.runtime.branches import sample_id
 from metareason.runtime.budget import active_meters, admit, charge, halt, raise_if_halted
+from metareason.runtime.dspy_compat import estimate_cost, resolve
 from metareason.runtime.errors import BranchError, CutOffError, InputError, ModelError, RunStopped
 from metareason.runtime.models.building import temperature_is_ours
 from metareason.runtime.scope import scope

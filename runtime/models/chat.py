@@ -7,7 +7,8 @@ from typing import Any
 
 import httpx
 from dspy import lm15
-from dspy.clients.lm15_boundary import request_kwargs
+
+from metareason.runtime.dspy_compat import request_kwargs
 
 Send = Callable[[dict[str, Any]], dict[str, Any]]
 

@@ -135,6 +135,18 @@ def _aime(options: Options, split: str) -> Iterator[dspy.Example]:
     return _convert(source, options, build)
 
 
+def _aime2024(options: Options, split: str) -> Iterator[dspy.Example]:
+    def build(number: int, row: Cells) -> dspy.Example:
+        answer = str(int(row["answer"]))  # The source pads it to three digits.
+        return example(f"2024-{row['id']}", row["problem"], answer, solution=row.get("solution"))
+
+    source, folder = Source("aime_2024/aime_2024.jsonl.gz", "HuggingFaceH4/aime_2024", "train"), options.data_dir
+    if folder and not (folder / "aime_2024").exists() and (folder / "aime_1983_2024").exists():
+        logger.warning("%s has no %s, so the problems of 2024 are taken from aime_1983_2024.", folder, source.file)
+        return (item for item in _aime(options, split) if item.id.startswith("2024-"))
+    return _convert(source, options, build)
+
+
 def _aime2025(options: Options, split: str) -> Iterator[dspy.Example]:
     def build(number: int, row: Cells) -> dspy.Example:
         if "problem_idx" in row:  # The hub counts through both papers of 15 problems.
@@ -232,6 +244,7 @@ REGISTRY = {
     "game24": Benchmark(_game24, 100),
     "gsm8k": Benchmark(_gsm8k, 1319),
     "aime": Benchmark(_aime, 933, trains_on_math=True),
+    "aime2024": Benchmark(_aime2024, 30, trains_on_math=True),
     "aime2025": Benchmark(_aime2025, 30, trains_on_math=True),
     "arc": Benchmark(_arc, 1172, has_validation=True),
     "hotpotqa": Benchmark(_hotpotqa, _HOTPOTQA_TEST),

@@ -87,6 +87,14 @@ def test_hotpotqa_searches_the_supporting_facts_or_all_passages():
 def test_the_aime_problem_with_two_answers_keeps_both_for_the_grader():
     worded = {example.id: example.answer for example in benchmark("aime") if not example.answer.isdigit()}
     assert worded == {"2022-II-8": "080 or 081 (both were accepted)"}
+    example = next(example for example in benchmark("aime") if example.id == "2022-II-8")
+    grades = [example.task.grade(example.answer, answer).value for answer in ("80", "81", "081", "82")]
+    assert grades == ["right", "right", "right", "wrong"]
+
+
+def test_aime2024_says_when_it_has_only_a_part(caplog):
+    assert {example.id[:7] for example in load("aime2024", data_dir=shared("data"))} == {"2024-II"}
+    assert "has 14 problems here, but the published one has 30" in caplog.text
 
 
 def test_a_test_problem_typeset_differently_is_not_trained_on(tmp_path, caplog):

@@ -38,8 +38,8 @@ def workbook(*sheets, style=None):
     return data.getvalue()
 
 
-def parquet(columns):
-    pyarrow.parquet.write_table(pyarrow.table(columns), data := io.BytesIO())
+def parquet(columns, **options):
+    pyarrow.parquet.write_table(pyarrow.table(columns), data := io.BytesIO(), **options)
     return data.getvalue()
 
 
@@ -159,6 +159,7 @@ def test_a_file_without_answers_loads(read):
     ("name", "content", "warning"),
     [
         ("a.csv", "problem,result\na,1\n", "--answer-column"),
+        ("a.csv", "problem,Context,empty,answer\na,b,,1\n", "does not see 'context'. To show it a column, add --cont"),
         ("a.csv", "problem,answer\na,1\nb,\n", "line 3: there is no answer"),
         ("a.csv", "problem,solution\na," + "Add. " * 50, "line 2: the answer looks like a whole solution"),
         ("a.jsonl", r'{"problem": "?", "answer": "\frac{1}{2}"}', "line 1: a LaTeX command has lost its backslash"),
@@ -189,6 +190,8 @@ BAD = {
     "date.xlsx": (workbook([HEADER, ("?", datetime.date(2025, 1, 2))]), "row 2: 'answer' is stored as a date"),
     "formula.xlsx": (workbook([HEADER, ("?", "=1+1")]), "row 2: .*never calculated"),
     "error.xlsx": (workbook([HEADER, ("?", "#DIV/0!")]), "row 2: .*#DIV/0!"),
+    "error.csv": ("problem,answer\na,#DIV/0!\n", "line 2: 'answer' holds the error #DIV/0!"),
+    "error.jsonl": ('{"problem": "#REF!"}', "line 1: 'problem' holds the error #REF!"),
     "text.xlsx": ("text", "not a readable xlsx"),
     "text.parquet": ("text", "not a readable Parquet"),
     "cut.jsonl.gz": (gzip.compress(JSONL.encode())[:-20], "cannot be read"),
@@ -209,6 +212,94 @@ def test_a_file_past_the_size_limit_is_refused(tmp_path):
         file.truncate(100_000_001)
     with pytest.raises(InputError, match="limit of 100 MB"):
         load(tmp_path / "big.csv")
+
+
+@pytest.mark.parametrize("kind", ["text", "list", "prefixes", "numbers"])
+def test_a_small_parquet_file_that_unpacks_past_the_limit_is_refused(read, kind):
+    texts = pyarrow.DictionaryArray.from_arrays([0] * 50_000, ["x" * 100_000])  # 5 GB.
+    options = {"store_schema": False, "compression": "zstd"}
+    if kind == "list":
+        texts = pyarrow.ListArray.from_arrays([0, len(texts)], texts)
+    if kind == "prefixes":
+        texts = pyarrow.chunked_array([pyarrow.array(["x" * 100_000] * 10)] * 110)
+        options |= {"use_dictionary": False, "column_encoding": "DELTA_BYTE_ARRAY"}
+    if kind == "numbers":
+        texts = pyarrow.ListArray.from_arrays([0, 13_000_000], pyarrow.repeat(True, 13_000_000))
+    content = parquet({"problem": texts}, **options)
+    assert len(content) < 100_000
+    with pytest.raises(InputError, match="limit of 100 MB"):
+        read("a.parquet", content)
+
+
+@pytest.mark.parametrize(
+    ("delimiter", "written", "answers", "warning"),
+    [
+        (";", "0,5 1.502,5 -2,25% 7 (1,2)", "0.5 1502.5 -2.25% 7 (1,2)", "line 2: '0,5' is read as 0.5"),
+        (";", "1.502 1,502 0,125", "1502 1.502 0.125", "line 4: '0,125' is read as 0.125"),
+        (";", "7 1.502", "7 1.502", "line 3: the answer '1.502' is taken as it stands"),
+        (";", "0.5 2,3", "0.5 2,3", "line 3: the answer '2,3' is taken as it stands"),
+        (";", "0.5 1.502", "0.5 1.502", ""),
+        (",", "2,3 1,502 1.502", "2,3 1,502 1.502", ""),
+        ("\t", "1.502,5", "1.502,5", "line 2: the answer '1.502,5' is taken as it stands"),
+    ],
+)
+def test_a_decimal_comma_is_read_or_named(read, caplog, delimiter, written, answers, warning):
+    text = table([HEADER, *(("?", answer) for answer in written.split())], delimiter=delimiter)
+    assert [example.answer for example in read("a.csv", text)] == answers.split()
+    assert warning in caplog.text
+    assert len(caplog.messages) == bool(warning)
+
+
+@settings(max_examples=50, deadline=None, derandomize=True, database=None)
+@given(number=st.decimals(-(10**9), 10**9, places=3), group=st.sampled_from(["", ".", " ", "\u00a0", "'"]))
+def test_any_number_with_a_decimal_comma_keeps_its_value(tmp_path_factory, number, group):
+    path = tmp_path_factory.getbasetemp() / "numbers.csv"
+    written = f"{number:,f}".translate({ord(","): group, ord("."): ","})
+    path.write_text(f"problem;answer\na;0,5\nb;{written}\n", "utf-8")
+    assert load(path)[1].answer == f"{number:f}"
+
+
+@pytest.mark.parametrize("foot", [("", "Total", 19), ("TOTAL:", "", "=SUM(C2:C4)"), ("Summe", 3, "1.019,5")])
+@pytest.mark.parametrize("name", ["a.csv", "a.xlsx"])
+def test_a_row_of_totals_is_left_out_and_named(read, caplog, name, foot):
+    rows = [("id", *HEADER), *(("", *row) for row in ROWS), foot]
+    assert pairs(read(name, table(rows) if name == "a.csv" else workbook(rows))) == ROWS
+    assert "looks like a row of totals" in caplog.text
+
+
+def test_a_problem_about_a_total_is_kept(read):
+    rows = [("Sum", "2 + 3", "5"), ("", "Total of 3 and 4?", "7"), ("Mean", "Average 1 and 3.", "2")]
+    assert len(read("a.csv", table([("topic", *HEADER), *rows]))) == 3
+
+
+@pytest.mark.parametrize("cell", ["A500", "B500", "Z1", "Z3", "XFD20000"])
+def test_a_stray_cell_changes_nothing(read, caplog, cell):
+    book = openpyxl.load_workbook(io.BytesIO(SAME["plain.xlsx"]))
+    book.worksheets[1][cell] = "checked"
+    book.save(data := io.BytesIO())
+    assert pairs(read("a.xlsx", data.getvalue())) == ROWS
+    assert ("'checked'" in caplog.text) == (cell in ("A500", "B500", "Z1"))
+
+
+def test_problems_after_a_long_gap_are_kept(read):
+    assert pairs(read("a.xlsx", workbook([HEADER, ROWS[0], *[()] * 50, *ROWS[1:]]))) == ROWS
+
+
+def test_context_columns_come_before_the_problem(read, caplog):
+    rows = [
+        ("problem", "Unit price", "Day", "answer"),
+        ("Cost of 2?", 1.5, datetime.date(2025, 1, 2), 3),
+        ("b", "", "", 1),
+    ]
+    examples = read("a.xlsx", workbook(rows), context_columns=["day", "unit price"])
+    assert pairs(examples) == [("Day: 2025-01-02\nUnit price: 1.5\n\nCost of 2?", "3"), ("b", "1")]
+    assert not caplog.messages
+
+
+@pytest.mark.parametrize(("column", "message"), [("Answer", "both the context and the answer"), ("x", "no column")])
+def test_the_context_is_neither_the_answer_nor_missing(read, column, message):
+    with pytest.raises(InputError, match=message):
+        read("a.csv", table(), context_columns=[column])
 
 
 def test_a_named_column_must_exist(read):

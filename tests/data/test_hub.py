@@ -39,6 +39,11 @@ def test_aime2025_counts_through_both_papers(hub):
     assert [(example.id, example.answer) for example in load("aime2025")] == [("2025-II-1", "5")]
 
 
+def test_aime2024_has_plain_answers(hub):
+    hub["HuggingFaceH4/aime_2024", None] = {"train": [{"id": 60, "problem": "?", "solution": "So.", "answer": "025"}]}
+    assert [(example.id, example.answer) for example in load("aime2024")] == [("2024-60", "25")]
+
+
 def test_game24_without_ranks_goes_by_position(hub):
     hub["test-time-compute/game-of-24", None] = {"train": [{"Puzzles": f"1 2 3 {n}"} for n in range(1, 1363)]}
     assert [example.task.numbers[-1] for example in load("game24")] == list(range(901, 1001))

@@ -1,0 +1,171 @@
+"""Answer a table of problems, and write it back with answers, confidence and working. The same command resumes."""
+
+import argparse
+import json
+import logging
+import sys
+from collections import Counter
+from contextlib import redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from metareason.cli import model_options, options, plain
+from metareason.cli.arguments import positive
+from metareason.runtime.errors import InputError, RunStopped
+
+if TYPE_CHECKING:
+    from metareason.cli.batch_folder import BatchFolder
+    from metareason.data._rows import Table
+    from metareason.evaluate.records import Record
+    from metareason.runtime.usage import Usage
+
+PURPOSE = "answer a table of problems, and write it back"
+
+logger = logging.getLogger(__name__)
+
+_COLUMNS = ("answer", "confidence", "working", "note")
+_STATES = ("answered", "no_answer", "errors", "unfinished", "skipped")
+
+
+@dataclass(frozen=True)
+class _Result:
+    """What became of one row: one of `_STATES`, and its cell in each of `_COLUMNS`."""
+
+    state: str
+    answer: str | None = None
+    confidence: float | None = None
+    working: str | None = None
+    note: str | None = None
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="a CSV, TSV, JSON, JSONL, Parquet or xlsx table")
+    add = parser.add_argument_group("table").add_argument
+    add("--out", required=True, metavar="FILE", help="the table to write, in the format that its name says")
+    add("--problem-column", metavar="NAME", help="the column of the problems, if its name is unusual")
+    add("--context-column", action="append", default=[], metavar="NAME", help="a further column to show the model")
+    add("--limit", type=positive(int), metavar="N", help="answer only the first N problems")
+    options.add_budget_option(add)
+    options.add_program_options(parser)
+    options.add_json_option(parser)
+
+
+def execute(args: argparse.Namespace) -> int:
+    from metareason.cli.batch_folder import BatchFolder
+    from metareason.data._own import PROBLEM_NAMES
+    from metareason.data._tables import read_table
+    from metareason.data._writing import check_output
+
+    source, out = Path(args.file).expanduser(), Path(args.out).expanduser()
+    check_output(source, out)
+    folder = BatchFolder(out)
+    folder.check_output_is_ours()
+    table = read_table(source, [args.problem_column] if args.problem_column else PROBLEM_NAMES)
+    rows = _problems(table, args)
+    problems = list(dict.fromkeys(row for row in rows if isinstance(row, str)))
+    try:
+        paid, stopped = _answer(problems[: args.limit], folder, args)
+    except (KeyboardInterrupt, RunStopped):
+        if folder.records():
+            _write(table, rows, folder)
+            print(plain(f"metareason: {out} has the answers so far. The same command resumes."), file=sys.stderr)
+        raise
+    results, names = _write(table, rows, folder)
+    counts = Counter(result.state for result in results)
+    if args.json:
+        files = {"out": str(out), "folder": str(folder.path), "columns": dict(zip(_COLUMNS, names, strict=True))}
+        totals = {"n": len(results), **{state: counts[state] for state in _STATES}}
+        print(json.dumps({**files, **totals, "paid": paid.model_dump(), "stopped": stopped}))
+    else:
+        print(plain(_summary(counts, paid, out, names)))
+    if counts["errors"]:
+        row, first = next(pair for pair in zip(table.rows, results, strict=True) if pair[1].state == "errors")
+        said = f"{counts['errors']:,} of {len(results):,} rows ended in an error. The same command tries them again."
+        print(plain(f"metareason: {said} The first is {row.where}. {first.note}"), file=sys.stderr)
+    if stopped:
+        print(f"metareason: {stopped} Raise it, and the same command resumes.", file=sys.stderr)
+    return 1 if stopped or not (counts["answered"] or counts["no_answer"]) else 0
+
+
+def _problems(table: "Table", args: argparse.Namespace) -> list[str | InputError]:
+    """What the model is asked for each row, or why it cannot be asked. One bad row does not hold up the others."""
+    from metareason.data._own import ID_NAMES, Columns, Question
+    from metareason.programs.core.program import check_problem
+
+    question = Question.find(table.path, table.rows, Columns(args.problem_column, context=tuple(args.context_column)))
+    question.note_unused(table.path, table.rows, used=ID_NAMES)
+    rows: list[str | InputError] = []
+    for row in table.rows:
+        try:
+            rows.append(check_problem(question.text(row)))
+        except InputError as error:
+            rows.append(InputError(str(error).removeprefix(f"{row.where}: ")))
+    if bad := [f"{row.where}: {why}" for row, why in zip(table.rows, rows, strict=True) if isinstance(why, InputError)]:
+        if len(bad) == len(rows):
+            raise InputError(f"No row has a problem that can be asked. {bad[0]}")
+        logger.warning("%d of %d rows will be skipped. The first is %s", len(bad), len(rows), bad[0])
+    return rows
+
+
+def _answer(problems: list[str], folder: "BatchFolder", args: argparse.Namespace) -> tuple["Usage", str | None]:
+    """Answer those that are not answered yet. Returns what was paid, and why the budget stopped it, if it did."""
+    import dspy
+
+    from metareason.evaluate import run
+    from metareason.runtime.usage import Usage
+
+    program = options.build_program(args, [dspy.Example(problem=problem) for problem in problems])
+    with dspy.context(lm=model_options.build_model(args)), redirect_stdout(sys.stderr):
+        path, examples = folder.next_run(program, problems)
+        if not examples:
+            return Usage(), None
+        result = run(
+            program,
+            examples,
+            path,
+            concurrency=args.concurrency,
+            budget=dict(args.budget),
+            data_name=Path(args.file).name,
+            progress=True,
+        )
+    return result.paid, result.stopped
+
+
+def _write(table: "Table", rows: list[str | InputError], folder: "BatchFolder") -> tuple[list[_Result], list[str]]:
+    """Write the output. Returns each row's result, and the names that the new columns got."""
+    from metareason.data._writing import write_table
+
+    records = folder.records()
+    results = [
+        _result(records.get(row)) if isinstance(row, str) else _Result("skipped", note=f"Skipped: {row}")
+        for row in rows
+    ]
+    columns: dict[str, list[Any]] = {name: [getattr(result, name) for result in results] for name in _COLUMNS}
+    folder.check_output_is_ours()  # It may have been edited while the model worked.
+    names = write_table(table, folder.out, columns)
+    folder.note_output()
+    return results, names
+
+
+def _result(record: "Record | None") -> _Result:
+    if record is None:
+        return _Result("unfinished", note="Not answered yet.")
+    if record.error is not None:
+        return _Result("errors", note=f"Error: {record.error}")
+    confidence = None if record.confidence is None else round(record.confidence, 4)
+    if record.answer is not None:
+        return _Result("answered", record.answer, confidence, record.solution or None)
+    if record.best_guess is not None:
+        note = f"Not confident enough. The best guess is {record.best_guess}"
+    else:
+        note = f"No answer: {record.stopped or 'the model gave none'}"
+    return _Result("no_answer", None, confidence, record.solution or None, note)
+
+
+def _summary(counts: Counter[str], paid: "Usage", out: Path, names: list[str]) -> str:
+    from metareason.cli.display import describe_usage
+
+    words = {"no_answer": "without an answer", "errors": "with an error"}
+    rows = ", ".join(f"{counts[state]:,} {words.get(state, state)}" for state in _STATES if counts[state])
+    return f"Rows: {rows}\nPaid now: {describe_usage(paid)}\nWritten: {out}, with the new columns {', '.join(names)}"

@@ -1,6 +1,7 @@
 """A user's own rows, from a file or the hub, as examples."""
 
 import logging
+import math
 import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -23,6 +24,9 @@ ID_NAMES = ("id", "unique_id")
 _SUBJECT_NAMES = ("subject", "category", "topic", "type")
 _LEVEL_NAMES = ("level", "difficulty")
 _LONG_ANSWER = 200
+_NUMBER = re.compile(r"-?\d+(\.\d+)?")
+_PLACEHOLDER = re.compile(r"n/a|nan|null|tbd|[-–—?]+", re.IGNORECASE)
+_LEDGER_NEGATIVE = re.compile(r"\(\d+(\.\d+)?\)|\d[\d.,]*-")
 _ESCAPED_LATEX = re.compile("\\x08[a-z]|\\frac|\\times|\\text{|\\theta|\\right")  # As JSON reads \b, \f, \t and \r.
 
 
@@ -113,6 +117,15 @@ def _warn(rows: list[Row], examples: list[dspy.Example]) -> None:
         "the answer looks like a whole solution. Mark the result with #### or \\boxed{}": (
             lambda row, answer: len(answer or "") > _LONG_ANSWER
         ),
+        "the answer looks like a placeholder. Empty the cell, and the problem will not be scored": (
+            lambda row, answer: bool(_PLACEHOLDER.fullmatch(answer or ""))
+        ),
+        "if the answer is a negative number, write it as -7, and not as (7) or 7-": (
+            lambda row, answer: bool(_LEDGER_NEGATIVE.fullmatch(answer or ""))
+        ),
+        "the answer is the sum of those above it. If this is a row of totals, remove it": (
+            lambda row, answer: row is rows[-1] and _ends_in_a_sum(examples)
+        ),
         "a LaTeX command has lost its backslash. In JSON, write \\\\frac for \\frac": (
             lambda row, answer: any(
                 isinstance(cell, str) and _ESCAPED_LATEX.search(cell) for cell in row.cells.values()
@@ -122,6 +135,14 @@ def _warn(rows: list[Row], examples: list[dspy.Example]) -> None:
     for doubt, applies in doubts.items():
         if found := [row for row, item in zip(rows, examples, strict=True) if applies(row, item.answer)]:
             logger.warning("%s: %s (%d of %d rows).", found[0].where, doubt, len(found), len(rows))
+
+
+def _ends_in_a_sum(examples: list[dspy.Example]) -> bool:
+    """Totals under a label that is not known as one."""
+    *above, last = (item.answer if _NUMBER.fullmatch(item.answer or "") else None for item in examples)
+    numbers = [float(answer) for answer in above if answer]
+    is_label = len(examples[-1].problem.split()) <= 3
+    return bool(is_label and last and len(numbers) > 1 and math.isclose(sum(numbers), float(last)))
 
 
 def _example(id: str, row: Row, question: Question, answer_column: str | None) -> dspy.Example:

@@ -17,13 +17,19 @@ from metareason.runtime.errors import InputError
 _BYTES_A_VALUE = 8
 
 
+def parquet_rows(path: Path) -> tuple[list[str], list[Row]]:
+    """The columns' names, and the rows."""
+    try:
+        table = read_parquet(path)
+        return table.column_names, list(arrow_rows(path, table.to_batches()))
+    except (pyarrow.ArrowException, OSError, OverflowError, UnicodeError) as error:
+        raise InputError(f"{path} is not a readable Parquet file: {error}") from error
+
+
 def read_parquet(path: Path) -> pyarrow.Table:
     data = read_bytes(path)
-    try:
-        _check_unpacked_size(path, data)
-        return pyarrow.parquet.ParquetFile(io.BytesIO(data)).read()
-    except (pyarrow.ArrowException, OSError) as error:
-        raise InputError(f"{path} is not a readable Parquet file: {error}") from error
+    _check_unpacked_size(path, data)
+    return pyarrow.parquet.ParquetFile(io.BytesIO(data)).read()
 
 
 def _check_unpacked_size(path: Path, data: bytes) -> None:

@@ -37,10 +37,9 @@ def read_table(path: Path, names: Collection[str]) -> Table:
         rows = collect(path, _json(path, names))
         header = list(dict.fromkeys(name for row in rows for name, _ in row.own))
     else:
-        from metareason.data._parquet import arrow_rows, read_parquet
+        from metareason.data._parquet import parquet_rows
 
-        columns = read_parquet(path)
-        rows, header = list(arrow_rows(path, columns.to_batches())), columns.column_names
+        header, rows = parquet_rows(path)
     return Table(path, header, without_margins(with_data(rows)), rows)
 
 
@@ -63,7 +62,7 @@ def _delimited(path: Path, names: Collection[str]) -> Table:
             records = _records(path, reader, skipped)
             header = next(records)[1]
             rows = collect(path, _under_header(header, _no_wider(len(header), records)))
-            above = [next(csv.reader([title], delimiter=delimiter)) for title in top[:skipped]]
+            above = list(csv.reader(top[:skipped], delimiter=delimiter))
             return Table(path, header, _data(rows), rows, above, None if delimiter == _NO_DELIMITER else delimiter)
     raise _no_header(path, names, next((line for line in top if line.strip()), ""))
 

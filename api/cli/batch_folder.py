@@ -29,7 +29,8 @@ class BatchFolder:
         self._check_settings(program, _examples(problems[:1]), runs)
         if not (left := _unanswered(problems, runs)):
             return self.path, []
-        if runs and _answered(runs[-1]):
+        # A run with nothing but errors binds no one to its settings, which may have caused them.
+        if runs and (_answered(runs[-1]) or not runs[-1].records):
             examples = _unanswered(problems, runs[:-1])
             if fingerprint(examples) == runs[-1].header.fingerprint:
                 return runs[-1].folder, examples

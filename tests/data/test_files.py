@@ -160,6 +160,9 @@ def test_a_file_without_answers_loads(read):
     [
         ("a.csv", "problem,result\na,1\n", "--answer-column"),
         ("a.csv", "problem,Context,empty,answer\na,b,,1\n", "does not see 'context'. To show it a column, add --cont"),
+        ("a.csv", "problem,answer\na,N/A\n", "line 2: the answer looks like a placeholder"),
+        ("a.csv", "problem,answer\na,(7)\n", "line 2: if the answer is a negative number"),
+        ("a.csv", "problem,answer\na,1.5\nb,2\nRazem,3.5\n", "line 4: the answer is the sum of those above"),
         ("a.csv", "problem,answer\na,1\nb,\n", "line 3: there is no answer"),
         ("a.csv", "problem,solution\na," + "Add. " * 50, "line 2: the answer looks like a whole solution"),
         ("a.jsonl", r'{"problem": "?", "answer": "\frac{1}{2}"}', "line 1: a LaTeX command has lost its backslash"),

@@ -9,7 +9,8 @@ logger = logging.getLogger(__name__)
 _AMOUNT = re.compile(r"([-−+]?[€$£]? ?)(\d[\d.,' ]*\d)([eE][-+]?\d+| ?[%€$£]| [^\W\d]+)?")
 _COMMA = re.compile(r"(\d+|[1-9]\d{0,2}([.' ]\d{3})+),\d+|[1-9]\d{0,2}(\.\d{3})+")
 _POINT = re.compile(r"(\d+|[1-9]\d{0,2}([,' ]\d{3})+)\.\d+|[1-9]\d{0,2}(,\d{3})+")
-_HARDLY_A_LIST = re.compile(r"0,\d+|.*\..*,.*")
+_HARDLY_A_LIST = re.compile(r"-?0,\d+|.*\..*,.*")
+_MOST_NAMED = 5
 
 
 def has_decimal_comma(texts: Iterable[str]) -> bool:
@@ -28,11 +29,17 @@ def with_decimal_points(answers: Sequence[str], places: Sequence[str], semicolon
         logger.warning("%s: %r is read as %s, and the other answers likewise.", place, first, _with_point(first))
         return [_with_point(text) if _marks(text) else text for text in answers]
     marks = list(map(_marks, answers))
-    for place, text, mark in zip(places, answers, marks, strict=True):
-        may_be_decimal = mark == "," and (semicolons or _HARDLY_A_LIST.fullmatch(text.lstrip("-")))
-        if may_be_decimal or (semicolons and mark == ",." and "." not in marks):
-            advice = "If its decimal mark is a comma, write it as"
-            logger.warning("%s: the answer %r is taken as it stands. %s %s.", place, text, advice, _with_point(text))
+    doubtful_marks = {","} if "." in marks else {",", ",."}
+    doubtful = [
+        (place, text)
+        for place, text, mark in zip(places, answers, marks, strict=True)
+        if mark in doubtful_marks and (semicolons or _HARDLY_A_LIST.fullmatch(text))
+    ]
+    for place, text in doubtful[:_MOST_NAMED]:
+        advice = f"If its decimal mark is a comma, write it as {_with_point(text)}"
+        logger.warning("%s: the answer %r is taken as it stands. %s.", place, text, advice)
+    if len(doubtful) > _MOST_NAMED:
+        logger.warning("The same holds for %d more answers.", len(doubtful) - _MOST_NAMED)
     return list(answers)
 
 

@@ -14,6 +14,8 @@ from metareason.data._examples import example, split_answer
 from metareason.data._numbers import with_decimal_points
 from metareason.data._rows import Row, is_empty, key
 from metareason.data._tables import read_table
+from metareason.metrics import MathTask
+from metareason.metrics.answers.tolerance import read_tolerance
 from metareason.runtime.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -97,14 +99,17 @@ def from_rows(source: str, rows: list[Row], named: Columns, semicolons: bool = F
             source,
             listing(columns),
         )
-    question.note_unused(source, rows, (answer, "solution", *ID_NAMES, *_SUBJECT_NAMES, *_LEVEL_NAMES))
+    question.note_unused(source, rows, (answer, "solution", "tolerance", *ID_NAMES, *_SUBJECT_NAMES, *_LEVEL_NAMES))
     ids = [_label(row, *ID_NAMES) for row in rows]
     if not all(ids) or len(set(ids)) < len(ids):
         ids = [str(number) for number in range(1, len(rows) + 1)]
     examples = [_example(id, row, question, answer) for id, row in zip(ids, rows, strict=True)]
     golds = with_decimal_points([item.answer or "" for item in examples], [row.where for row in rows], semicolons)
-    for item, gold in zip(examples, golds, strict=True):
+    for row, item, gold in zip(rows, examples, golds, strict=True):
         item.answer = gold or None
+        # As context, a tolerance is part of the problem, like that of a resistor.
+        if gold and "tolerance" not in (*shown, answer):
+            item.task = MathTask(tolerance=_tolerance(row, semicolons))
     _warn(rows, examples)
     return examples
 
@@ -163,6 +168,18 @@ def _example(id: str, row: Row, question: Question, answer_column: str | None) -
         subject=_label(row, *_SUBJECT_NAMES),
         level=_label(row, *_LEVEL_NAMES).removeprefix("Level "),
     )
+
+
+def _tolerance(row: Row, semicolons: bool) -> str | None:
+    if not (text := cell_text(row, "tolerance")):
+        return None
+    if semicolons or text.startswith("0,"):
+        text = text.replace(",", ".")
+    try:
+        read_tolerance(text)
+    except InputError as error:
+        raise InputError(f"{row.where}: {error}") from None
+    return text
 
 
 def _label(row: Row, *columns: str) -> str:

@@ -195,6 +195,7 @@ BAD = {
     "error.xlsx": (workbook([HEADER, ("?", "#DIV/0!")]), "row 2: .*#DIV/0!"),
     "error.csv": ("problem,answer\na,#DIV/0!\n", "line 2: 'answer' holds the error #DIV/0!"),
     "error.jsonl": ('{"problem": "#REF!"}', "line 1: 'problem' holds the error #REF!"),
+    "tolerance.csv": ("problem,answer,tolerance\na,1,close\n", "line 2: The tolerance 'close' cannot be read"),
     "text.xlsx": ("text", "not a readable xlsx"),
     "text.parquet": ("text", "not a readable Parquet"),
     "cut.jsonl.gz": (gzip.compress(JSONL.encode())[:-20], "cannot be read"),
@@ -303,6 +304,15 @@ def test_context_columns_come_before_the_problem(read, caplog):
 def test_the_context_is_neither_the_answer_nor_missing(read, column, message):
     with pytest.raises(InputError, match=message):
         read("a.csv", table(), context_columns=[column])
+
+
+def test_a_column_sets_each_rows_tolerance(read, caplog):
+    text = "problem;answer;Tolerance\na;3,14;0,01\nb;3,14;1%\nc;3,14;1 dp\nd;3,14;\n"
+    examples = read("a.csv", text)
+    grades = [[example.task.grade(example.answer, given).value for given in ("3.141", "3.17")] for example in examples]
+    assert grades == [["right", "wrong"], ["right", "right"], ["right", "wrong"], ["wrong", "wrong"]]
+    assert "does not see" not in caplog.text
+    assert not any(example.task.tolerance for example in read("a.csv", text, context_columns=["tolerance"]))
 
 
 def test_a_named_column_must_exist(read):

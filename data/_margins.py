@@ -15,8 +15,7 @@ _TOTAL = re.compile(
     r"((grand |sub-?)?total(s|e|es)?|sum|average|mean|count|summe|gesamt(summe|ergebnis)?|somme|total général|suma|"
     r"totaal|итого|合计|总计|合計)( ?\(.*\))? ?:?"
 )
-_FIGURE = re.compile(r"[\W\d]*")
-_SUM = re.compile(r"\d ?[-+*/×÷^=] ?[\d(]")
+_FIGURE = re.compile(r"[-−+€$£\s]*\d[\d.,'\s]*[%€$£]?|[=#].*|[-–]")  # A number, a formula, an error or a dash.
 
 
 def without_margins(rows: list[Row]) -> list[Row]:
@@ -67,7 +66,4 @@ def _is_total(row: Row) -> bool:
 
 
 def _is_figure(value: Any) -> bool:
-    text = str(value)
-    return (
-        isinstance(value, Unusable) or text.startswith("=") or bool(_FIGURE.fullmatch(text) and not _SUM.search(text))
-    )
+    return isinstance(value, Unusable) or bool(_FIGURE.fullmatch(str(value).strip()))

@@ -178,7 +178,7 @@ def _tolerance(row: Row, semicolons: bool) -> str | None:
     try:
         read_tolerance(text)
     except InputError as error:
-        raise InputError(f"{row.where}: {error}") from None
+        raise InputError(f"{row.where}: {error} If the column means something else, rename it.") from None
     return text
 
 

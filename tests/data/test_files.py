@@ -272,7 +272,7 @@ def test_a_row_of_totals_is_left_out_and_named(read, caplog, name, foot):
 
 
 def test_a_problem_about_a_total_is_kept(read):
-    rows = [("Sum", "2 + 3", "5"), ("", "Total of 3 and 4?", "7"), ("Mean", "Average 1 and 3.", "2")]
+    rows = [("Sum", "2 + 3", "5"), ("", "Total of 3 and 4?", "7"), ("Count", "5!", "120")]
     assert len(read("a.csv", table([("topic", *HEADER), *rows]))) == 3
 
 

@@ -13,14 +13,14 @@ import dspy
 import metareason as mr
 from metareason.data import load
 from metareason.programs.storage.catalog import PROGRAMS
-from metareason.runtime.models.llama import embedded_server
+from metareason.runtime.models.llama import Embedded
 from metareason.runtime.models.weights import find_weights
 from metareason.runtime.usage import Usage
 
 
 def speed(model: str, pairs: int, tokens: int) -> None:
     lm = mr.lm(model, temperature=0, max_tokens=tokens, cache=False)
-    server, program = embedded_server(find_weights(model)), PROGRAMS["cot-sc"](samples=1)
+    server, program = Embedded(find_weights(model)).load()[0], PROGRAMS["cot-sc"](samples=1)
     problem = load("sample")[0].problem
 
     def through_ours() -> int:

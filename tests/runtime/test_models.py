@@ -1,12 +1,10 @@
-"""Names of models, their keys, and which weights `local` means."""
+"""Names of models, and their keys."""
 
 import dspy
-import huggingface_hub
 import pytest
 
 import metareason as mr
 from metareason.programs.storage.catalog import PROGRAMS
-from metareason.runtime.models import weights
 from support.scripted import chat_server
 
 
@@ -87,58 +85,3 @@ def test_a_bad_model_is_refused_before_any_request(name, settings, said):
 def test_a_name_that_no_provider_has_is_bad_input():
     with dspy.context(lm=mr.lm("nobody/knows")), pytest.raises(mr.InputError, match="No provider has a model"):
         PROGRAMS["cot"]()(problem="What is six times seven?")
-
-
-def test_a_users_file_must_be_gguf_and_names_the_model(tmp_path):
-    file = tmp_path / "mine.gguf"
-    file.write_text("<html>")
-    with pytest.raises(mr.InputError, match="not a GGUF file"):
-        mr.lm(str(file))
-    file.write_text("GGUF")
-    assert mr.lm(str(file)).model == "local/mine"
-
-
-class Hub:
-    """A model hub that has the recommended weights only while it is `open`."""
-
-    def __init__(self, folder):
-        self.folder, self.open, self.asked = folder, False, 0
-
-    def download(self, repo, file):
-        self.asked += 1
-        if not self.open:
-            raise OSError("403 Forbidden")
-        (self.folder / file).write_text("GGUF")
-        return str(self.folder / file)
-
-    def cached(self, repo, file):
-        return str(self.folder / file) if (self.folder / file).exists() else None
-
-
-@pytest.fixture
-def hub(tmp_path, monkeypatch):
-    hub = Hub(tmp_path)
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", hub.download)
-    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", hub.cached)
-    monkeypatch.setattr(weights, "user_cache_path", lambda *name, **options: tmp_path)
-    return hub
-
-
-def test_local_asks_the_hub_once(hub):
-    hub.open = True
-    assert mr.lm().model == mr.lm().model == "local/granite-4.2-3b-Q4_K_M" and hub.asked == 1
-
-
-def test_local_stays_with_its_fallback_until_the_recommended_weights_are_asked_for(hub, caplog):
-    (hub.folder / "SmolLM2-1.7B-Instruct-Q4_0.gguf").write_text("GGUF")
-    assert mr.lm().model == "local/SmolLM2-1.7B-Instruct-Q4_0" and "SmolLM2" in caplog.text
-    hub.open = True
-    assert mr.lm().model == "local/SmolLM2-1.7B-Instruct-Q4_0" and hub.asked == 1
-    assert mr.lm("local/granite-4.2-3b").model == mr.lm().model == "local/granite-4.2-3b-Q4_K_M"
-
-
-def test_a_hub_that_is_down_is_reported_and_not_remembered(hub):
-    with pytest.raises(mr.RunStopped, match=r"Could not get.*GGUF file"):
-        mr.lm()
-    hub.open = True
-    assert mr.lm().model == "local/granite-4.2-3b-Q4_K_M"

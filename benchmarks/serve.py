@@ -2,22 +2,36 @@
 
 The model is a loopback stand-in that waits, then repeats the number in its prompt. This measures the server alone.
 
+With --memory, it sends that many different problems to `create_app` inside a host application that keeps DSPy's
+defaults, and prints the process's memory and open files as it goes (Linux only).
+
 Usage: python benchmarks/serve.py [--clients 64] [--rounds 5] [--samples 5] [--latency 0.2] [--concurrency 64]
+       python benchmarks/serve.py --memory 5000 [--samples 2]
 """
 
 import argparse
 import asyncio
+import gc
 import os
 import re
 import statistics
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from collections import Counter
 from pathlib import Path
 
+import dspy
+import httpx
 import openai
+from fastapi import FastAPI
+from prometheus_client import REGISTRY
+
+import metareason as mr
+from metareason.programs.baselines import SelfConsistency
+from metareason.server import create_app
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 from support.scripted import chat_server
@@ -50,11 +64,45 @@ async def load(url: str, clients: int, rounds: int) -> tuple[dict[int, tuple[str
         return replies, time.perf_counter() - start
 
 
+async def watch_memory(requests: int, samples: int) -> None:
+    """Eight clients ask, over both routes, whole and streamed. Each reply of the model is new, and 2,000 characters."""
+
+    def reply(body: dict) -> str:
+        model.requests.clear()  # The stand-in shares this process, and would keep them.
+        number = int(re.findall(r"#(\d+)#", str(body["messages"]))[-1])
+        return "word " * 400 + f"\n{number} + 1 = {number + 1}\n\\boxed{{{number + 1}}}"
+
+    async def send(numbers: range) -> None:
+        for number in numbers:
+            asked = [{"role": "user", "content": f"Add 1 to #{number}#."}]
+            route, field = ("responses", "input") if number % 2 else ("chat/completions", "messages")
+            sent = await client.post(f"/solver/v1/{route}", json={field: asked, "stream": number % 4 > 1})
+            if f"The answer is: {number + 1}" not in sent.text:
+                sys.exit(f"Request {number} failed: {sent.text}")
+
+    with chat_server(reply) as model, tempfile.TemporaryDirectory() as folder:
+        dspy.configure_cache(disk_cache_dir=folder)
+        dspy.configure(lm=mr.lm("stand-in", api_base=model.url))
+        host, step = FastAPI(), requests // 10
+        host.mount("/solver", create_app(SelfConsistency(samples=samples)))
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(host), base_url="http://localhost") as client:
+            for done in range(step, requests + 1, step):
+                await asyncio.gather(*(send(range(done - step + first, done, 8)) for first in range(8)))
+                gc.collect()
+                resident, files = map(REGISTRY.get_sample_value, ["process_resident_memory_bytes", "process_open_fds"])
+                objects = sys.getallocatedblocks()
+                print(f"{done:>6} requests: {resident / 1e6:.1f} MB, {objects:,} allocations, {files:.0f} open files")
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     for name, default in {"clients": 64, "rounds": 5, "samples": 5, "latency": 0.2, "concurrency": 64}.items():
         parser.add_argument(f"--{name}", type=type(default), default=default)
+    parser.add_argument("--memory", type=int, metavar="REQUESTS")
     args = parser.parse_args()
+    if args.memory:
+        asyncio.run(watch_memory(args.memory, args.samples))
+        return 0
     billed, lock = Counter(), threading.Lock()
 
     def reply(body: dict) -> str:

@@ -1,67 +1,90 @@
 """The routes."""
 
 import time
+from collections.abc import Callable, Mapping
+from math import inf
 from typing import Any
 
 import dspy
-from fastapi import APIRouter, Depends, FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 
 from metareason.runtime.budget import Budget
 from metareason.runtime.errors import InputError
 from metareason.server._access import check_access
+from metareason.server._chat import ChatRequest, ChatWriter
+from metareason.server._clock import Clock, patience_of
 from metareason.server._errors import ApiError, explain
-from metareason.server._replies import Reply
-from metareason.server._requests import read_chat
-from metareason.server._solver import Solver
+from metareason.server._monitoring import Metrics, Monitored
+from metareason.server._readiness import Readiness
+from metareason.server._replies import Reply, Writer
+from metareason.server._requests import Body, read_body
+from metareason.server._responses import ResponsesRequest, ResponsesWriter
+from metareason.server._solver import Solver, job_for
 
-_ANY_PROGRAM = "metareason"
+_FIRST_PROGRAM = "metareason"
 
 
 def create_app(
-    program: dspy.Module,
+    program: dspy.Module | Mapping[str, dspy.Module],
     *,
-    name: str = _ANY_PROGRAM,
+    name: str = _FIRST_PROGRAM,
     api_key: str | None = None,
     concurrency: int = 8,
     queue: int = 128,
     request_tokens: int = 200_000,
-    request_seconds: float = 600,
+    request_seconds: float = 540,
 ) -> FastAPI:
-    """An ASGI application that serves a program as a chat model. Set DSPy's model before calling this.
+    """An ASGI application that serves programs as OpenAI models. Set DSPy's model before calling this.
 
     Args:
-        program: Called with `problem`. Its result has `answer`, and may have `solution`.
-        name: The model name that clients ask for. `metareason` always works too.
+        program: Called with `problem`. Its result has `answer`, and may have `solution`. Or several, by model name.
+        name: The model name of a lone program. `metareason` always works too, and means the first.
         api_key: What clients must send. With none, only this machine is answered.
         concurrency: The most problems being solved at once, and the most requests in flight to the model.
         queue: The most requests that wait for their turn.
-        request_tokens, request_seconds: The budget of one request, checked before each call to the model.
+        request_tokens: The budget of one request.
+        request_seconds: Its time, from its arrival. The default ends before the 600 s that clients wait.
 
     Example:
-        >>> uvicorn.run(create_app(MyProgram()), port=8000)
+        >>> uvicorn.run(create_app({"quick": CoT(), "careful": Auto()}), port=8000)
     """
-    if not isinstance(program, dspy.Module):
-        raise InputError(f"Only a program can be served, not {program!r}. Build one, or use metareason.load(path).")
+    programs = dict(program) if isinstance(program, Mapping) and program else {name: program}
+    for each in programs.values():
+        if not isinstance(each, dspy.Module):
+            raise InputError(f"Only a program can be served, not {each!r}. Build one, or use metareason.load(path).")
     if concurrency < 1 or queue < 0:
         raise InputError(f"The concurrency must be 1 or more and the queue 0 or more, not {concurrency} and {queue}.")
-    solver = Solver(program, Budget(tokens=request_tokens, seconds=request_seconds), concurrency, queue)
-    card = {"id": name, "object": "model", "created": int(time.time()), "owned_by": "metareason"}
+    metrics, readiness, created = Metrics(), Readiness(programs.values()), int(time.time())
+    solver = Solver(Budget(tokens=request_tokens, seconds=request_seconds), concurrency, queue, metrics)
 
     async def admit(request: Request) -> None:
         check_access(request, api_key)
 
-    def check_model(asked: str | None) -> None:
-        if asked not in (None, name, _ANY_PROGRAM):
-            raise ApiError(
-                404, f"There is no model {asked!r:.100}. This server has {name!r}.", "model_not_found", "model"
-            )
+    def model_named(asked: str | None) -> str:
+        if asked is not None and asked in programs:
+            return asked
+        if asked in (None, _FIRST_PROGRAM):
+            return next(iter(programs))
+        message = f"There is no model {asked!r:.100}. This server has {', '.join(map(repr, programs))}."
+        raise ApiError(404, message, "model_not_found", "model")
 
-    app = FastAPI(openapi_url=None)
-    v1 = APIRouter(prefix="/v1", dependencies=[Depends(admit)])
+    def card(model: str) -> dict[str, Any]:
+        return {"id": model, "object": "model", "created": created, "owned_by": "metareason"}
+
+    async def reply(request: Request, kind: type[Body], writer: Callable[[Body, str], Writer]) -> Reply:
+        arrived = time.monotonic()
+        asked = await read_body(request, kind)
+        model = model_named(asked.model)
+        patience = inf if asked.stream else patience_of(request)  # Each event of a stream renews it.
+        clock = Clock.started(arrived, min(request_seconds, asked.budget_seconds or inf), patience)
+        return Reply(solver, job_for(asked, model, programs[model], clock), writer(asked, model))
+
+    app, guarded = FastAPI(openapi_url=None), [Depends(admit)]
+    app.add_middleware(Monitored, metrics)
 
     @app.exception_handler(HTTPException)
-    @app.exception_handler(Exception)
     async def refuse(request: Request, error: Exception) -> Response:
         return explain(error).response()
 
@@ -69,20 +92,30 @@ def create_app(
     async def health() -> dict[str, str]:
         return {"status": "ok"}
 
-    @v1.get("/models")
+    @app.get("/ready")
+    async def ready() -> dict[str, str]:
+        if not await readiness.is_ready():
+            raise ApiError(503, "A model behind this server does not answer. The log has the cause.", "not_ready")
+        return {"status": "ready"}
+
+    @app.get("/metrics", dependencies=guarded)
+    async def measurements() -> Response:
+        return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+    @app.get("/v1/models", dependencies=guarded)
     async def models() -> dict[str, Any]:
-        return {"object": "list", "data": [card]}
+        return {"object": "list", "data": list(map(card, programs))}
 
-    @v1.get("/models/{asked:path}")
+    @app.get("/v1/models/{asked:path}", dependencies=guarded)
     async def model(asked: str) -> dict[str, Any]:
-        check_model(asked)
-        return card
+        return card(model_named(asked))
 
-    @v1.post("/chat/completions")
+    @app.post("/v1/chat/completions", dependencies=guarded)
     async def complete(request: Request) -> Response:
-        chat = await read_chat(request)
-        check_model(chat.model)
-        return Reply(solver, chat, name)
+        return await reply(request, ChatRequest, ChatWriter)
 
-    app.include_router(v1)
+    @app.post("/v1/responses", dependencies=guarded)
+    async def respond(request: Request) -> Response:
+        return await reply(request, ResponsesRequest, ResponsesWriter)
+
     return app

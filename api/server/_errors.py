@@ -1,6 +1,5 @@
 """Errors in OpenAI's shape."""
 
-import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,11 +8,12 @@ from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
 from metareason.runtime.errors import MetareasonError, ModelError, RunStopped
-
-logger = logging.getLogger("metareason.server")
+from metareason.server._log import logger
 
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
-_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
+# These cost nothing. After any other, the model has had our own retries, and a client's would pay for it all again.
+_WORTH_A_RETRY = (408, 429, 503)
 
 
 class ApiError(HTTPException):
@@ -35,7 +35,8 @@ class ApiError(HTTPException):
         return {"error": {"message": self.detail, "type": kind, "param": self.param, "code": self.code}}
 
     def response(self) -> JSONResponse:
-        return JSONResponse(self.body(), self.status_code, self.headers)
+        retry = {"X-Should-Retry": "true" if self.status_code in _WORTH_A_RETRY else "false"}
+        return JSONResponse(self.body(), self.status_code, {**(self.headers or {}), **retry})
 
 
 def explain(error: BaseException) -> ApiError:

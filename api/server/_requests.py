@@ -1,19 +1,24 @@
-"""Reading a chat request as a problem."""
+"""Reading a request as a problem: what the chat and the responses routes share."""
 
 import asyncio
-from typing import Any, Literal
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from fastapi import Request
 from pydantic import BaseModel, Field, ValidationError
 from starlette.requests import ClientDisconnect
 
-from metareason.metrics import task_from_dict
+from metareason.metrics import MathTask, Task, task_from_dict
 from metareason.programs.core.program import LONGEST_PROBLEM, check_problem
+from metareason.runtime.budget import Budget
 from metareason.runtime.errors import InputError
 from metareason.server._errors import ApiError
+from metareason.server._question import ChatMathTask, with_transcript
 
 LARGEST_BODY = 1_000_000
 _SECONDS_TO_SEND = 60
+
+_Count = Annotated[int, Field(gt=0, strict=True)]
+_Amount = Annotated[float, Field(gt=0, strict=True, allow_inf_nan=False)]
 
 
 class _Part(BaseModel):
@@ -21,64 +26,72 @@ class _Part(BaseModel):
     text: str = ""
 
 
-class _Message(BaseModel):
+class Message(BaseModel):
+    """One turn of a conversation."""
+
     role: Literal["system", "developer", "user", "assistant", "tool", "function"]
     content: str | list[_Part] | None = None
 
-    def text(self) -> str:
+    def text(self, param: str) -> str:
         if not isinstance(self.content, list):
             return self.content or ""
-        if any(part.type != "text" for part in self.content):
-            raise ApiError(400, "Messages may hold only text.", "unsupported_value", "messages")
+        if any(part.type not in ("text", "input_text", "output_text") for part in self.content):
+            raise ApiError(400, "Messages may hold only text.", "unsupported_value", param)
         return "\n".join(part.text for part in self.content)
 
 
-class _StreamOptions(BaseModel):
-    include_usage: bool | None = None
+class Asked(BaseModel):
+    """The fields that both routes read. The rest, such as `temperature`, are ignored."""
 
+    param: ClassVar[str]
+    """The field that holds the conversation."""
 
-class ChatRequest(BaseModel):
-    """The fields that are read. The rest, such as `temperature`, are ignored."""
-
-    messages: list[_Message] = Field(min_length=1)
     model: str | None = None
     stream: bool | None = None
-    stream_options: _StreamOptions | None = None
     task: dict[str, Any] | None = None
-    # To ignore these would be to return a reply of another shape than the client asked for.
-    n: Literal[1] | None = None
-    logprobs: Literal[False] | None = None
+    budget_calls: _Count | None = None
+    budget_tokens: _Count | None = None
+    budget_dollars: _Amount | None = None
+    budget_seconds: _Amount | None = None
+    min_confidence: Annotated[float, Field(ge=0, le=1, strict=True)] | None = None
+    # To ignore a field such as this would be to return a reply of another shape than the client asked for.
     tool_choice: Literal["auto", "none"] | None = None
-    response_format: dict[str, Literal["text"]] | None = None
 
-    def inputs(self) -> dict[str, Any]:
-        """The program's arguments."""
+    def conversation(self) -> list[Message]:
+        """One message or more."""
+        raise NotImplementedError
+
+    def budget(self) -> Budget:
+        """What it may spend. Its seconds are kept by the server's clock, which starts before the program's."""
+        return Budget(self.budget_calls, self.budget_tokens, self.budget_dollars)
+
+    def named_task(self) -> Task | None:
+        """The task, if it names one."""
         if self.task is None:
-            return {"problem": self._problem()}
+            return None
         try:
-            return {"problem": self._problem(), "task": task_from_dict(self.task)}
-        except ValidationError as error:
-            raise _invalid(error, "task") from None
+            task = task_from_dict(self.task)
         except (InputError, TypeError) as error:
             raise ApiError(400, f"The task cannot be used: {error}", "invalid_value", "task") from None
+        return ChatMathTask(**dict(task)) if type(task) is MathTask else task
 
-    def _problem(self) -> str:
+    def problem(self) -> str:
         """The last message, after a transcript of the earlier ones."""
-        *earlier, last = self.messages
-        problem = last.text()
-        if last.role != "user" or not problem.strip():
-            raise ApiError(
-                400, "The last message must be the user's, and hold the problem.", "invalid_value", "messages"
-            )
-        if said := [f"{each.role.capitalize()}: {each.text()}" for each in earlier if each.text().strip()]:
-            problem = "\n\n".join(["Earlier in this conversation:", *said, f"The problem to solve now:\n{problem}"])
+        *earlier, (role, problem) = [(each.role, each.text(self.param)) for each in self.conversation()]
+        if role != "user" or not problem.strip():
+            message = "The last message must be the user's, and hold the problem."
+            raise ApiError(400, message, "invalid_value", self.param)
+        problem = with_transcript([f"{role.capitalize()}: {text}" for role, text in earlier if text.strip()], problem)
         if len(problem) > LONGEST_PROBLEM:
             message = f"The messages have {len(problem):,} characters, and the limit is {LONGEST_PROBLEM:,}."
-            raise ApiError(400, message, "context_length_exceeded", "messages")
+            raise ApiError(400, message, "context_length_exceeded", self.param)
         return check_problem(problem)
 
 
-async def read_chat(request: Request) -> ChatRequest:
+Body = TypeVar("Body", bound=Asked)
+
+
+async def read_body(request: Request, kind: type[Body]) -> Body:
     """The request's body. Reading stops at the limit on its size."""
     too_large = ApiError(413, f"The request is over the limit of {LARGEST_BODY:,} bytes.", "request_too_large")
     if int(request.headers.get("content-length", 0)) > LARGEST_BODY:
@@ -93,15 +106,15 @@ async def read_chat(request: Request) -> ChatRequest:
     except (TimeoutError, ClientDisconnect):
         raise ApiError(408, f"The request did not arrive whole within {_SECONDS_TO_SEND} seconds.") from None
     try:
-        return ChatRequest.model_validate_json(body.decode("utf-8-sig"))
+        return kind.model_validate_json(body.decode("utf-8-sig"))
     except UnicodeError:
         raise ApiError(400, "The request is not UTF-8 text.", "invalid_value") from None
     except ValidationError as error:
         raise _invalid(error) from None
 
 
-def _invalid(error: ValidationError, *within: str) -> ApiError:
+def _invalid(error: ValidationError) -> ApiError:
     fault = error.errors()[0]
-    place = [*within, *map(str, fault["loc"])]
+    place = list(map(str, fault["loc"]))
     message = f"{'.'.join(place) or 'The request'}: {fault['msg']}."
     return ApiError(400, message, "invalid_value", place[0] if place else None)

@@ -1,77 +1,20 @@
 import itertools
 import json
-import os
-import signal
 import socket
-import subprocess
-import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 
 import dspy
 import httpx
 import openai
 import pytest
-import uvicorn
-from fastapi.testclient import TestClient
 
 import metareason as mr
-from metareason import cli
 from metareason.programs.baselines import CoT, SelfConsistency
-from metareason.server import create_app
 from support.everyone import WORKING, answers_42
 from support.scripted import CutOff, Refusal, chat_server, scripted
-
-ASKED = [{"role": "user", "content": "What is 6 * 7?"}]
-
-
-@pytest.fixture
-def serve():
-    """Serves a program on loopback, and returns the official client."""
-    with ExitStack() as stack:
-
-        def start(program, lm, **options):
-            with dspy.context(lm=lm):
-                app = create_app(program, **options)
-            listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
-            server = uvicorn.Server(uvicorn.Config(app, log_config=None))
-            thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
-            thread.start()
-            stack.callback(thread.join, 10)
-            stack.callback(setattr, server, "should_exit", True)
-            url = f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
-            return stack.enter_context(openai.OpenAI(base_url=url, api_key="right", max_retries=0, timeout=30))
-
-        yield start
-
-
-def in_process(program, lm, address="127.0.0.1", **options):
-    """A client that calls the application with no socket between them."""
-    with dspy.context(lm=lm):
-        return TestClient(create_app(program, **options), "http://localhost", client=(address, 1))
-
-
-def post(client, **fields):
-    return client.post("/v1/chat/completions", json={"model": "metareason", "messages": ASKED} | fields)
-
-
-def ask(client, problem="What is 6 * 7?", **options):
-    return client.chat.completions.create(
-        model="metareason", messages=[{"role": "user", "content": problem}], **options
-    )
-
-
-def remote(server):
-    return mr.lm("m", api_base=server.url, api_key="upstream-secret", cache=False, num_retries=0)
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 20
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
+from support.serving import ASKED, ask, in_process, post, remote, wait_until
 
 
 def test_a_reply_holds_the_working_the_answer_and_the_usage_of_every_call(serve):
@@ -177,6 +120,9 @@ def test_a_cached_reply_reports_what_it_needed_and_that_nothing_was_paid():
         ({"task": {"kind": "poem"}}, 400, "task"),
         ({"task": {"kind": ["math"]}}, 400, "task"),
         ({"task": {"kind": "game24"}}, 400, "task"),
+        ({"budget_tokens": 0}, 400, "budget_tokens"),
+        ({"budget_seconds": True}, 400, "budget_seconds"),
+        ({"min_confidence": 90}, 400, "min_confidence"),
         ({"model": "other"}, 404, "model"),
     ],
 )
@@ -192,7 +138,11 @@ def test_a_bad_request_is_refused_before_any_call(fields, status, param):
 def test_bodies_and_routes_that_are_not_ours_get_the_same_shape():
     client, route = in_process(CoT(), answers_42()), "/v1/chat/completions"
     replies = [client.post(route, content=body) for body in (b"", b"{", b"[]", b"\xff", b"[" * 100_000)]
-    replies += [client.post(route, content=iter([b" " * 600_000] * 2)), client.get(route), client.post("/v1/responses")]
+    replies += [
+        client.post(route, content=iter([b" " * 600_000] * 2)),
+        client.get(route),
+        client.post("/v1/images"),
+    ]
     assert [reply.status_code for reply in replies] == [400] * 5 + [413, 405, 404]
     assert all(reply.json()["error"]["message"] for reply in replies)
     assert client.post(route, content=json.dumps({"messages": ASKED}).encode("utf-8-sig")).status_code == 200
@@ -206,6 +156,7 @@ def test_a_failing_model_costs_only_that_request(refusal, stream):
         failed, next_one = post(client, stream=stream), post(client, stream=stream)
     assert (failed.status_code, failed.json()["error"]["code"], next_one.status_code) == (502, "model_failed", 200)
     assert "upstream-secret" not in failed.text
+    assert failed.headers["X-Should-Retry"] == "false"
 
 
 def test_a_problem_too_long_for_the_model_is_the_clients_fault():
@@ -249,6 +200,8 @@ def test_an_own_module_is_metered_limited_and_contained():
     limited = post(in_process(Plain(), lm, request_tokens=1)).json()
     assert (limited["choices"][0]["finish_reason"], limited["metareason"]["usage"]["calls"]) == ("length", 1)
     assert not lm.history
+    assert post(client, min_confidence=0.5).json()["error"]["param"] == "min_confidence"
+    assert post(client, budget_calls=2).json()["metareason"]["usage"]["calls"] == 2
 
 
 @pytest.mark.parametrize(
@@ -267,12 +220,13 @@ def test_no_answer_is_said_in_words():
     assert (reply["metareason"]["answer"], reply["choices"][0]["finish_reason"]) == (None, "length")
 
 
-def test_a_key_guards_all_but_health():
+def test_a_key_guards_all_but_the_probes():
     client = in_process(CoT(), answers_42(), address="192.0.2.1", api_key="right")
     assert client.get("/health").json() == {"status": "ok"}
     for header in (b"", b"Bearer wrong", b"Bearer ", b"right", b"Bearer \xe9"):
         client.headers = {"Authorization": header}
-        assert (post(client).status_code, client.get("/v1/models").status_code) == (401, 401)
+        replies = [post(client), client.post("/v1/responses"), client.get("/v1/models"), client.get("/metrics")]
+        assert [reply.status_code for reply in replies] == [401] * 4
     client.headers = {"Authorization": "Bearer right"}
     assert post(client).status_code == 200
 
@@ -341,42 +295,3 @@ def test_clients_at_once_get_their_own_answer_and_usage(serve):
         replies = list(pool.map(lambda number: ask(client, f"Say #{number}#."), range(24)))
     found = [(reply.metareason["answer"], reply.usage.completion_tokens) for reply in replies]
     assert found == [(str(number), 2 * (number + 4)) for number in range(24)]
-
-
-@pytest.mark.parametrize(
-    ("arguments", "named"),
-    [
-        (["--host", "0.0.0.0"], "METAREASON_SERVER_KEY"),
-        (["--host", ""], "METAREASON_SERVER_KEY"),
-        ([], "already in use"),
-        (["--port", "70000"], "port 70000"),
-        (["--port", "0", "--program", "absent.json"], "absent.json"),
-    ],
-)
-def test_the_command_refuses_to_start(arguments, named, capsys, monkeypatch):
-    monkeypatch.setenv("METAREASON_SERVER_KEY", " ")
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        assert cli.run(["serve", "--port", str(taken.getsockname()[1]), *arguments]) == 2
-    assert named in capsys.readouterr().err
-
-
-def test_the_command_serves_a_saved_program_until_it_is_interrupted(tmp_path):
-    mr.save(SelfConsistency(samples=2), tmp_path / "tuned.json")
-    with chat_server(WORKING) as model:
-        command = [sys.executable, "-m", "metareason", "serve", "--port", "0", "--program", tmp_path / "tuned.json"]
-        command += ["--model", "m", "--api-base", model.url]
-        environment = os.environ | {"METAREASON_SERVER_KEY": "right"}
-        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment) as process:
-            try:
-                url = process.stderr.readline().split()[-1]
-                assert url.startswith("http://127.0.0.1:")
-                assert httpx.get(f"{url}/models", timeout=30).status_code == 401
-                with openai.OpenAI(base_url=url, api_key="right") as client:
-                    replies = [client.chat.completions.create(model="tuned", messages=ASKED) for _ in range(2)]
-                process.send_signal(signal.SIGINT)
-                log = process.communicate(timeout=30)[1]
-            finally:
-                process.kill()
-    assert [reply.metareason["votes"] for reply in replies] == [{"42": 2}] * 2
-    assert (len(model.requests), process.returncode, "Traceback" in log) == (2, 130, False)
-    assert "right" not in model.requests[0]["authorization"]

@@ -1,0 +1,72 @@
+"""What a program made of one problem, as a client is told it."""
+
+from typing import Any, Self
+
+import dspy
+from pydantic import BaseModel
+
+from metareason.runtime.budget import Meter
+from metareason.runtime.usage import Usage
+from metareason.server._question import PROSE
+
+
+class Outcome(BaseModel):
+    """A result. Its `ending` is `answered`, `abstained`, `no_answer`, or `prose`, which needs no short answer."""
+
+    answer: str | None
+    confidence: float | None
+    calibrated: bool
+    best_guess: str | None
+    votes: dict[str, int]
+    stopped: str
+    usage: Usage
+    paid: Usage
+    solution: str
+    ending: str
+
+    @classmethod
+    def of(cls, result: dspy.Prediction, meter: Meter) -> Self:
+        answer = _text(result.get("answer"))
+        guess = _text(result.get("best_guess", answer))
+        if answer is None:
+            ending = "no_answer" if guess is None else "abstained"
+        else:
+            ending = "prose" if answer == PROSE else "answered"
+        stopped = str(result.get("stopped") or "finished")
+        return cls(
+            answer=None if answer == PROSE else answer,
+            confidence=None if guess == PROSE else result.get("confidence"),
+            calibrated=bool(result.get("calibrated")),
+            best_guess=None if guess == PROSE else guess,
+            votes={vote: count for vote, count in (result.get("votes") or {}).items() if vote != PROSE},
+            stopped=stopped if ending == "abstained" else meter.stopped or stopped,
+            usage=meter.usage,
+            paid=meter.paid,
+            solution=str(result.get("solution") or ""),
+            ending=ending,
+        )
+
+    @property
+    def hit_a_limit(self) -> bool:
+        """Whether a budget ran out, or the answer was lost to a cut-off reply."""
+        return "the limit on" in self.stopped
+
+    def content(self) -> str:
+        """The working, then a last line of one fixed form. Prose is left as it is."""
+        if self.ending == "prose":
+            return self.solution.strip()
+        if self.answer is None:
+            last = f"No answer was reached: {self.stopped.rstrip('.')}."
+        else:
+            last = f"The answer is: {self.answer}"
+        working = "" if self.ending == "abstained" else self.solution.strip()  # It would state the guess as a fact.
+        before, _, own_last = working.rpartition("\n")
+        return f"{before.rstrip() if own_last.rstrip('.') == last else working}\n\n{last}".lstrip()
+
+    def details(self) -> dict[str, Any]:
+        """The field of a reply that is ours."""
+        return {"metareason": self.model_dump(exclude={"solution"})}
+
+
+def _text(value: object) -> str | None:
+    return None if value is None else str(value)

@@ -1,0 +1,46 @@
+import pytest
+
+import metareason as mr
+from metareason.metrics import MathTask
+from metareason.programs.baselines import CoT, SelfConsistency
+from metareason.server._question import PROSE, OpenTask, with_transcript
+from support.scripted import scripted
+from support.serving import in_process, post
+
+HISTORY = "The tower was finished in 1889.\nIt stands 330 metres tall and has 3 floors."
+
+
+@pytest.mark.parametrize(
+    ("reply", "answer"),
+    [
+        (HISTORY, PROSE),
+        ("Hello! What shall we work out?", PROSE),
+        ("Use this:\n```python\nlimit = 5\n```\nIt stops after 5 tries.", PROSE),
+        ("It landed in 1969.\nThe answer is: Apollo 11", "Apollo 11"),
+        (r"It has 2 million people. \boxed{\text{Paris}}", "Paris"),
+        (r"So it is \boxed{\frac{1}{2}}.", r"\frac{1}{2}"),
+        ("9 * 2 = 18.\nSo she has 18 apples.", "18"),
+        ("The answer is: $1,200", "1200"),
+        ("42.", "42"),
+        ("", None),
+    ],
+)
+def test_a_number_is_an_answer_only_if_it_is_stated_or_calculated(reply, answer):
+    assert OpenTask().extract(reply) == answer
+
+
+@pytest.mark.parametrize("kind", [CoT, SelfConsistency, mr.Auto])
+def test_prose_is_returned_as_it_is(kind):
+    client = in_process(kind(), scripted(default=HISTORY))
+    reply = post(client, messages=[{"role": "user", "content": "Tell me about the Eiffel Tower."}]).json()
+    assert reply["choices"][0]["message"]["content"] == HISTORY
+    found = [reply["metareason"][field] for field in ("ending", "answer", "best_guess", "confidence", "votes")]
+    assert found == ["prose", None, None, None, {}]
+
+
+def test_only_the_numbers_of_the_last_message_must_be_used():
+    problem = with_transcript(["System: You are assistant 7.", "User: What is 12 * 13?"], "What is 6 * 9?")
+    assert MathTask().doubt(problem, "6 * 9 = 54", "54")
+    assert OpenTask().doubt(problem, "6 * 9 = 54", "54") is None
+    assert "9" in OpenTask().doubt(problem, "6 * 8 = 48", "48")
+    assert OpenTask().doubt("Who won the cup in 2018?", "France did.", "France") is None

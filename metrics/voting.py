@@ -87,6 +87,13 @@ def vote(answers: Iterable[object], task: Task | None = None) -> Vote:
     )
 
 
+def spellings(answers: Iterable[str | None], task: Task) -> dict[str | None, str]:
+    """The commonest spelling of each answer. Empty answers, and those that break the task's rules, are left out."""
+    counts = Counter(answer for answer in answers if answer and not task.violation(answer))
+    groups = _groups(task, tuple(sorted(counts, key=lambda spelling: (-counts[spelling], spelling))))
+    return {spelling: group[0] for group in groups for spelling in group}
+
+
 def confidence(tally: Mapping[str, int]) -> float:
     """How sure a vote is of its winner, from 0 to 1, knowing nothing of the model: the rule of succession."""
     return (max(tally.values(), default=0) + 1) / (sum(tally.values()) + 2)

@@ -1,5 +1,6 @@
-"""Compile a program with one of DSPy's optimizers, and keep the result only if it is better."""
+"""Fit a program's prompts or its spending to data, and keep the result only if it is better."""
 
 from metareason.optimize.compiling import compile
+from metareason.optimize.selector import CalledRoles
 
-__all__ = ["compile"]
+__all__ = ["CalledRoles", "compile"]

@@ -13,11 +13,13 @@ import dspy
 
 from metareason.evaluate.identity import problem_key
 from metareason.evaluate.problems import Caller
+from metareason.metrics import accuracy
 from metareason.optimize.candidates import Candidate, Candidates
-from metareason.optimize.options import Options, check_options
+from metareason.optimize.options import Metric, Options, check_options
 from metareason.optimize.outcome import conclude
 from metareason.optimize.plan import Plan, check_budget, plan
 from metareason.optimize.searches import SEARCHES, Search
+from metareason.optimize.spending import compile_spending
 from metareason.optimize.splits import split
 from metareason.optimize.trials import Trials, raise_if_all_failed
 from metareason.programs.storage.learned import predictors_of, trained_on
@@ -34,6 +36,8 @@ def compile(
     examples: Iterable[dspy.Example],
     optimizer: str = "bootstrap",
     *,
+    metric: Metric | None = None,
+    mean_tokens: float | None = None,
     roles: Sequence[str] | str | None = None,
     teacher: dspy.BaseLM | None = None,
     reflection_model: dspy.BaseLM | None = None,
@@ -56,7 +60,10 @@ def compile(
     Args:
         program: One of ours, or your own module that takes a `problem` and returns an `answer`.
         examples: Problems with answers. They are divided into training, validation and held-out problems.
-        optimizer: `bootstrap`, `random-search`, `mipro`, `gepa` or `simba`.
+        optimizer: `bootstrap`, `random-search`, `mipro`, `gepa` or `simba`. Or `spending`, which leaves the prompts
+            alone, and fits when an `Auto` stops and how sure it is, by cross-validation on all the problems.
+        metric: A DSPy metric of `(gold, pred)`. A problem is solved when it gives 1 or more. The default is accuracy.
+        mean_tokens: For `spending`: aim at the most accuracy on this many tokens for an average problem.
         roles: The roles to tune. The default is all.
         teacher: A stronger model that plays every role while demonstrations are gathered.
         reflection_model: The model that writes instructions. The default is the teacher, or else DSPy's model.
@@ -78,6 +85,8 @@ def compile(
     call = Caller(program)
     options = check_options(
         optimizer=optimizer,
+        metric=metric or accuracy,
+        mean_tokens=mean_tokens,
         roles=[roles] if isinstance(roles, str) else roles,
         teacher=teacher,
         reflection_model=reflection_model,
@@ -90,12 +99,16 @@ def compile(
         concurrency=concurrency,
         seed=seed,
     )
+    say = _print if progress else _logger.info
+    if options.optimizer == "spending":
+        with dspy.context(lm=_main_model(program), trace=None), at_most(options.concurrency):
+            return compile_spending(program, examples, options, say, dry_run)
     kind, candidates = SEARCHES[options.optimizer], Candidates(program, options)
     splits = split(program, examples, options, validates=kind.validates)
     for example in (*splits.held_out, *splits.validation, *splits.train):
         call.arguments(example)
     with dspy.context(lm=_main_model(program), trace=None), at_most(options.concurrency):
-        search = kind(Trials(candidates, options.concurrency, _print if progress else _logger.info), splits, options)
+        search = kind(Trials(candidates, options, say), splits, options)
         planned = _announce(search, options)
         if dry_run:
             copy = candidates.build({})
@@ -125,13 +138,11 @@ def _main_model(program: dspy.Module) -> dspy.BaseLM:
 def _announce(search: Search, options: Options) -> Plan:
     splits, planned, say = search.splits, plan(search, search.effort), search.trials.progress
     trials = f"{search.effort:,} trial{'s' * (search.effort > 1)}"
-    cost = f", ${planned.usage.cost:.2f}" if planned.usage.cost else ""
     say(
         f"Plan: {options.optimizer}, up to {trials}, tuning {', '.join(search.student.roles)}.\n"
         f"Problems: {len(splits.train):,} for training, {len(splits.validation):,} for validation, "
         f"{len(splits.held_out):,} held out.\n"
-        f"At most {planned.runs:,} runs of the program: about {planned.usage.calls:,} calls and "
-        f"{planned.usage.tokens:,} tokens{cost}."
+        f"At most {planned.runs:,} runs of the program: {planned.estimate}."
     )
     if warning := check_budget(options.budget, planned, plan(search, 1)):
         say(warning)

@@ -1,5 +1,6 @@
 """The checked options of one optimization."""
 
+from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 import dspy
@@ -9,6 +10,7 @@ from metareason.runtime.budget import Budget
 from metareason.runtime.errors import InputError
 
 Count = Annotated[int, Field(ge=1, le=100_000)]
+Metric = Callable[..., Any]
 
 
 class Options(BaseModel):
@@ -16,7 +18,9 @@ class Options(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", arbitrary_types_allowed=True)
 
-    optimizer: Literal["bootstrap", "random-search", "mipro", "gepa", "simba"]
+    optimizer: Literal["bootstrap", "random-search", "mipro", "gepa", "simba", "spending"]
+    metric: Metric
+    mean_tokens: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None
     roles: list[str] | None
     teacher: dspy.BaseLM | None
     reflection_model: dspy.BaseLM | None
@@ -47,4 +51,17 @@ def check_options(**given: Any) -> Options:
         raise InputError(f"{options.optimizer} writes no instructions. Give it a teacher, not a reflection model.")
     if options.optimizer == "gepa" and options.teacher:
         raise InputError("gepa adds no demonstrations. Give it a reflection model, not a teacher.")
+    if options.optimizer == "spending" and (options.roles or options.teacher or options.reflection_model):
+        raise InputError("spending changes no prompt, so it takes no roles, teacher or reflection model.")
+    if options.optimizer != "spending" and options.mean_tokens:
+        raise InputError(f"mean_tokens is an aim for spending, not for {options.optimizer}.")
     return options
+
+
+def is_right(metric: Metric, example: dspy.Example, result: dspy.Prediction) -> bool:
+    """Whether a DSPy metric gives full marks. Raises `InputError` if it fails, or returns no score."""
+    try:
+        score = metric(example, result)
+        return float(getattr(score, "score", score)) >= 1
+    except Exception as error:  # noqa: BLE001  A user's metric may raise anything.
+        raise InputError(f"The metric failed: {type(error).__name__}: {error}") from None

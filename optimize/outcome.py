@@ -95,15 +95,22 @@ class Outcome(BaseModel):
             gain, low, high = (100 * value for value in (self.difference.accuracy, *self.difference.interval))
             doubt = ", which could be chance" if gain and low <= 0 <= high else ""
             lines.append(f"  Difference {gain:+.1f} points ({low:+.1f} to {high:+.1f}){doubt}")
-        cost = f", ${self.paid.cost:.4f}" if self.paid.cost else ""
         lines += [
             "",
-            f"Used {self.usage.calls:,} calls and {self.usage.tokens:,} tokens; "
-            f"paid for {self.paid.calls:,} calls and {self.paid.tokens:,} tokens{cost}.",
+            describe_use(self.usage, self.paid),
             *self.notes,
             "Kept the candidate." if self.improved else "Kept the starting program.",
         ]
         return "\n".join(lines)
+
+
+def describe_use(usage: Usage, paid: Usage) -> str:
+    """What an optimization needed and what it paid for, as a sentence."""
+    cost = f", ${paid.cost:.4f}" if paid.cost else ""
+    return (
+        f"Used {usage.calls:,} calls and {usage.tokens:,} tokens; "
+        f"paid for {paid.calls:,} calls and {paid.tokens:,} tokens{cost}."
+    )
 
 
 def conclude(

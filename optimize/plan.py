@@ -41,6 +41,11 @@ class Plan(BaseModel):
     usage: Usage
     growth: float = Field(exclude=True)
 
+    @property
+    def estimate(self) -> str:
+        cost = f", ${self.usage.cost:.2f}" if self.usage.cost else ""
+        return f"about {self.usage.calls:,} calls and {self.usage.tokens:,} tokens{cost}"
+
 
 def plan(search: Search, effort: int) -> Plan:
     """The plan for this many trials."""
@@ -59,6 +64,12 @@ def plan(search: Search, effort: int) -> Plan:
         usage += _priced(lm, share, plain + tuned - taught)
         usage += _priced(lm, Usage(prompt_tokens=added * share.calls), tuned)
     return Plan(runs=plain + tuned, usage=usage, growth=1 + added * run.calls / run.tokens)
+
+
+def plan_runs(program: dspy.Module, examples: Sequence[dspy.Example]) -> Plan:
+    """The plan for running a program once on each problem."""
+    usage = sum((_priced(lm, share, len(examples)) for lm, share in _one_run(program, examples).items()), Usage())
+    return Plan(runs=len(examples), usage=usage, growth=1)
 
 
 def check_budget(budget: Budget, whole: Plan, least: Plan) -> str | None:

@@ -10,8 +10,8 @@ from typing import Any
 
 import dspy
 
-from metareason.metrics import accuracy
 from metareason.metrics.steps import check_step
+from metareason.optimize.options import Metric, is_right
 from metareason.programs.adapter.prompts import marked
 from metareason.programs.core.steps import Step, note
 from metareason.signatures.frame import Context
@@ -37,13 +37,17 @@ class Reply:
 
 
 def judge(
-    example: dspy.Example, result: dspy.Prediction, trace: Sequence[Any], roles: Mapping[str, dspy.Predict]
+    example: dspy.Example,
+    result: dspy.Prediction,
+    trace: Sequence[Any],
+    roles: Mapping[str, dspy.Predict],
+    metric: Metric,
 ) -> dict[str, list[Reply]]:
     """The replies of each of these roles in one run. A call that gave nothing usable is a reply with no outputs."""
 
     @functools.cache
     def right(answer: str | None) -> bool:
-        return bool(accuracy(example, dspy.Prediction(answer=answer)))
+        return answer is not None and is_right(metric, example, dspy.Prediction(**{**result, "answer": answer}))
 
     answer = None if result.get("answer") is None else str(result.answer)
     outcome = "The final answer was right." if right(answer) else _missed(answer, example.answer)

@@ -28,7 +28,7 @@ class Splits:
 
 def split(program: dspy.Module, examples: Iterable[dspy.Example], options: Options, *, validates: bool) -> Splits:
     """Shuffle and divide. A problem that is given twice counts once, and one with no answer is left out."""
-    problems = _usable(examples)
+    problems = usable(examples)
     random.Random(options.seed).shuffle(problems)
     held_out = options.held_out or max(1, min(_HELD_OUT, len(problems) // 3))
     validation = validates * (options.validation or max(1, min(_VALIDATION, (len(problems) - held_out) // 2)))
@@ -46,7 +46,8 @@ def split(program: dspy.Module, examples: Iterable[dspy.Example], options: Optio
     return Splits(problems[judges:], problems[held_out:judges], problems[:held_out])
 
 
-def _usable(examples: Iterable[dspy.Example]) -> list[dspy.Example]:
+def usable(examples: Iterable[dspy.Example]) -> list[dspy.Example]:
+    """The different problems that have an answer."""
     found: dict[str, dspy.Example] = {}
     for example in prepare(examples):
         if example.get("answer") not in (None, ""):

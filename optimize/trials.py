@@ -11,8 +11,8 @@ import dspy
 
 from metareason.evaluate.problems import Caller
 from metareason.evaluate.statistics import interval
-from metareason.metrics import accuracy
 from metareason.optimize.candidates import Candidate, Candidates
+from metareason.optimize.options import Options, is_right
 from metareason.optimize.replies import Reply, judge
 from metareason.programs.core.role import Role, roles
 from metareason.programs.storage.learned import predictors_of
@@ -57,8 +57,9 @@ class Trials:
         used: The problems that were run, by their text.
     """
 
-    def __init__(self, candidates: Candidates, concurrency: int, progress: Callable[[str], None]) -> None:
-        self.candidates, self.concurrency, self.progress = candidates, concurrency, progress
+    def __init__(self, candidates: Candidates, options: Options, progress: Callable[[str], None]) -> None:
+        self.candidates, self.concurrency, self.progress = candidates, options.concurrency, progress
+        self._metric = options.metric
         self.used: dict[str, dspy.Example] = {}
         self._adapter = MeteredAdapter(dspy.settings.adapter)
         self._entries: dict[str, _Entry] = {}
@@ -129,8 +130,8 @@ class Trials:
         tuned = {name: role for name, role in predictors_of(program).items() if name in self.candidates.roles}
         with self._lock:
             self._heard.update(name for name, role in tuned.items() if _took_part(role, meter.usage, trace))
-        right = bool(accuracy(example, dspy.Prediction(answer=answer)))
-        return Run(answer, right, judge(example, result, trace, tuned), meter.usage, error)
+        right = not error and is_right(self._metric, example, result)
+        return Run(answer, right, judge(example, result, trace, tuned, self._metric), meter.usage, error)
 
     def heard(self, by_role: Mapping[str, Value]) -> dict[str, Value]:
         """Without the roles whose prompts no run has sent."""

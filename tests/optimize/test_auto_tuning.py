@@ -5,6 +5,8 @@ import pytest
 from fastapi.testclient import TestClient
 
 import metareason as mr
+from metareason.metrics import accuracy
+from metareason.optimize import CalledRoles
 from metareason.server import create_app
 from support.learner import OPTIMIZERS, TIP, learner, number, problems, taught, tune
 
@@ -50,7 +52,7 @@ def test_simbas_advice_to_a_role_that_is_never_called_is_dropped():
         default=lambda call: f"70000 and {number(call.last)} make\n\\boxed{{{70000 + number(call.last)}}}"
     )
     tuned = tune(mr.Auto(), "simba", learner(default=boxed), teacher=teacher, demos=0)
-    assert list(tuned.optimization.changes) == READERS and TIP in tuned.readers["stepwise"].signature.instructions
+    assert list(tuned.optimization.changes) == READERS and TIP in tuned.ways.readers["stepwise"].signature.instructions
 
 
 def test_feedback_names_the_sign_of_a_misreading():
@@ -61,7 +63,7 @@ def test_feedback_names_the_sign_of_a_misreading():
 
 def test_a_false_equation_in_the_problem_costs_the_rereader_no_demonstration():
     examples = [each.copy(problem=f"Ann wrote 2 + 2 = 5. {each.problem}") for each in problems(8)]
-    tuned = tune(mr.Auto(attempts=1), "bootstrap", learner(default=boxed), examples)
+    tuned = tune(mr.Auto(attempts=1, ways="reread"), "bootstrap", learner(default=boxed), examples)
     assert list(tuned.optimization.changes) == ["rereader"]
 
 
@@ -70,4 +72,33 @@ def test_the_plan_respects_the_programs_own_limits():
         plan = tune(mr.Auto(**limits), "bootstrap", learner(), dry_run=True).optimization.plan
         return plan.usage.calls / plan.runs
 
-    assert calls_a_run(budget_calls=1) == 1 and calls_a_run(budget_tokens=500) < 4 == calls_a_run()
+    assert calls_a_run(budget_calls=1) == 1 and calls_a_run(budget_tokens=300) < 4 == calls_a_run()
+
+
+def test_with_our_selector_stock_gepa_spends_every_round_on_a_role_that_ran():
+    program, lm, chosen = mr.Auto(ways="free"), learner(default=boxed), []
+
+    def propose(candidate, reflective_dataset, components_to_update):
+        chosen.extend(components_to_update)
+        return {name: f"Try harder, {len(chosen)} times." for name in components_to_update}
+
+    optimizer = dspy.GEPA(
+        accuracy,
+        max_metric_calls=12,
+        reflection_minibatch_size=2,
+        reflection_lm=lm,
+        instruction_proposer=propose,
+        component_selector=CalledRoles(program),
+        num_threads=1,
+    )
+    with dspy.context(lm=lm):
+        optimizer.compile(program, trainset=problems(2), valset=problems(2))
+    assert len(chosen) == 3 and all("free" in name for name in chosen)
+
+
+def test_a_users_metric_scores_the_prompts():
+    def odd(gold, pred, trace=None):
+        return pred.answer == gold.answer and int(pred.answer) % 2 == 1 and bool(pred.solution)
+
+    outcome = tune(mr.Auto(), "gepa", learner(default=boxed), metric=odd).optimization
+    assert (outcome.before.correct, outcome.after.correct) == (0, 1)

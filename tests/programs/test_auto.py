@@ -1,10 +1,15 @@
-"""Auto's order of attempts, its weighing of them, and when it stops."""
+"""Auto's ways of making an attempt, its weighing of them, and when it stops."""
 
 import dspy
 import pytest
 
 import metareason as mr
 from metareason.metrics.tasks import Game24Task, TextTask
+from metareason.programs.scaling.attempts import Attempt
+from metareason.programs.scaling.policy import Policy
+from metareason.runtime.errors import InputError
+from metareason.runtime.scope import scope, within
+from support import ROOT
 from support.everyone import answers_42
 from support.scripted import CutOff, chat_server
 
@@ -15,95 +20,85 @@ def says(answer):
     return f"There are 6 boxes of 7.\nThe answer is: {answer}"
 
 
-def solve(settings=(), problem=PROBLEM, task=None, **scripts):
+def solve(program=None, problem=PROBLEM, task=None, **scripts):
     lm = answers_42(**scripts)
-    with dspy.context(lm=lm):
-        result = mr.Auto(**dict(settings))(problem=problem, task=task)
+    with dspy.context(lm=lm), within(in_order=True):
+        result = (program or mr.Auto())(problem=problem, task=task)
     return result, [call.role for call in lm.engine.calls]
 
 
-def test_two_readings_that_agree_end_it():
-    result, roles = solve()
-    assert roles == ["rereader", "stepwise"]
-    assert (result.answer, result.votes, result.stopped) == ("42", {"42": 2}, "the answer was confirmed")
+def test_two_attempts_that_agree_end_it():
+    result, roles = solve(rereader=says("42.0"))
+    assert roles == ["stepwise", "rereader"]
+    assert (result.answer, result.votes, result.stopped) == ("42", {"42": 2}, "the answer led by 2")
+    assert (result.confidence, result.calibrated) == (0.75, False)
+    assert sum(each.tokens for each in result.attempts) == result.usage.tokens
 
 
-def test_a_close_vote_opens_every_way_in_turn():
-    doubted = "There are 6 boxes.\nThe answer is: 42"
-    result, roles = solve(rereader=says(1), stepwise=[says(2), doubted, says(1)], free=says(3))
-    assert roles == [
-        *("rereader", "stepwise", "free", "coding", "stepwise", "stepwise"),
-        *("planner", "sub_planner", "generator", "solver"),
-    ]
-    assert (result.answer, result.votes["42"]) == ("42", 3)  # The program's real output is one of them.
+def test_a_split_vote_goes_on_until_one_answer_leads_by_two():
+    result, roles = solve(stepwise=[says(1), says(42)])
+    assert (roles, result.votes) == (["stepwise", "rereader", "free", "stepwise"], {"42": 3, "1": 1})
 
 
-def test_a_last_attempt_is_not_made_if_it_cannot_change_the_answer():
-    result, roles = solve({"attempts": 2})
-    assert (roles, result.stopped) == (["rereader"], "the attempts left could not change the answer")
+def test_sixteen_attempts_are_within_reach_and_a_tie_is_told():
+    result, roles = solve(mr.Auto(ways="sample"), stepwise=[says(n % 2 + 1) for n in range(20)])
+    assert (len(roles), result.answer, result.votes) == (16, "1", {"1": 8, "2": 8})
+    assert result.stopped == "no attempt was left; a tie goes to the earlier answer"
 
 
-def test_two_against_one_ends_it():
-    result, roles = solve(rereader=says(1))
-    assert (result.answer, len(roles), result.stopped) == ("42", 3, "the answer was confirmed")
-
-
-@pytest.mark.parametrize(("attempts", "made"), [(7, 5), (8, 6)])
-def test_attempts_that_never_agree_are_given_up_for_the_first_sound_answer(attempts, made):
-    scripts = {"rereader": says(-1), "stepwise": [says(2), says(3), says(4)], "free": says(5)}
-    result, roles = solve({"attempts": attempts}, **scripts)
-    assert (result.answer, len(roles), result.stopped) == ("2", made, "the attempts did not agree")
-
-
-def test_it_does_not_give_up_while_it_has_no_answer():
-    cut = CutOff(says(4))
-    result, roles = solve(rereader=cut, stepwise=cut, free=cut, coding=cut)
-    assert result.answer == "42" and "planner" in roles
-
-
-def test_the_concept_branch_is_sampled_so_that_a_second_cannot_copy_the_first():
-    with chat_server(CutOff("")) as server, dspy.context(lm=mr.lm("m", api_base=server.url, cache=False)):
+def test_attempts_that_it_is_sure_to_need_run_at_once():
+    with chat_server(says(42), latency=0.2) as server, dspy.context(lm=mr.lm("m", api_base=server.url, cache=False)):
         mr.Auto()(problem=PROBLEM)
-    assert len(server.requests) > 7
-    assert {request["temperature"] for request in server.requests[6:]} == {0.7}
+    assert server.most_in_flight == len(server.requests) == 2
 
 
-def test_a_wrong_value_is_carried_to_the_answer_with_no_further_call():
-    result, roles = solve({"attempts": 1}, rereader="6 * 7 = 44\nSo there are 44 eggs.\nThe answer is: 44")
-    assert (result.answer, roles) == ("42", ["rereader"])
-    assert "44" not in result.solution and result.steps[0].rejected[0].repaired
+@pytest.mark.parametrize(
+    ("answers", "min_confidence", "wave"),
+    [("", None, 2), ("ab", None, 2), ("aba", None, 1), ("aa", None, 0), ("aa", 0.9, 6), ("ab" * 7 + "c", None, 1)],
+)
+def test_a_wave_is_the_fewest_attempts_that_could_end_it(answers, min_confidence, wave):
+    assert len(Policy().next_ways([Attempt("sample", each, 9) for each in answers], 16, min_confidence)) == wave
 
 
-@pytest.mark.parametrize("misreading", ["There are 6 boxes.\nThe answer is: 6", says(-3), says(4.5)])
-def test_a_doubted_answer_loses_a_tie(misreading):
-    result, _ = solve({"attempts": 2}, rereader=misreading)
-    assert result.answer == "42" and result.steps[0].reason
+def test_it_spends_until_it_is_sure_enough_or_else_abstains():
+    result, roles = solve(mr.Auto(min_confidence=0.9))
+    assert (result.answer, result.confidence, len(roles)) == ("42", 0.9, 8)
+    result, roles = solve(mr.Auto(4, min_confidence=0.9))
+    assert (result.answer, result.best_guess, len(roles)) == (None, "42", 4)
 
 
-def test_a_number_that_does_not_matter_costs_one_more_attempt():
-    result, roles = solve(problem=f"It is 9 o'clock. {PROBLEM}")
-    assert (result.answer, len(roles)) == ("42", 3)
+def test_attempts_that_are_cut_off_cast_no_vote():
+    cut = CutOff(says(4))
+    result, _ = solve(stepwise=[cut, says(42)], rereader=cut)
+    assert result.votes == {"42": 2} and [each.signals.get("cut_off") for each in result.attempts][:3] == [1, 1, None]
+    result, _ = solve(mr.Auto(3), default=cut)
+    assert (result.answer, result.confidence) == (None, None) and "cut off" in result.stopped
 
 
-def test_a_small_budget_buys_a_second_attempt_only_where_it_could_matter():
-    one = solve({"attempts": 1})[0].usage.tokens
-    budget = {"budget_tokens": int(2.5 * one)}
-    assert solve(budget)[1] == ["rereader"]
-    for first in (says(4.5), CutOff(says(4))):
-        result, roles = solve(budget, rereader=first)
-        assert (result.answer, roles) == ("42", ["rereader", "stepwise"])
+def test_a_doubted_answer_loses_a_tie_and_the_result_says_why():
+    result, _ = solve(mr.Auto(2), stepwise=says(-3))
+    assert list(result.votes.items()) == [("42", 1), ("-3", 1)] and result.steps[0].reason
+    assert result.stopped.endswith("its votes weigh 1.33, against 0.67 for -3")
+
+
+def test_a_withdrawn_answer_stays_a_candidate():
+    changed = [Attempt("sample", "1", 9, withdrawn="5"), Attempt("sample", "2", 9), Attempt("sample", "5", 9)]
+    assert Policy().standing(changed).weighed == {"5": 1.5, "1": 1, "2": 1}
 
 
 def test_a_spent_limit_keeps_the_answer_so_far():
-    result, roles = solve({"budget_calls": 1})
-    assert (result.answer, roles) == ("42", ["rereader"]) and "limit on calls" in result.stopped
+    result, roles = solve(mr.Auto(budget_calls=1))
+    assert (result.answer, roles) == ("42", ["stepwise"]) and "limit on calls" in result.stopped
 
 
-def test_an_answer_that_breaks_the_rules_confirms_nothing_and_a_proven_one_ends_it():
+def test_an_answer_that_breaks_the_rules_counts_for_nothing_and_a_proved_one_ends_it():
     wrong, right = "The answer is: 4 * 6", "The answer is: 4 * 6 * 1 * 1"
-    task = Game24Task(numbers=(1, 1, 4, 6))
-    result, roles = solve(problem="Make 24 of 1 1 4 6.", task=task, rereader=wrong, stepwise=wrong, free=right)
-    assert (result.answer, len(roles)) == ("4 * 6 * 1 * 1", 3)
+    puzzle = {"problem": "Make 24 of 1 1 4 6.", "task": Game24Task(numbers=(1, 1, 4, 6))}
+    result, _ = solve(**puzzle, stepwise=wrong, rereader=wrong, free=right)
+    assert (result.votes, result.confidence, len(result.attempts)) == ({"4 * 6 * 1 * 1": 1}, 1, 3)
+    assert solve(**puzzle, default=right)[1] == ["stepwise"]
+    result, _ = solve(mr.Auto(2), **puzzle, default=wrong)
+    assert result.answer is None and "rules" in result.stopped
 
 
 def test_a_task_with_tools_is_worked_by_the_methodology_loop():
@@ -118,13 +113,61 @@ def test_a_task_with_tools_is_worked_by_the_methodology_loop():
 
 
 @pytest.mark.parametrize(
-    ("name", "own", "sent"),
-    [("m", None, [0, 0, 0, 0.7]), ("m", 0.7, [0.7] * 4), ("qwq", None, [None] * 4)],
+    ("way", "role"), [("free", "free"), ("program", "coding"), ("loop", "selector"), ("concept", "planner")]
 )
-def test_the_first_readings_are_cooled_unless_the_temperature_is_not_ours_to_choose(name, own, sent):
-    with chat_server(lambda _: says(len(server.requests))) as server:
-        lm = mr.lm(name, api_base=server.url, temperature=own, cache=False)
-        with dspy.context(lm=lm):
-            mr.Auto(attempts=5)(problem=PROBLEM)
-    temperatures = [request.get("temperature") for request in server.requests]
-    assert [*temperatures[:3], temperatures[-1]] == sent
+def test_what_a_saved_program_learned_reaches_the_model_by_every_way(way, role):
+    program, lm = mr.load(ROOT / "tests/fixtures/program-format-1/tuned-auto.json", ways=[way]), answers_42()
+    with dspy.context(lm=lm):
+        assert program(problem=PROBLEM).votes == {"42": 2}
+    assert f"A tip for the {role}." in lm.engine.calls_of(role)[0].prompt
+
+
+def test_the_way_think_asks_for_more_effort():
+    result, _ = solve(
+        mr.Auto(2, ways="sample,think"), stepwise=lambda _: says(1 + (scope().preferred_thinking == "high"))
+    )
+    assert [each.answer for each in result.attempts] == ["1", "2"]
+
+
+def test_the_reviewer_reads_the_solutions_of_a_split_vote():
+    scripts = {
+        "stepwise": f"By counting. {says(41)}",
+        "reviewer": lambda call: f"Answer: {42 * ('By counting' in call.prompt)}",
+    }
+    result, roles = solve(mr.Auto(2, review=True), **scripts)
+    assert (result.answer, result.votes, roles[-1]) == ("42", {"42": 2, "41": 1}, "reviewer")
+    assert "reviewer" in result.stopped and "reviewer" not in solve(mr.Auto(review=True))[1]
+
+
+def test_a_users_own_way_votes_and_is_named_in_the_saved_file(tmp_path):
+    def lookup(problem, task):
+        return 42
+
+    result, roles = solve(mr.Auto(ways=[lookup, "sample"]))
+    assert (result.votes, roles) == ({"42": 2}, ["stepwise"])
+    mr.save(mr.Auto(ways=[lookup, "sample"]), tmp_path / "p.json")
+    assert solve(mr.load(tmp_path / "p.json", ways=[lookup, "sample"]))[0].votes == {"42": 2}
+    with pytest.raises(InputError, match="'own:lookup' is missing"):
+        solve(mr.load(tmp_path / "p.json"))
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"ways": "sample,guess"}, "no way 'guess'"),
+        ({"ways": []}, "ways"),
+        ({"ways": [lambda **_: 1, lambda **_: 2]}, "Two ways"),
+        ({"policy": {"lead": "nan"}}, "policy"),
+        ({"policy": {"order": ["guess"]}}, "no way 'guess'"),
+    ],
+)
+def test_a_bad_setting_is_refused(settings, cause):
+    with pytest.raises(InputError, match=cause):
+        mr.Auto(**settings)
+
+
+def test_a_policy_that_was_fitted_on_another_model_warns_once_and_is_not_calibrated(caplog):
+    program = mr.Auto(policy=Policy(model="server/other"))
+    with dspy.context(lm=answers_42()):
+        assert not any(program(problem=PROBLEM).calibrated for _ in range(2))
+    assert caplog.text.count("fitted on server/other") == 1

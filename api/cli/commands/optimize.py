@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 
     from metareason.programs import MethodologyLoop
 
-PURPOSE = "tune a program's prompts on problems with answers"
-_SIZES = ("demos", "max_prompt_chars", "trials", "held_out", "validation", "seed")
+PURPOSE = "tune a program's prompts or spending on problems with answers"
+_SIZES = ("demos", "max_prompt_chars", "trials", "held_out", "validation", "seed", "mean_tokens")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -33,13 +33,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--out", required=True, metavar="FILE", help="the better of the candidate and the starting program")
     add("--candidate", metavar="FILE", help="also save the candidate, whether or not it is better")
     add("--methodologies-out", metavar="FILE", help="also write the kept program's methodologies as Markdown")
+    add("--pool-out", metavar="FILE", help="for spending: also write the attempts that were drawn")
     add = parser.add_argument_group("search").add_argument
     add(
         "--optimizer",
         default="bootstrap",
         metavar="NAME",
-        help="bootstrap (default), random-search, mipro, gepa, simba",
+        help="bootstrap (default), random-search, mipro, gepa, simba; spending for auto's stop and confidence",
     )
+    add("--mean-tokens", type=count, metavar="N", help="for spending: the most accuracy on N tokens a mean problem")
     add("--roles", action="append", metavar="ROLE,...", help="the roles to tune (default: all)")
     add("--teacher", metavar="NAME", help="a stronger model that writes the demonstrations")
     add("--reflection-model", metavar="NAME", help="the model that writes instructions (default: teacher, or --model)")
@@ -59,6 +61,7 @@ def execute(args: argparse.Namespace) -> None:
 
     from metareason.evaluate.folder import replacing
     from metareason.optimize import compile
+    from metareason.optimize.pool import write_pool
     from metareason.programs.methodologies import write_methodologies
     from metareason.programs.storage.saving import save
 
@@ -100,6 +103,9 @@ def execute(args: argparse.Namespace) -> None:
         with replacing(path, "utf-8") as file:
             file.write(write_methodologies(_loop_of(kept).methodologies()))
         saved["methodologies"] = args.methodologies_out
+    if args.pool_out:
+        write_pool(outcome.pool, args.pool_out)
+        saved["pool"] = args.pool_out
     if args.json:
         print(json.dumps({**outcome.model_dump(), "saved": saved}))
     else:
@@ -108,8 +114,10 @@ def execute(args: argparse.Namespace) -> None:
 
 def _check_outputs(args: argparse.Namespace) -> None:
     """A file that cannot be written must be known before anything is spent."""
+    if args.pool_out and args.optimizer != "spending":
+        raise InputError("Only --optimizer spending draws a pool for --pool-out.")
     taken = {Path(args.data).expanduser().resolve(): "the data"}
-    for flag in ("--out", "--candidate", "--methodologies-out"):
+    for flag in ("--out", "--candidate", "--methodologies-out", "--pool-out"):
         if (name := vars(args)[flag[2:].replace("-", "_")]) is None:
             continue
         path = Path(name).expanduser().resolve()

@@ -1,0 +1,192 @@
+"""Running a policy over many orders of a pool at once. It computes with arrays what `Policy` computes for one."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import cycle, islice
+
+import numpy as np
+from numpy.typing import NDArray
+
+from metareason.optimize.pool import Row
+from metareason.programs.scaling.policy import ROUNDING, WITHDRAWN_SHARE, Policy
+from metareason.runtime.errors import InputError
+
+Floats, Ints, Flags = NDArray[np.float64], NDArray[np.intp], NDArray[np.bool_]
+_BINS = 10
+
+
+@dataclass(frozen=True)
+class Standings:
+    """Where each run stands after each of its attempts. Every array is runs by attempts.
+
+    Attributes:
+        lead: Infinite once an answer is proved, and infinitely low while there is none.
+        tokens: Those spent so far.
+        evidence: What a policy's `odds` weigh, by name.
+    """
+
+    lead: Floats
+    right: Flags
+    tokens: Floats
+    evidence: dict[str, Floats]
+
+    def confidence(self, odds: Mapping[str, float]) -> Floats:
+        logit = sum((odds.get(name, 0) * values for name, values in self.evidence.items()), np.zeros_like(self.lead))
+        return np.select([self.lead == np.inf, self.lead == -np.inf], [1, 0], (1 + np.tanh(logit / 2)) / 2)
+
+    def ends(self, policy: Policy, budget_tokens: int | None = None) -> tuple[Ints, Ints]:
+        """The index of the last attempt of each run."""
+        stops = self.lead + ROUNDING >= policy.lead - policy.fade * self.tokens
+        stops[:, : policy.first - 1] = False
+        if budget_tokens:
+            stops |= self.tokens >= budget_tokens
+        stops[:, -1] = True
+        return np.arange(len(stops)), stops.argmax(axis=1)
+
+
+@dataclass(frozen=True)
+class Runs:
+    """Several runs of each row of a pool, in which the attempts of each way come in a random order.
+
+    Attributes:
+        rows: The row of each run.
+        ways: The way of each attempt, which is the same in every run.
+        answers: A number for each attempt's answer, and for its withdrawn one: 0 for none, and below 0 if it is wrong.
+    """
+
+    rows: Ints
+    ways: tuple[str, ...]
+    answers: Ints
+    tokens: Floats
+    signals: dict[str, Floats]
+
+    @classmethod
+    def of(cls, pool: Sequence[Row], orders: int, attempts: int | None = None, seed: int = 0) -> "Runs":
+        """`orders` runs of each row, each as long as the first row, or `attempts`."""
+        if not pool or not pool[0].attempts:
+            raise InputError("The pool is empty.")
+        ways, random = tuple(each.way for each in pool[0].attempts[:attempts]), np.random.default_rng(seed)
+        every = [each for row in pool for each in row.attempts]
+        picks, answers, start = np.zeros((len(pool), orders, len(ways)), np.intp), [], 0
+        for picked, row in zip(picks, pool, strict=True):
+            for way, count in Counter(ways).items():
+                places = [start + at for at, each in enumerate(row.attempts) if each.way == way]
+                if len(places) < count:
+                    raise InputError(f"The problem {row.id} has {len(places)} attempts by {way}, and needs {count}.")
+                picked[:, np.array(ways) == way] = random.permuted(np.tile(places, (orders, 1)), axis=1)[:, :count]
+            answers += _numbered(row)
+            start += len(row.attempts)
+        at = picks.reshape(-1, len(ways))
+        names = sorted({name for each in every for name in each.signals})
+        signals = {name: np.array([each.signals.get(name, 0.0) for each in every])[at] for name in names}
+        tokens = np.array([each.tokens for each in every], float)[at]
+        return cls(np.repeat(np.arange(len(pool)), orders), ways, np.array(answers)[at], tokens, signals)
+
+    def where(self, kept: Flags) -> "Runs":
+        """Only some of the runs."""
+        signals = {name: values[kept] for name, values in self.signals.items()}
+        return Runs(self.rows[kept], self.ways, self.answers[kept], self.tokens[kept], signals)
+
+    def in_order(self, order: Sequence[str]) -> "Runs":
+        """The runs with their ways in this order, which repeats, for as long as the pool has such attempts."""
+        unused, columns = list(range(len(self.ways))), []
+        for way in islice(cycle(order), len(self.ways)):
+            if (column := next((at for at in unused if self.ways[at] == way), None)) is None:
+                break
+            unused.remove(column)
+            columns.append(column)
+        if not columns:
+            raise InputError(f"The pool has no attempt by {order[0]}.")
+        signals = {name: values[:, columns] for name, values in self.signals.items()}
+        ways = tuple(self.ways[at] for at in columns)
+        return replace(
+            self, ways=ways, answers=self.answers[:, columns], tokens=self.tokens[:, columns], signals=signals
+        )
+
+    def features(self) -> dict[str, Floats]:
+        """What a policy's `weights` weigh, by name."""
+        ways = np.broadcast_to(np.array(self.ways), self.tokens.shape)
+        return self.signals | {way: (ways == way).astype(float) for way in dict.fromkeys(self.ways)}
+
+    def standings(self, weights: Mapping[str, float]) -> Standings:
+        """`Policy.standing`, after each attempt of each run."""
+        runs, answered = np.arange(len(self.rows)), self.answers[:, :, 0] != 0
+        logs = sum((weights.get(name, 0) * x for name, x in self.features().items()), np.zeros_like(self.tokens))
+        weight = np.exp(logs - logs.max(axis=1, keepdims=True)) * answered
+        proved = self.signals.get("proved", np.zeros_like(weight)) > 0
+        shares = [1, WITHDRAWN_SHARE] if self.answers[:, :, 1].any() else [1]
+        # Each ballot holds its answer's whole score, so the first of the highest is the earliest answer.
+        ballots = self.answers[:, :, : len(shares)].reshape(len(runs), -1)
+        scores, votes = np.zeros(ballots.shape), np.zeros(ballots.shape, np.int16)
+        lead, agreeing, right = np.zeros_like(weight), np.zeros_like(weight), np.zeros_like(answered)
+        for at in range(len(self.ways)):
+            for place, share in enumerate(shares):
+                same = (ballots == self.answers[:, at, place, None]) & (ballots != 0)
+                scores += same * share * weight[:, at, None]
+                votes += same
+            best = scores.argmax(axis=1)
+            leader = ballots[runs, best]
+            lead[:, at] = scores[runs, best] - (scores * (ballots != leader[:, None])).max(axis=1)
+            agreeing[:, at], right[:, at] = votes[runs, best], leader > 0
+
+        count, sure = answered.cumsum(axis=1), proved.cumsum(axis=1) > 0
+        lead *= count / np.maximum(weight.cumsum(axis=1), np.finfo(float).tiny)
+        evidence = {name: (x * answered).cumsum(axis=1) / np.maximum(count, 1) for name, x in self.signals.items()} | {
+            "base": np.ones_like(lead),
+            "agreeing": np.log1p(agreeing),
+            "dissenting": np.log1p((self.answers != 0).sum(axis=2).cumsum(axis=1) - agreeing),
+            "unanswered": np.log1p((~answered).cumsum(axis=1)),
+        }
+        right = np.where(sure, self.answers[runs, proved.argmax(axis=1), :1] > 0, right & (count > 0))
+        lead = np.select([sure, count == 0], [np.inf, -np.inf], lead)
+        return Standings(lead, right, self.tokens.cumsum(axis=1), evidence)
+
+
+def _numbered(row: Row) -> list[tuple[int, int]]:
+    numbers: dict[str | None, int] = {None: 0, "": 0}
+    for each in row.attempts:
+        for answer in (each.answer, each.withdrawn):
+            numbers.setdefault(answer, len(numbers) if answer in row.right else -len(numbers))
+    return [(numbers[each.answer], numbers[each.withdrawn]) for each in row.attempts]
+
+
+@dataclass(frozen=True)
+class Replay:
+    """How each run ended under a policy. `confidence` is 0 where there was no answer."""
+
+    rows: Ints
+    right: Flags
+    tokens: Floats
+    confidence: Floats
+
+    @classmethod
+    def joined(cls, parts: Sequence["Replay"]) -> "Replay":
+        return cls(*(np.concatenate(arrays) for arrays in zip(*(vars(part).values() for part in parts), strict=True)))
+
+    @property
+    def accuracy(self) -> float:
+        return float(self.right.mean())
+
+    @property
+    def mean_tokens(self) -> float:
+        return float(self.tokens.mean())
+
+    @property
+    def calibration_error(self) -> float:
+        """The expected gap between confidence and accuracy over the answers given, in ten bins of equal width."""
+        given = self.confidence > 0
+        bins = np.minimum(self.confidence[given] * _BINS, _BINS - 1).astype(int)
+        return float(np.abs(np.bincount(bins, (self.confidence - self.right)[given])).sum() / max(given.sum(), 1))
+
+
+def replay(policy: Policy, runs: Runs, budget_tokens: int | None = None) -> Replay:
+    """Follow a policy through each run."""
+    standings = runs.in_order(policy.order).standings(policy.weights)
+    end = standings.ends(policy, budget_tokens)
+    return Replay(runs.rows, standings.right[end], standings.tokens[end], standings.confidence(policy.odds)[end])
+
+
+def plain_vote(runs: Runs, samples: int) -> Replay:
+    """An unweighted vote of the first attempts."""
+    return replay(Policy(order=runs.ways, first=samples, lead=0, weights={}), runs)

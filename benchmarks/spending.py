@@ -10,12 +10,15 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
+from statistics import fmean
 
 from metareason.metrics import MathTask, equivalent
-from metareason.optimize.fitting import Aim, fit, folds, training_runs
+from metareason.optimize.fitting import Aim, folds
 from metareason.optimize.pool import Row
 from metareason.optimize.replay import Replay, Runs, plain_vote, replay
+from metareason.optimize.spending import fit_pool
 from metareason.programs.scaling.attempts import Attempt, respelled
 from metareason.programs.scaling.policy import Policy
 
@@ -46,14 +49,14 @@ def read(path: Path) -> Iterator[tuple[str, Row]]:
 def measure(pool: list[Row], share: float) -> dict[str, Replay]:
     """Every rule on the same orders. A fit sees only the 16 samples of each problem that the optimizer would draw."""
     runs = Runs.of(pool, ORDERS, ATTEMPTS, seed=1)
-    training = training_runs([replace(row, attempts=row.attempts[:ATTEMPTS]) for row in pool])
+    drawn = [replace(row, attempts=row.attempts[:ATTEMPTS]) for row in pool]
     fitted = defaultdict(list)
     for held_out in folds(pool):
-        train, test = training.where(~held_out[training.rows]), runs.where(held_out[runs.rows])
-        whole = train.tokens.sum(axis=1).mean()
+        train, test = list(compress(drawn, ~held_out)), runs.where(held_out[runs.rows])
+        whole = fmean(sum(each.tokens for each in row.attempts) for row in train)
         aims = {"no aim given": None, "the target's share": share * whole, "a vote of 4's tokens": whole / 4}
         for name, tokens in aims.items():
-            fitted[f"fitted, {name}"].append(replay(fit(train, Aim(mean_tokens=tokens)), test))
+            fitted[f"fitted, {name}"].append(replay(fit_pool(train, Aim(mean_tokens=tokens)).policy, test))
     return {
         "vote of 4": plain_vote(runs, 4),
         "vote of 16": plain_vote(runs, ATTEMPTS),

@@ -1,20 +1,22 @@
 """Fitting a policy to replays of a pool: first its weights, then its order and its stop, then its confidence."""
 
 import random
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
 from metareason.optimize.pool import Row
-from metareason.optimize.replay import Flags, Floats, Runs, Standings, plain_vote
+from metareason.optimize.replay import Flags, Floats, Ints, Runs, Standings
 from metareason.programs.scaling.policy import Policy
 
 FOLDS = 5
-# No rule that stops early matches the whole vote exactly, so "loses none" has this much room.
-TOLERANCE = 0.0025
+# No rule that stops early matches the whole vote exactly, so "loses none" means within half a point.
+TOLERANCE = 0.005
+_FITTED_TOLERANCE = 0.004  # With room for the error of the fit.
 _RUNS = 6000
 _LEADS = [*np.arange(10, 41) / 10, 5, 6, 1000]
 _FADES = [0, 0.02, 0.04, 0.06, 0.1, 0.15, 0.2, 0.3, 0.45]  # For each attempt of average length.
@@ -34,11 +36,11 @@ class Aim:
     budget_tokens: int | None = None
     mean_tokens: float | None = None
 
-    def merit(self, accuracy: float, tokens: float, whole_vote: float) -> tuple[float, ...]:
-        """A key that is greater for the better outcome."""
+    def merit(self, accuracy: float, tokens: float, enough: float) -> tuple[float, ...]:
+        """A key that is greater for the better outcome. An accuracy of `enough` counts as losing none."""
         if self.mean_tokens:
             return -max(tokens, self.mean_tokens), accuracy, -tokens
-        return accuracy if self.budget_tokens else min(accuracy, whole_vote - TOLERANCE), -tokens
+        return accuracy if self.budget_tokens else min(accuracy, enough), -tokens
 
 
 def training_runs(pool: Sequence[Row], seed: int = 0) -> Runs:
@@ -56,16 +58,19 @@ def folds(pool: Sequence[Row], seed: int = 0) -> list[Flags]:
 
 def fit(runs: Runs, aim: Aim) -> Policy:
     """The policy that best meets the aim on these runs, calibrated on them."""
-    weights, whole_vote = _weights(runs), plain_vote(runs, len(runs.ways)).accuracy
-    typical, ranked = max(runs.tokens.mean(), 1), []
+    weights, typical, ranked = _weights(runs), max(runs.tokens.mean(), 1), []
+    chance = _hindsight(runs, weights)
+    enough = chance(runs.standings({}))[:, -1].mean() - _FITTED_TOLERANCE
     for order in _orders(runs):
         standings = runs.in_order(order).standings(weights)
-        for lead in _LEADS:
-            for fade in _FADES:
-                policy = Policy(order=order, first=1, lead=lead, fade=fade / typical, weights=weights)
-                ranked.append((aim.merit(*_outcome(policy, standings, aim), whole_vote), policy))
-    _, best = max(ranked, key=lambda each: each[0])
-    return calibrate(_opening_at_once(best, runs, aim), runs, aim)
+        chances = chance(standings)
+        for lead, fade in product(_LEADS, _FADES):
+            policy = Policy(order=order, first=1, lead=lead, fade=fade / typical, weights=weights)
+            end = standings.ends(policy, aim.budget_tokens)
+            merit = aim.merit(chances[end].mean(), standings.tokens[end].mean(), enough)
+            # The attempts that every run makes can be made at once.
+            ranked.append((merit, policy.model_copy(update={"first": int(end[1].min()) + 1})))
+    return calibrate(max(ranked, key=lambda each: each[0])[1], runs, aim)
 
 
 def calibrate(policy: Policy, runs: Runs, aim: Aim) -> Policy:
@@ -74,7 +79,7 @@ def calibrate(policy: Policy, runs: Runs, aim: Aim) -> Policy:
     # Most of the weight is on where it stops. The rest is on the later attempts, which `min_confidence` may ask for.
     counts = np.full(standings.lead.shape, 0.25 / standings.lead.shape[1])
     counts[standings.ends(policy, aim.budget_tokens)] += 0.75
-    counts *= len(set(runs.rows)) / len(runs.rows)  # Many orders of a problem are still one problem.
+    counts *= _share_of_a_problem(runs)
     open_ = np.isfinite(standings.lead)
     if not open_.any():
         return policy
@@ -84,14 +89,41 @@ def calibrate(policy: Policy, runs: Runs, aim: Aim) -> Policy:
     centred = {name: values - means[name] for name, values in evidence.items() if np.ptp(values)}
     prior = default | {"base": sum(default[name] * means[name] for name in default)}
     centred["base"] = np.ones(open_.sum())
-    odds = _logistic(centred, standings.right[open_], counts[open_], prior, _ODDS_SPREAD)
+    odds = _logistic(centred, standings.leaders[open_] > 0, counts[open_], prior, _ODDS_SPREAD)
     odds["base"] -= sum(odds.get(name, 0) * mean for name, mean in means.items())
     return policy.model_copy(update={"odds": odds})
 
 
-def _outcome(policy: Policy, standings: Standings, aim: Aim) -> tuple[float, float]:
-    end = standings.ends(policy, aim.budget_tokens)
-    return standings.right[end].mean(), standings.tokens[end].mean()
+def _hindsight(runs: Runs, weights: Mapping[str, float]) -> Callable[[Standings], Floats]:
+    """The chance that each leader is right, judging by how its run's whole vote ends.
+
+    Stops are ranked by this and not by the gold answers, since only the few problems with a split vote tell stops
+    apart, and their luck would decide.
+    """
+    given, weight = runs.answers[:, :, 0], runs.weigh(weights)
+    weight *= (given != 0).sum(axis=1, keepdims=True) / np.maximum(weight.sum(axis=1, keepdims=True), 1e-300)
+
+    def support(answers: Ints, weight: Floats) -> Floats:
+        each = ((answers == given[:, [at]]) * weight[:, [at]] for at in range(len(runs.ways)))
+        return sum(each, np.zeros(answers.shape))
+
+    scores = support(given, weight)
+    winner = np.take_along_axis(given, scores.argmax(axis=1, keepdims=True), axis=1)
+    best, second = (each.max(axis=1, keepdims=True) for each in (scores, scores * (given != winner)))
+
+    def features(answers: Ints) -> dict[str, Floats]:
+        own, rival = support(answers, weight), np.where(answers == winner, second, best)
+        return {"own": np.log1p(own), "rival": np.log1p(rival), "base": np.ones_like(own)}
+
+    counts = (given != 0) / support(given, np.ones_like(weight)) * _share_of_a_problem(runs)  # Once for each answer.
+    flat = {name: values.ravel() for name, values in features(given).items()}
+    odds = _logistic(flat, given.ravel() > 0, counts.ravel(), {"own": 1, "rival": -1}, _ODDS_SPREAD)
+
+    def chance(standings: Standings) -> Floats:
+        logit = sum(odds.get(name, 0) * values for name, values in features(standings.leaders).items())
+        return np.where(np.isfinite(standings.lead), expit(logit), standings.lead > 0)
+
+    return chance
 
 
 def _weights(runs: Runs) -> dict[str, float]:
@@ -100,10 +132,8 @@ def _weights(runs: Runs) -> dict[str, float]:
     pairs = answers[:, 1:] * answers[:, :-1] < 0
     gaps = {name: np.diff(values)[pairs] for name, values in runs.features().items() if name != "proved"}
     gaps = {name: gap for name, gap in gaps.items() if gap.any()}
-    if not gaps:
-        return Policy().weights
     # An attempt is in two pairs of each of its problem's runs.
-    counts = np.full(pairs.sum(), len(set(runs.rows)) / len(runs.rows) / 2)
+    counts = np.full(pairs.sum(), _share_of_a_problem(runs) / 2)
     return _logistic(gaps, answers[:, 1:][pairs] > 0, counts, Policy().weights, _WEIGHT_SPREAD)
 
 
@@ -115,18 +145,20 @@ def _orders(runs: Runs) -> Iterator[tuple[str, ...]]:
     yield from dict.fromkeys([runs.ways, tuple(by_accuracy), tuple(by_tokens)])
 
 
-def _opening_at_once(policy: Policy, runs: Runs, aim: Aim) -> Policy:
-    """The policy with as many `first` attempts as every run makes anyway."""
-    _, ends = runs.in_order(policy.order).standings(policy.weights).ends(policy, aim.budget_tokens)
-    return policy.model_copy(update={"first": int(ends.min()) + 1})
+def _share_of_a_problem(runs: Runs) -> float:
+    """What one run counts for: many orders of a problem are still one problem."""
+    return len(set(runs.rows)) / len(runs.rows)
 
 
 def _logistic(
     features: Mapping[str, Floats], labels: Flags, counts: Floats, prior: Mapping[str, float], spread: float
 ) -> dict[str, float]:
     """Logistic regression that is drawn towards `prior` and not towards 0, so that little data changes little."""
+    if not (features and counts.any()):
+        return dict(prior)
     values = np.column_stack(list(features.values()))
     scale = np.sqrt(np.average(values**2, axis=0, weights=counts))
+    scale[scale == 0] = 1
     offset = values @ np.array([prior.get(name, 0) for name in features])
     values = values / scale
 

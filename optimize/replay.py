@@ -22,12 +22,13 @@ class Standings:
 
     Attributes:
         lead: Infinite once an answer is proved, and infinitely low while there is none.
+        leaders: The number of the leading answer, as in `Runs.answers`.
         tokens: Those spent so far.
         evidence: What a policy's `odds` weigh, by name.
     """
 
     lead: Floats
-    right: Flags
+    leaders: Ints
     tokens: Floats
     evidence: dict[str, Floats]
 
@@ -109,17 +110,20 @@ class Runs:
         ways = np.broadcast_to(np.array(self.ways), self.tokens.shape)
         return self.signals | {way: (ways == way).astype(float) for way in dict.fromkeys(self.ways)}
 
+    def weigh(self, weights: Mapping[str, float]) -> Floats:
+        """The weight of each attempt's vote, on a scale of its run's own."""
+        logs = sum((weights.get(name, 0) * x for name, x in self.features().items()), np.zeros_like(self.tokens))
+        return np.exp(logs - logs.max(axis=1, keepdims=True)) * (self.answers[:, :, 0] != 0)
+
     def standings(self, weights: Mapping[str, float]) -> Standings:
         """`Policy.standing`, after each attempt of each run."""
-        runs, answered = np.arange(len(self.rows)), self.answers[:, :, 0] != 0
-        logs = sum((weights.get(name, 0) * x for name, x in self.features().items()), np.zeros_like(self.tokens))
-        weight = np.exp(logs - logs.max(axis=1, keepdims=True)) * answered
+        runs, answered, weight = np.arange(len(self.rows)), self.answers[:, :, 0] != 0, self.weigh(weights)
         proved = self.signals.get("proved", np.zeros_like(weight)) > 0
         shares = [1, WITHDRAWN_SHARE] if self.answers[:, :, 1].any() else [1]
         # Each ballot holds its answer's whole score, so the first of the highest is the earliest answer.
         ballots = self.answers[:, :, : len(shares)].reshape(len(runs), -1)
         scores, votes = np.zeros(ballots.shape), np.zeros(ballots.shape, np.int16)
-        lead, agreeing, right = np.zeros_like(weight), np.zeros_like(weight), np.zeros_like(answered)
+        lead, agreeing, leaders = np.zeros_like(weight), np.zeros_like(weight), np.zeros(weight.shape, np.intp)
         for at in range(len(self.ways)):
             for place, share in enumerate(shares):
                 same = (ballots == self.answers[:, at, place, None]) & (ballots != 0)
@@ -128,7 +132,7 @@ class Runs:
             best = scores.argmax(axis=1)
             leader = ballots[runs, best]
             lead[:, at] = scores[runs, best] - (scores * (ballots != leader[:, None])).max(axis=1)
-            agreeing[:, at], right[:, at] = votes[runs, best], leader > 0
+            agreeing[:, at], leaders[:, at] = votes[runs, best], leader
 
         count, sure = answered.cumsum(axis=1), proved.cumsum(axis=1) > 0
         lead *= count / np.maximum(weight.cumsum(axis=1), np.finfo(float).tiny)
@@ -138,9 +142,9 @@ class Runs:
             "dissenting": np.log1p((self.answers != 0).sum(axis=2).cumsum(axis=1) - agreeing),
             "unanswered": np.log1p((~answered).cumsum(axis=1)),
         }
-        right = np.where(sure, self.answers[runs, proved.argmax(axis=1), :1] > 0, right & (count > 0))
+        leaders = np.where(sure, self.answers[runs, proved.argmax(axis=1), :1], leaders)
         lead = np.select([sure, count == 0], [np.inf, -np.inf], lead)
-        return Standings(lead, right, self.tokens.cumsum(axis=1), evidence)
+        return Standings(lead, leaders, self.tokens.cumsum(axis=1), evidence)
 
 
 def _numbered(row: Row) -> list[tuple[int, int]]:
@@ -184,7 +188,7 @@ def replay(policy: Policy, runs: Runs, budget_tokens: int | None = None) -> Repl
     """Follow a policy through each run."""
     standings = runs.in_order(policy.order).standings(policy.weights)
     end = standings.ends(policy, budget_tokens)
-    return Replay(runs.rows, standings.right[end], standings.tokens[end], standings.confidence(policy.odds)[end])
+    return Replay(runs.rows, standings.leaders[end] > 0, standings.tokens[end], standings.confidence(policy.odds)[end])
 
 
 def plain_vote(runs: Runs, samples: int) -> Replay:

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from scipy import stats
 
 from metareason.optimize.candidates import Candidates
-from metareason.optimize.fitting import FOLDS, Aim, calibrate, fit, folds, training_runs
+from metareason.optimize.fitting import FOLDS, TOLERANCE, Aim, calibrate, fit, folds, training_runs
 from metareason.optimize.options import Options
 from metareason.optimize.outcome import Difference, describe_use
 from metareason.optimize.plan import Plan, plan_runs
@@ -68,7 +68,7 @@ def fit_pool(pool: Sequence[Row], aim: Aim | None = None, start: Policy | None =
         olds.append(replay(calibrate(start, train, aim), test, aim.budget_tokens))
         news.append(replay(fit(train, aim), test, aim.budget_tokens))
     old, new, whole = Replay.joined(olds), Replay.joined(news), plain_vote(runs, len(runs.ways))
-    before, after = (aim.merit(each.accuracy, each.mean_tokens, whole.accuracy) for each in (old, new))
+    before, after = (aim.merit(each.accuracy, each.mean_tokens, whole.accuracy - TOLERANCE) for each in (old, new))
     gains = np.bincount(new.rows, new.right.astype(float) - old.right) / np.bincount(new.rows)
     gain, margin = gains.mean(), stats.t.ppf(0.975, len(gains) - 1) * stats.sem(gains)
     candidate = fit(runs, aim)

@@ -11,11 +11,12 @@ from typing import Any
 
 import dspy
 
+from metareason.evaluate.grading import Metric
 from metareason.evaluate.identity import problem_key
 from metareason.evaluate.problems import Caller
 from metareason.metrics import accuracy
 from metareason.optimize.candidates import Candidate, Candidates
-from metareason.optimize.options import Metric, Options, check_options
+from metareason.optimize.options import Options, check_options
 from metareason.optimize.outcome import conclude
 from metareason.optimize.plan import Plan, check_budget, plan
 from metareason.optimize.searches import SEARCHES, Search
@@ -62,7 +63,7 @@ def compile(
         examples: Problems with answers. They are divided into training, validation and held-out problems.
         optimizer: `bootstrap`, `random-search`, `mipro`, `gepa` or `simba`. Or `spending`, which leaves the prompts
             alone, and fits when an `Auto` stops and how sure it is, by cross-validation on all the problems.
-        metric: A DSPy metric of `(gold, pred)`. A problem is solved when it gives 1 or more. The default is accuracy.
+        metric: A DSPy metric of `(gold, pred, trace=None)`. Only a full score counts. The default is accuracy.
         mean_tokens: For `spending`: aim at the most accuracy on this many tokens for an average problem.
         roles: The roles to tune. The default is all.
         teacher: A stronger model that plays every role while demonstrations are gathered.

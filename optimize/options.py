@@ -1,16 +1,16 @@
 """The checked options of one optimization."""
 
-from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 import dspy
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from metareason.evaluate.grading import Metric, check_metric, grade_by_metric
+from metareason.evaluate.records import Outcome
 from metareason.runtime.budget import Budget
 from metareason.runtime.errors import InputError
 
 Count = Annotated[int, Field(ge=1, le=100_000)]
-Metric = Callable[..., Any]
 
 
 class Options(BaseModel):
@@ -44,6 +44,7 @@ def check_options(**given: Any) -> Options:
         if fault["type"] == "unexpected_keyword_argument":
             why = "a budget has calls, tokens, dollars and seconds"
         raise InputError(f"{name} cannot be {fault['input']!r}: {why}.") from None
+    check_metric(options.metric)
     only_demos = options.optimizer in ("bootstrap", "random-search")
     if only_demos and not options.demos:
         raise InputError(f"{options.optimizer} only adds demonstrations, so demos must be at least 1.")
@@ -61,7 +62,8 @@ def check_options(**given: Any) -> Options:
 def is_right(metric: Metric, example: dspy.Example, result: dspy.Prediction) -> bool:
     """Whether a DSPy metric gives full marks. Raises `InputError` if it fails, or returns no score."""
     try:
-        score = metric(example, result)
-        return float(getattr(score, "score", score)) >= 1
+        return grade_by_metric(metric, example, result)["outcome"] is Outcome.RIGHT
+    except InputError:
+        raise
     except Exception as error:  # noqa: BLE001  A user's metric may raise anything.
         raise InputError(f"The metric failed: {type(error).__name__}: {error}") from None

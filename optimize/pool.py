@@ -11,10 +11,11 @@ import dspy
 from pydantic import TypeAdapter, ValidationError
 
 from metareason.evaluate.folder import replacing
+from metareason.evaluate.grading import Metric
 from metareason.evaluate.identity import problem_key
 from metareason.evaluate.problems import Caller, prepare
 from metareason.metrics import accuracy
-from metareason.optimize.options import Metric, is_right
+from metareason.optimize.options import is_right
 from metareason.programs.auto import Auto
 from metareason.programs.scaling.attempts import Attempt
 from metareason.programs.scaling.policy import Policy

@@ -10,8 +10,9 @@ from typing import Any
 
 import dspy
 
+from metareason.evaluate.grading import Metric
 from metareason.metrics.steps import check_step
-from metareason.optimize.options import Metric, is_right
+from metareason.optimize.options import is_right
 from metareason.programs.adapter.prompts import marked
 from metareason.programs.core.steps import Step, note
 from metareason.signatures.frame import Context
@@ -67,7 +68,7 @@ def judge(
             led_right = any(map(right, answers))
             said = [*faults, *_lost_concepts(outputs, steps, right)]
             if not (faults or led_right):
-                said += _doubts(outputs, steps)
+                said += _doubts(example, outputs, steps)
             if credited and answers and not led_right and answers != [answer]:
                 said.append(f"This reply led to {', '.join(dict.fromkeys(map(str, answers)))}, which is wrong.")
             judged[name].append(Reply(inputs, outputs, faults, led_right, " ".join([*said, outcome])))
@@ -106,10 +107,11 @@ def _false_claims(fields: Mapping[str, Any]) -> Iterator[str]:
                 yield check.reason
 
 
-def _doubts(outputs: Mapping[str, Any], steps: Sequence[Step]) -> list[str]:
-    """The sign of a misreading that Auto saw in this working, if any."""
+def _doubts(example: dspy.Example, outputs: Mapping[str, Any], steps: Sequence[Step]) -> list[str]:
+    """A sign that this working misread the problem, if there is one."""
     nodes = (step for step in steps if step.kind == "solution" and step.text == outputs.get("working"))
-    return [node.reason for node in nodes if node.reason][:1]
+    signs = (node.reason or example.task.doubt(example.problem, node.text, node.answer or "") for node in nodes)
+    return [sign for sign in signs if sign][:1]
 
 
 def _lost_concepts(outputs: Mapping[str, Any], steps: Sequence[Step], right: Callable[[str], bool]) -> Iterator[str]:

@@ -30,7 +30,7 @@ class Attempt:
 
 
 def observe(way: str, result: dspy.Prediction, usage: Usage, problem: str, task: Task) -> tuple[Attempt, list[Step]]:
-    """The record of what a way returned, and its steps. The step that holds its answer is told of any doubt."""
+    """The record of what a way returned, and its steps. The step that holds its answer is told of any fault."""
     answer = None if result.get("answer") is None else str(result.answer)
     steps = list(result.get("steps") or ())
     signals = {"length": math.log1p(usage.completion_tokens), "cut_off": float(usage.cut_off > 0)}
@@ -40,13 +40,12 @@ def observe(way: str, result: dspy.Prediction, usage: Usage, problem: str, task:
     if node is None:
         steps.append(node := Step(kind="solution", text=str(result.get("solution") or ""), answer=answer))
     faults = [tried.reason for tried in node.rejected if not tried.repaired]
-    doubt = task.doubt(problem, node.text, answer)
-    node.reason = task.violation(answer) or next(iter(faults), None) or doubt or ""
+    node.reason = task.violation(answer) or next(iter(faults), None) or node.reason
     signals |= {
         "proved": float(task.proves(answer)),
         "refuted": float(bool(faults)),
         "repaired": float(len(node.rejected) > len(faults)),
-        "doubted": float(bool(doubt)),
+        "doubted": float(bool(task.doubt(problem, node.text, answer))),
         "logprob": node.logprob or 0.0,
     }
     first = next((each.answer for each in solutions_in(node.children)), None)

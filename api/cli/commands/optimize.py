@@ -50,6 +50,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--trials", type=count, metavar="N", help="the effort of the search (the default depends on the optimizer)")
     add("--held-out", type=count, metavar="N", help="problems for the comparison (default: a third, up to 30)")
     add("--validation", type=count, metavar="N", help="problems that rank candidates (default: up to 16)")
+    options.add_metric_option(add)
     options.add_budget_option(add)
     add("--dry-run", action="store_true", help="print the plan and stop")
     options.add_program_options(parser)
@@ -80,6 +81,7 @@ def execute(args: argparse.Namespace) -> None:
             program,
             examples,
             args.optimizer,
+            metric=options.load_metric(args),
             roles=args.roles and [name.strip() for names in args.roles for name in names.split(",")],
             budget=dict(args.budget),
             concurrency=args.concurrency,

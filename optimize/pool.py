@@ -45,9 +45,9 @@ _ROW = TypeAdapter(Row)
 def exhaustive(program: Auto, example: dspy.Example) -> Auto:
     """The program, made to use every attempt that it may, in its own ways and with no limit on a problem."""
     drawing = copy.copy(program)
-    drawing.policy, drawing.review, drawing.min_confidence, drawing.budget = None, False, None, Budget()
+    drawing.review, drawing.min_confidence, drawing.budget = False, None, Budget()
     drawing.attempts = min(program.attempts, program.budget.calls or program.attempts)
-    drawing.policy = Policy(order=drawing.policy_for(example.task).order, first=drawing.attempts)
+    drawing.policy = Policy(order=program.policy_for(example.task).order, first=drawing.attempts)
     return drawing
 
 

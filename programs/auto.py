@@ -61,6 +61,7 @@ class Auto(Program):
     def forward(self, problem: str, task: Task | None = None) -> dspy.Prediction:
         problem, task = pose(problem, task)
         policy, meter = self.policy_for(task), active_meters()[-1]
+        calibrated = policy.model is not None and _is_its_model(policy.model, self.ways.model_name())
         made: list[Attempt] = []
         attempts: list[Attempt] = []
         steps: list[Step] = []
@@ -72,8 +73,14 @@ class Auto(Program):
 
         standing = policy.standing(attempts)
         stopped = policy.reason_to_stop(attempts, self.min_confidence) or "no attempt was left"
-        if self.review and len(standing.votes) > 1 and standing.lead < 1 and not meter.stopped:
-            verdict, shown = self.ways.review(list(standing.votes)[:2], steps, problem, task)
+        if (
+            self.review
+            and len(standing.votes) > 1
+            and standing.lead < 1
+            and standing.confidence < 1
+            and not meter.stopped
+        ):
+            verdict, shown = self.ways.review(list(standing.votes)[:2], attempts, steps, problem, task)
             attempts, steps = [*attempts, verdict], steps + shown
             standing = policy.standing(attempts)
             stopped += "; the reviewer then cast a vote" if verdict.answer else ""
@@ -82,7 +89,7 @@ class Auto(Program):
             solution=next((node.text for node in solutions_in(steps) if node.answer == standing.answer), ""),
             votes=standing.votes,
             confidence=standing.confidence,
-            calibrated=policy.model == self.ways.model_name(),
+            calibrated=calibrated,
             attempts=attempts,
             steps=steps,
             stopped=stopped + _upset(standing) if standing.answer else _why_no_answer(made, steps),
@@ -97,8 +104,6 @@ class Auto(Program):
             # Where an answer can be proved, one attempt may be enough.
             policy = Policy() if type(task).proves is Task.proves else Policy(first=1)
             return policy.model_copy(update={"order": ways or policy.order})
-        if policy.model not in (None, model := self.ways.model_name()):
-            _warn_once(policy.model, model)
         if ways and not set(policy.order) <= set(ways):
             return policy.model_copy(update={"order": ways, "model": None})
         return policy
@@ -120,6 +125,9 @@ def _why_no_answer(made: Sequence[Attempt], steps: Sequence[Step]) -> str:
 
 
 @functools.cache
-def _warn_once(fitted: str, running: str) -> None:
-    message = "This program's spending was fitted on %s, not %s, so its confidence is not calibrated. Fit it again."
-    logging.getLogger(__name__).warning(message, fitted, running)
+def _is_its_model(fitted: str, running: str) -> bool:
+    """Warns, once, if it is not."""
+    if fitted != running:
+        message = "This program's spending was fitted on %s, not %s, so its confidence is not calibrated. Fit it again."
+        logging.getLogger(__name__).warning(message, fitted, running)
+    return fitted == running

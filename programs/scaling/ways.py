@@ -50,13 +50,17 @@ class Ways(dspy.Module):
                 result = dspy.Prediction(steps=[record("failure", str(error))])
         return observe(way, result, meter.usage, problem, task)
 
-    def review(self, answers: list[str], steps: list[Step], problem: str, task: Task) -> tuple[Attempt, list[Step]]:
+    def review(
+        self, answers: list[str], attempts: list[Attempt], steps: list[Step], problem: str, task: Task
+    ) -> tuple[Attempt, list[Step]]:
         """The reviewer's vote for one of these answers, having read the working of each."""
         workings = [next(node.text for node in solutions_in(steps) if node.answer == answer) for answer in answers]
         with Meter().running() as meter:
             result = self.branch.review(answers=answers, problem=problem, task=task, solutions=workings)
-        failed = any(step.kind == "failure" for step in result.steps)
-        return Attempt("review", None if failed else result.answer, meter.usage.tokens), result.steps
+        answer = None if any(step.kind == "failure" for step in result.steps) else result.answer
+        # No policy was fitted on a review's own signals, so it weighs as the attempt that it backs.
+        backed = next(each for each in attempts if result.answer in (each.answer, each.withdrawn))
+        return Attempt("review", answer, meter.usage.tokens, backed.signals), result.steps
 
     def model_name(self) -> str:
         """The model that the readers call."""

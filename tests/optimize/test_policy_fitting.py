@@ -201,3 +201,9 @@ def test_a_file_that_is_no_pool_is_refused(content, tmp_path):
     (tmp_path / "pool.jsonl").write_bytes(content)
     with pytest.raises(InputError, match=r"pool\.jsonl"):
         read_pool(tmp_path / "pool.jsonl")
+
+
+def test_a_fitted_program_is_fitted_again_on_a_new_model_in_its_own_ways(caplog):
+    lm = sure()
+    tuned = compile_with(lm, mr.Auto(2, policy=Policy(order=("think",), model="server/old")))
+    assert (tuned.policy.model, set(tuned.policy.order)) == (lm.model, {"think"}) and "server/old" not in caplog.text

@@ -1,84 +1,107 @@
-"""The local engine's speed through our layer against calling it directly, and what its prefix cache saves.
+"""Each local engine's tokens a second through our layer, against those of the bare engine.
 
-Usage: python benchmarks/engine.py MODEL [--pairs N] [--tokens N] [--problems N] [--programs NAME ...]
-                                         [--data NAME] [--data-dir DIR]
+Usage: python benchmarks/engine.py MODEL [MODEL ...] [--pairs N] [--batch N] [--tokens N] [--words N]
+
+A MODEL is `local`, `local/NAME`, a GGUF file or an OpenVINO folder. Our layer is `mr.lm(MODEL)`. The bare
+engine is the same loaded engine, called directly with the same messages. Run it on an idle machine.
 """
 
 import argparse
+import itertools
 import statistics
 import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 import dspy
 
 import metareason as mr
-from metareason.data import load
-from metareason.programs.storage.catalog import PROGRAMS
-from metareason.runtime.models.llama import Embedded
-from metareason.runtime.models.weights import find_weights
-from metareason.runtime.usage import Usage
+from metareason.runtime.models import llama, openvino
+from metareason.runtime.models.local import LocalModel, open_local
+
+NO_THINKING = {"enable_thinking": False}
+Messages = list[dict[str, str]]
+numbers = itertools.count(100)
 
 
-def speed(model: str, pairs: int, tokens: int) -> None:
-    lm = mr.lm(model, temperature=0, max_tokens=tokens, cache=False)
-    server, program = Embedded(find_weights(model)).load()[0], PROGRAMS["cot-sc"](samples=1)
-    problem = load("sample")[0].problem
-
-    def through_ours() -> int:
-        with dspy.context(lm=lm):
-            return program(problem=problem).usage.completion_tokens
-
-    def directly() -> int:
-        body = {"messages": lm.history[-1]["messages"], "temperature": 0, "max_tokens": tokens}
-        reply = server.handle_chat_completions({**body, "chat_template_kwargs": {"enable_thinking": False}})
-        return reply["usage"]["completion_tokens"]
-
-    through_ours()  # From here on both find the prompt cached, which leaves our layer the least to hide behind.
-    rates: dict[object, list[float]] = {through_ours: [], directly: []}
-    for pair in range(pairs):
-        for call in (directly, through_ours) if pair % 2 else (through_ours, directly):
-            start = time.perf_counter()
-            rates[call].append(call() / (time.perf_counter() - start))
-    ours, direct = rates.values()
-    ratio = statistics.median(a / b for a, b in zip(ours, direct, strict=True))
-    print(
-        f"{lm.model}: {statistics.median(ours):.1f} tokens a second through our layer,"
-        f" {statistics.median(direct):.1f} directly; ratio {ratio:.1%} (median of {pairs} pairs)"
-    )
+def bare_llama(model: LocalModel, chats: list[Messages], tokens: int) -> None:
+    server, _ = model.send.load()
+    settings = {"max_tokens": tokens, "temperature": 0, "ignore_eos": True, "chat_template_kwargs": NO_THINKING}
+    with ThreadPoolExecutor(len(chats)) as pool:
+        replies = list(pool.map(lambda chat: server.handle_chat_completions({"messages": chat, **settings}), chats))
+    assert all(reply["usage"]["completion_tokens"] == tokens for reply in replies), replies
 
 
-def prefixes(model: str, name: str, examples: list[dspy.Example]) -> None:
-    program, usage = PROGRAMS[name](), Usage()
-    with dspy.context(lm=mr.lm(model, seed=0, cache=False)):
-        for number, example in enumerate(examples, 1):
-            one = program(**example.inputs()).usage
-            usage += one
-            print(f"  problem {number}: {_share(one)}", flush=True)
-    print(f"{name}, on {len(examples)} problems: {_share(usage)}")
+def bare_openvino(model: LocalModel, chats: list[Messages], tokens: int) -> None:
+    engine, config = model.send.load(), openvino.import_genai().GenerationConfig()
+    config.max_new_tokens, config.ignore_eos = tokens, True
+    texts = [
+        engine.tokenizer.apply_chat_template(c, True, model.send.template, extra_context=NO_THINKING) for c in chats
+    ]
+    prompts = [engine.tokenizer.encode(text, add_special_tokens=False).input_ids for text in texts]
+    replies = engine.pipeline.generate(prompts, [config] * len(chats))
+    assert all(len(reply.m_generation_ids[0]) == tokens for reply in replies)
 
 
-def _share(usage: Usage) -> str:
-    return (
-        f"{usage.cached_tokens:,} of {usage.prompt_tokens:,} prompt tokens came from the prefix cache"
-        f" ({usage.cached_tokens / usage.prompt_tokens:.1%}; {usage.calls} calls)"
-    )
+def ours(lm: dspy.LM, chats: list[Messages], tokens: int) -> None:
+    with ThreadPoolExecutor(len(chats)) as pool:
+        list(pool.map(lambda chat: lm(messages=chat, max_tokens=tokens), chats))
+    assert all(call["usage"]["completion_tokens"] == tokens for call in lm.history[-len(chats) :])
+
+
+def fresh_chat(words: int) -> Messages:
+    """A prompt that starts like no earlier one, so that the prefix cache cannot supply it."""
+    return [{"role": "user", "content": f"{next(numbers)} " + "tell me a story " * (words // 4)}]
+
+
+def seconds(call: Callable[..., None], *arguments: object) -> float:
+    start = time.perf_counter()
+    call(*arguments)
+    return time.perf_counter() - start
+
+
+def measure(name: str, args: argparse.Namespace) -> None:
+    model = open_local(name)
+    lm = mr.lm(name, temperature=0, cache=False, ignore_eos=True)
+    engine, bare = ("llama.cpp", bare_llama) if isinstance(model.send, llama.Embedded) else ("OpenVINO", bare_openvino)
+
+    def prompt_tokens(words: int) -> int:
+        ours(lm, [fresh_chat(words)], 1)
+        return lm.history[-1]["usage"]["prompt_tokens"]
+
+    # This also loads the engine, and caches the template's opening, which is then not counted.
+    new_tokens = prompt_tokens(args.words) - prompt_tokens(0)
+    short = fresh_chat(4)
+    ours(lm, [short] * args.batch, 2)
+    loads = {  # The chats, the tokens of each reply, and the tokens that count.
+        "prompt": (lambda: [fresh_chat(args.words)], 1, new_tokens),
+        "one reply": (lambda: [short], args.tokens, args.tokens),
+        f"{args.batch} at once": (lambda: [short] * args.batch, args.tokens, args.batch * args.tokens),
+    }
+    for load, (chats, tokens, counted) in loads.items():
+        rates: dict[object, list[float]] = {ours: [], bare: []}
+        sides = [(ours, lm), (bare, model)]
+        for _ in range(args.pairs):
+            for call, target in sides:
+                rates[call].append(counted / seconds(call, target, chats(), tokens))
+            sides.reverse()
+        share = statistics.median(a / b for a, b in zip(rates[ours], rates[bare], strict=True))
+        speeds = " | ".join(f"{statistics.median(each):.1f}" for each in rates.values())
+        print(f"| {engine} | {model.name} | {load} | {speeds} | {share:.0%} |", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("model", help="local, local/smollm2-135m or a GGUF file")
-    parser.add_argument("--pairs", type=int, default=6, help="the replies timed each way; 0 skips the speed")
-    parser.add_argument("--tokens", type=int, default=48, help="the length of those replies")
-    parser.add_argument("--problems", type=int, default=3, help="the problems for each method; 0 skips the prefixes")
-    parser.add_argument("--programs", nargs="+", choices=PROGRAMS, default=["mdtoc", "com"], help="those methods")
-    parser.add_argument("--data", default="sample", help="the benchmark whose first training problems those are")
-    parser.add_argument("--data-dir")
+    parser.add_argument("models", nargs="+", metavar="MODEL")
+    parser.add_argument("--pairs", type=int, default=3, help="how often each load is timed each way")
+    parser.add_argument("--batch", type=int, default=8, help="the replies written at once")
+    parser.add_argument("--tokens", type=int, default=16, help="the length of a reply")
+    parser.add_argument("--words", type=int, default=128, help="the length of the long prompt")
     args = parser.parse_args()
-    if args.problems:  # First, while the engine has seen none of the problems.
-        examples = load(args.data, "train", args.data_dir)[: args.problems]
-        for name in args.programs:
-            prefixes(args.model, name, examples)
-    if args.pairs:
-        speed(args.model, args.pairs, args.tokens)
+    print(f"Tokens a second, as medians of {args.pairs} pairs.\n")
+    print("| engine | model | load | our layer | bare | share |\n" + "|---" * 6 + "|")
+    for name in args.models:
+        measure(name, args)
 
 
 if __name__ == "__main__":

@@ -1,21 +1,32 @@
 """The smallest real model, in this process and behind llama.cpp's own HTTP server.
 
 It is too small to be right, so these tests hold it to the frame of its replies and not to their content.
+The tests of OpenVINO run only if METAREASON_TEST_EXPORT names the folder of an export.
 """
 
 import json
+import os
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import dspy
 import pytest
 import xllamacpp
+from dspy import lm15
 
 import metareason as mr
 from metareason import cli
 from metareason.programs.storage.catalog import PROGRAMS
+from metareason.runtime.models.local import open_local
 from metareason.runtime.models.weights import find_weights
 
 MODEL = "local/smollm2-135m"
 PROBLEM = "Tom has 3 apples and buys 4 more. How many apples does he have?"
+EXPORT = os.environ.get("METAREASON_TEST_EXPORT")
+ENGINES = [MODEL, pytest.param(EXPORT, id="openvino", marks=pytest.mark.skipif(not EXPORT, reason="needs an export"))]
+CHAT = [{"role": "user", "content": "Name a fruit, a city and a number."}]
 KEY = "made-up-for-this-test"
 
 
@@ -76,3 +87,43 @@ def test_a_real_server_answers_and_its_refusals_are_understood(address, name):
     assert "outgrew the model's context" in solve(cot, lm, "1 + " * 600).stopped
     with pytest.raises(mr.RunStopped, match="key"):
         solve(cot, greedy(name, api_base=address, api_key="another"))
+
+
+@pytest.mark.parametrize("name", ENGINES)
+def test_an_engine_follows_seeds_prefills_and_stop_strings(name):
+    send = open_local(name).send
+
+    def text(**body):
+        return send({"messages": CHAT, "max_tokens": 6, **body}, None)["choices"][0]["message"]["content"]
+
+    with ThreadPoolExecutor(4) as pool:
+        assert len(set(pool.map(lambda seed: text(temperature=2, seed=seed), range(4)))) > 1
+    counting = {"messages": [*CHAT, {"role": "assistant", "content": "1, 2, 3, 4,"}], "temperature": 0}
+    assert text(**counting).startswith("1, 2, 3, 4, 5")
+    assert text(**counting, stop=["5"]) == "1, 2, 3, 4, "
+
+
+@pytest.mark.parametrize("name", ENGINES)
+def test_a_request_past_its_timeout_frees_the_engine(name):
+    send = open_local(name).send
+    endless = {"messages": CHAT, "max_tokens": 8000, "ignore_eos": True}
+    for _ in range(2):  # Two of these fill llama.cpp's context.
+        with pytest.raises(lm15.TimeoutError):
+            send(endless, 0.5)
+    assert send({**endless, "max_tokens": 2}, 60)["usage"]["completion_tokens"] == 2
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends a signal")
+@pytest.mark.parametrize("name", ENGINES)
+def test_ctrl_c_in_the_middle_of_a_reply_ends_the_process_cleanly(name):
+    script = f"""
+import signal, threading
+from metareason.runtime.models.local import open_local
+signal.signal(signal.SIGINT, signal.default_int_handler)
+send = open_local({name!r}).send
+send.load()
+threading.Timer(1, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()
+send({{"messages": {CHAT}, "max_tokens": 8000, "ignore_eos": True}}, None)
+"""
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=240)
+    assert ended.returncode == -signal.SIGINT and ended.stderr.strip().endswith("KeyboardInterrupt")

@@ -5,6 +5,7 @@ import platform
 import secrets
 import sys
 import threading
+import time
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -17,7 +18,8 @@ from metareason.runtime.models.jobs import Job, completion, start
 
 CONTEXT_TOKENS = 32768
 _CACHE_GB = 3
-_BATCH_TOKENS = 256  # A request can be dropped only between batches.
+_BATCH_TOKENS = 128  # Other threads run, and a request can be dropped, only between batches.
+_PAUSE_SECONDS = 0.002
 _TOP_K = 40  # As on llama.cpp. Without it, each token is drawn from the whole vocabulary, which is slow.
 _SAMPLING = ("temperature", "top_p", "top_k", "min_p", "presence_penalty", "frequency_penalty", "repetition_penalty")
 _SETTINGS = {
@@ -158,6 +160,7 @@ class Batcher:
                 if not arrived and not self._running:
                     self._stepping = False
                     return
+            started = time.perf_counter()
             try:
                 self._step(arrived)
             except Exception as error:  # noqa: BLE001  Whatever it was, nobody may be left waiting.
@@ -165,6 +168,7 @@ class Batcher:
                     if not request.reply.done():
                         request.reply.set_result(_refusal(500, error))
                 self._running.clear()  # Dropping a handle ends its request.
+            _give_way(time.perf_counter() - started)
 
     def _step(self, arrived: list[_Request]) -> None:
         for request in arrived:
@@ -196,6 +200,19 @@ class Batcher:
         elif status != "RUNNING":
             request.finish(finish_reason)
         return status != "RUNNING"
+
+
+def _give_way(seconds: float) -> None:
+    """Pause while other threads are busy, for that long at most.
+
+    A step holds Python's global lock. Without a pause, any other thread would wait a whole step at each read or write.
+    """
+    end = time.perf_counter() + seconds
+    while time.perf_counter() < end:
+        used = time.process_time()
+        time.sleep(_PAUSE_SECONDS)
+        if time.process_time() - used < _PAUSE_SECONDS / 8:
+            return
 
 
 @cache

@@ -1,6 +1,6 @@
 """MDToC's planning phase (section 3.1 of the paper)."""
 
-from typing import Unpack
+from typing import NamedTuple, Unpack
 
 import dspy
 
@@ -11,6 +11,8 @@ from metareason.programs.core.steps import Step, record
 from metareason.runtime.branches import fan_out
 from metareason.runtime.errors import BranchError, InputError
 from metareason.signatures import Plan, Refine
+
+_TOKENS_AN_ITEM = 100
 
 
 class ConceptTree(Program):
@@ -36,16 +38,16 @@ class ConceptTree(Program):
             if low > high:
                 raise InputError(f"{name}_min ({low}) is above {name}_max ({high}).")
         self.c_min, self.c_max, self.sc_min, self.sc_max = c_min, c_max, sc_min, sc_max
-        self.planner = Role("planner", Plan)
-        self.sub_planner = Role("sub_planner", Refine)
+        self.planner = Role("planner", Plan, reply_tokens=_TOKENS_AN_ITEM * (c_max + 1))
+        self.sub_planner = Role("sub_planner", Refine, reply_tokens=_TOKENS_AN_ITEM * (sc_max + 1))
 
     @metered
     def forward(self, problem: str, task: Task | None = None) -> dspy.Prediction:
         problem, task = pose(problem, task)
         root = self.plan(problem)
-        fan_out(lambda concept: self.refine(problem, root, concept), concepts_of(root))
-        concepts = {c.text: [s.text for s in c.children if s.text and s.kind != "failure"] for c in concepts_of(root)}
-        concepts.pop("", None)
+        planned = [child for child in root.children if child.kind == "concept"]
+        fan_out(lambda concept: self.refine(problem, root, concept), planned)
+        concepts = {c.text: [s.text for s in c.children if s.text and s.kind != "failure"] for c in planned if c.text}
         return dspy.Prediction(objective=root.text, concepts=concepts, steps=[root])
 
     def plan(self, problem: str) -> Step:
@@ -63,7 +65,7 @@ class ConceptTree(Program):
         """Prompt P1: give a concept its sub-concepts, and return them. Without a usable reply there is one, empty."""
         try:
             if concept.text:
-                plan = plan_of(root, concept)
+                plan = _plan(root, concept)
                 reply = self.sub_planner(problem=problem, plan=plan, fewest=self.sc_min, most=self.sc_max)
                 concept.children = fan_out(lambda text: record("sub_concept", text, reply), reply.sub_concepts)
                 return concept.children
@@ -73,11 +75,18 @@ class ConceptTree(Program):
         return concept.children[-1:]
 
 
-def plan_of(*path: Step) -> str:
-    """The nodes on a path down from the objective, as the plan that the roles below them see."""
+class Branch(NamedTuple):
+    """A sub-concept, and the path down to it as the roles below see it."""
+
+    sub_concept: Step
+    plan: str
+
+
+def branches_of(root: Step) -> list[Branch]:
+    """The branches under an objective."""
+    pairs = [(concept, sub) for concept in root.children for sub in concept.children if sub.kind == "sub_concept"]
+    return [Branch(sub, _plan(root, concept, sub)) for concept, sub in pairs]
+
+
+def _plan(*path: Step) -> str:
     return "\n".join(step.text for step in path if step.text)
-
-
-def concepts_of(root: Step) -> list[Step]:
-    """The concepts under an objective."""
-    return [child for child in root.children if child.kind == "concept"]

@@ -1,20 +1,20 @@
 """The methodology-reasoning iterations of Chain of Methodologies (section 2.3 of the paper)."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Unpack
+from typing import Annotated, NamedTuple, Unpack
 
 import dspy
 from pydantic import BeforeValidator, Field
 
 from metareason.metrics import Task
-from metareason.metrics.steps import check_step
-from metareason.programs.core.interpreter import Toolbox, Tools, describe_tools, holds_program, run_programs
+from metareason.metrics.steps import StepCheck
+from metareason.programs.core.interpreter import GivenTools, Toolbox, Tools, describe_tools, holds_program, run_programs
 from metareason.programs.core.program import Common, Count, Program, configured, metered, pose, why_unanswered
 from metareason.programs.core.role import Role
-from metareason.programs.core.solutions import MOST_REPAIRS, answer_of, repaired_reply
-from metareason.programs.core.steps import Rejection, Step, note, record
+from metareason.programs.core.solutions import MOST_REPAIRS, finished_nodes, solution
+from metareason.programs.core.steps import Rejection, Step, announce, note, record, step_of
 from metareason.programs.methodologies import PYTHON, Methodology, read_methodologies, role_name
 from metareason.runtime.errors import BranchError, InputError, LimitReachedError
 from metareason.runtime.sandbox import can_run_code
@@ -24,7 +24,20 @@ Names = Annotated[
     list[str], BeforeValidator(lambda v: [n.strip() for n in v.split(",") if n] if isinstance(v, str) else v)
 ]
 
-_MOST_RUNS = 2
+_MOST_RUNS = 3
+_CHOICE_TOKENS = 200
+
+
+class _Choice(NamedTuple):
+    """The methodology of a round, the selector's reply if it was asked, and why code chose if it did."""
+
+    methodology: Methodology
+    reply: dspy.Prediction | None = None
+    overruled: str = ""
+
+    @property
+    def reason(self) -> str:
+        return self.reply.reason if self.reply and not self.overruled else ""
 
 
 class MethodologyLoop(Program):
@@ -39,7 +52,7 @@ class MethodologyLoop(Program):
         without: Names of methodologies to leave out, for an ablation.
         interpreter: If false, no code is run and a program's guessed output stands.
         timeout: The seconds that one program may take.
-        faithful: Switch off all that is ours: repairing arithmetic, and moving on a selector that repeats itself.
+        faithful: Switch off all that is ours: the checks, and moving on a selector that repeats itself.
 
     Example:
         >>> MethodologyLoop(k=4)(problem="What is the 20th Fibonacci number?").answer
@@ -51,7 +64,7 @@ class MethodologyLoop(Program):
         methodologies: Path | list[Methodology] | None = None,
         k: Count = 8,
         *,
-        tools: Tools | Sequence[Callable[..., Any]] | None = None,
+        tools: GivenTools = None,
         without: Names = [],  # noqa: B006  `configured` passes a copy.
         interpreter: bool = True,
         timeout: Annotated[float, Field(gt=0, le=3600)] = 60,
@@ -69,9 +82,9 @@ class MethodologyLoop(Program):
             raise InputError("No methodology is left.")
         self._defined, self._last = list(known.values()), every[-1].name
         self.k, self.interpreter, self.timeout, self.faithful = k, interpreter, timeout, faithful
-        self._tools = Toolbox(tools)
+        self.tools = Toolbox(tools)
         menu = "\n".join([Select.instructions, *(f"{each.name}: {each.when}" for each in self._defined)])
-        self.selector = Role("selector", Select.with_instructions(menu), tries=2)
+        self.selector = Role("selector", Select.with_instructions(menu), tries=2, reply_tokens=_CHOICE_TOKENS)
         self.reasoners = {}
         for name, each in known.items():
             signature = Conclude if each.name == self._last else WriteProgram if each.tools else Reason
@@ -84,26 +97,91 @@ class MethodologyLoop(Program):
     def forward(self, problem: str, task: Task | None = None, plan: str = "") -> dspy.Prediction:
         problem, task = pose(problem, task)
         problem = f"{problem}\n\nPlan: {plan}" if plan else problem
-        tools = {**task.tools(), **self._tools.functions}
         steps: list[Step] = []
-        for number in range(1, self.k + 1):
-            offered = self._offered(number, steps, tools)
-            if not offered:
-                break
-            chosen = offered[0]
+        while offered := self._offered(steps, task):
+            known = {"methodologies": self._definitions(task), "problem": problem, "steps_so_far": _history(steps)}
             try:
-                chosen, choice = self._select(problem, steps, offered)
-                steps.append(self._reason(problem, task, steps, chosen, choice, tools))
+                choice = self._select(known, offered, steps)  # Equation 1
+                steps.append(self._reason(known, choice, task))  # Equation 2
             except LimitReachedError:
                 break
-            except BranchError as error:
-                steps.append(record("failure", str(error), name=chosen.name))
-            if chosen.name == self._last:
+            if choice.methodology.name == self._last:
                 break
+        return self._result(steps, task)
 
+    def apply(self, name: str, problem: str, task: Task) -> dspy.Prediction:
+        """One step by the named methodology, with no selector. There is none if its tools are not at hand."""
+        try:
+            named = [each for each in self._usable(task) if each.name == name]
+            return self._result([self._reason({"problem": problem}, _Choice(each), task) for each in named], task)
+        except LimitReachedError as error:
+            return self._result([record("failure", str(error), name=name)], task)
+
+    def _usable(self, task: Task) -> list[Methodology]:
+        at_hand = {PYTHON, *task.tools(), *self.tools} if not self.interpreter or can_run_code() else set()
+        return [each for each in self._defined if set(each.tools) <= at_hand]
+
+    def _offered(self, steps: Sequence[Step], task: Task) -> list[Methodology]:
+        """The methodologies that the round after these steps may use."""
+        usable = self._usable(task) if len(steps) < self.k else []
+        last = [each for each in usable if each.name == self._last]
+        if len(steps) == self.k - 1 and last:
+            return last
+        return [each for each in usable if steps or each.name != self._last] or last
+
+    def _definitions(self, task: Task) -> str:
+        """Each methodology's When and What, as an optimizer has left them. Both prompts open with this."""
+        whats = (f"{each.name}: {self._reasoner(each).signature.instructions}" for each in self._usable(task))
+        return "\n".join([self.selector.signature.instructions, "\nThis is what each does:", *whats])
+
+    def _reasoner(self, methodology: Methodology) -> Role:
+        return self.reasoners[role_name(methodology.name)]
+
+    def _select(self, known: dict[str, str], offered: list[Methodology], steps: Sequence[Step]) -> _Choice:
+        if len(offered) == 1:
+            return _Choice(offered[0])
+        try:
+            reply = self.selector(**known, options=[each.name for each in offered])
+        except BranchError as error:
+            return _Choice(offered[-1] if steps else offered[0], overruled=f"Nothing was selected: {error}.")
+        choice = _Choice(next(each for each in offered if each.name == reply.methodology), reply)
+        return choice if self.faithful else _moved_on(choice, offered, steps)
+
+    def _reason(self, known: dict[str, str], choice: _Choice, task: Task) -> Step:
+        """One step, or a failure."""
+        methodology, tools = choice.methodology, {**task.tools(), **self.tools}
+        shown = {name: tool for name, tool in tools.items() if methodology.tools or name in methodology.what}
+        inputs = {**known, "tools": describe_tools(shown), "next_step": f"{methodology.name}. {choice.reason}".strip()}
+        try:
+            if methodology.name == self._last:
+                step = solution(self._reasoner(methodology), task, 0 if self.faithful else MOST_REPAIRS, **inputs)
+            else:
+                reply = self._reasoner(methodology)(**inputs)
+                step = step_of("methodology", reply.working + (reply.result and f"\nResult: {reply.result}"), reply)
+        except LimitReachedError:
+            raise
+        except BranchError as error:
+            return record("failure", str(error), name=methodology.name)
+        step.kind, step.name, step.reason = "methodology", methodology.name, choice.overruled or choice.reason
+        step.stem_from(*filter(None, [choice.reply]))
+        self._interpret(step, task, tools)
+        if not (self.faithful or methodology.name == self._last or holds_program(step.text)):
+            _correct(step, task.check_working(known["problem"], step.text))
+        return announce(step)
+
+    def _interpret(self, step: Step, task: Task, tools: Tools) -> None:
+        """Put a program's real output in place of the guess."""
+        if ran := self.interpreter and run_programs(step.text, self.timeout, tools):
+            step.text, step.code, step.output, step.error = ran
+            if ran.error:
+                step.blame(f"The program failed: {ran.error}")
+            elif step.name == self._last and ran.output:
+                step.answer = task.extract(ran.output)
+
+    def _result(self, steps: list[Step], task: Task) -> dspy.Prediction:
         taken = [step for step in steps if step.kind == "methodology"]
         concluded = bool(taken) and taken[-1].name == self._last
-        answer = taken[-1].answer if concluded and taken[-1].answer else _answer_so_far(taken, task)
+        answer = (concluded and taken[-1].answer) or _answer_so_far(taken, task)
         for step in steps:
             step.credit([answer])
         rounds = f"{len(steps)} round{'s' * (len(steps) != 1)}"
@@ -111,99 +189,10 @@ class MethodologyLoop(Program):
         return dspy.Prediction(
             answer=answer,
             solution=_history(steps),
-            votes={answer: 1} if answer else {},
+            votes=dict.fromkeys([answer, *(node.answer for node in finished_nodes(*steps))], 1) if answer else {},
             steps=steps,
             stopped=stopped if answer else why_unanswered(steps),
         )
-
-    def apply(self, name: str, problem: str, task: Task) -> dspy.Prediction:
-        """One step by the named methodology, with no selector. There is none if its tools are not at hand."""
-        tools = {**task.tools(), **self._tools.functions}
-        steps: list[Step] = []
-        for methodology in (each for each in self._usable(tools) if each.name == name):
-            try:
-                steps.append(self._reason(problem, task, [], methodology, None, tools))
-            except BranchError as error:
-                steps.append(record("failure", str(error), name=name))
-        answer = _answer_so_far([step for step in steps if step.kind == "methodology"], task)
-        for step in steps:
-            step.credit([answer])
-        return dspy.Prediction(answer=answer, solution=_history(steps), steps=steps)
-
-    def _usable(self, tools: Tools) -> list[Methodology]:
-        at_hand = {PYTHON, *tools} if not self.interpreter or can_run_code() else set()
-        return [each for each in self._defined if set(each.tools) <= at_hand]
-
-    def _offered(self, number: int, steps: Sequence[Step], tools: Tools) -> list[Methodology]:
-        """The methodologies that round `number` may use."""
-        usable = self._usable(tools)
-        last = [each for each in usable if each.name == self._last]
-        if number == self.k and last:
-            return last
-        return [each for each in usable if number > 1 or each.name != self._last] or last
-
-    def _select(
-        self, problem: str, steps: Sequence[Step], offered: list[Methodology]
-    ) -> tuple[Methodology, dspy.Prediction | None]:
-        """Equation 1. Returns the methodology, and the selector's reply if there was one."""
-        if len(offered) == 1:
-            return offered[0], None
-        used = [step.name for step in steps]
-        try:
-            choice = self.selector(problem=problem, steps_so_far=_history(steps), options=[m.name for m in offered])
-        except LimitReachedError:
-            raise
-        except BranchError as error:
-            record("failure", str(error))
-            return offered[-1] if steps else offered[0], None
-        chosen = next(each for each in offered if each.name == choice.methodology)
-        if not self.faithful and used.count(chosen.name) >= (_MOST_RUNS if chosen.tools else 1):
-            note(choice).faults.append(f"It went in circles: it chose {chosen.name} again after {', '.join(used)}.")
-            # A program is worth one try before the end.
-            ran = any(step.code for step in steps)
-            chosen = next((each for each in offered if each.tools and not ran and each.name not in used), offered[-1])
-        return chosen, choice
-
-    def _reason(
-        self,
-        problem: str,
-        task: Task,
-        steps: Sequence[Step],
-        methodology: Methodology,
-        choice: dspy.Prediction | None,
-        tools: Tools,
-    ) -> Step:
-        """Equation 2, then the interpreter."""
-        reasoner = self.reasoners[role_name(methodology.name)]
-        shown = {name: tool for name, tool in tools.items() if methodology.tools or name in methodology.what}
-        inputs = {
-            "methodologies": self.selector.signature.instructions,
-            "problem": problem,
-            "steps_so_far": _history(steps),
-            "tools": describe_tools(shown),
-        }
-        details: dict[str, Any] = {"name": methodology.name, "reason": choice.reason if choice else ""}
-        if choice and choice.methodology != methodology.name:
-            details["reason"] = f"The selector chose {choice.methodology} again, and was moved on."
-        if methodology.name == self._last:
-            reply, details["rejected"] = repaired_reply(reasoner, 0 if self.faithful else MOST_REPAIRS, **inputs)
-            details["answer"] = answer_of(reply, task)
-        else:
-            reply = reasoner(**inputs)
-        text = reply.working + (f"\nResult: {reply.result}" if reply.get("result") else "")
-        coded = holds_program(text)
-        if coded and self.interpreter and can_run_code():
-            text, ran = run_programs(text, self.timeout, tools)
-            details |= ran
-            if ran["error"]:
-                note(reply).faults.append(f"The program failed: {ran['error']}")
-            elif "answer" in details and ran["output"]:
-                details["answer"] = task.extract(ran["output"])
-        elif not (coded or self.faithful or "answer" in details) and (check := check_step(text)).repaired:
-            note(reply).faults.append(check.reason)
-            details["rejected"] = [Rejection(text=text, reason=check.reason, by="code", repaired=True)]
-            text = check.repaired
-        return record("methodology", text, reply, *([choice] if choice else []), **details)
 
     def methodologies(self) -> list[Methodology]:
         """The methodologies as they now stand, with whatever an optimizer rewrote.
@@ -215,14 +204,28 @@ class MethodologyLoop(Program):
             line = rf"(?im)^[\s\d.*#-]*{re.escape(each.name)}[ *]*:[ *]*(\S.*)"
             if not (when := re.search(line, self.selector.signature.instructions)):
                 raise InputError(f'The selector\'s instruction has no line "{each.name}: ...".')
-            what = self.reasoners[role_name(each.name)].signature.instructions
+            what = self._reasoner(each).signature.instructions
             current.append(each.model_copy(update={"when": when[1].strip(), "what": what}))
         return current
 
-    @property
-    def tools(self) -> Tools:
-        """The user's own functions, by name."""
-        return self._tools.functions
+
+def _moved_on(choice: _Choice, offered: list[Methodology], steps: Sequence[Step]) -> _Choice:
+    """Ours: a selector that goes in circles is sent to a program, if none has run, or else to the end."""
+    name, used = choice.methodology.name, [step.name for step in steps]
+    allowed = _MOST_RUNS if choice.methodology.tools else 1
+    if used[-allowed:] != [name] * allowed or choice.reply is None:
+        return choice
+    note(choice.reply).faults.append(f"It went in circles: it chose {name} again after {', '.join(used)}.")
+    programs = [each for each in offered if each.tools and each.name not in used and not any(s.code for s in steps)]
+    return _Choice([*programs, offered[-1]][0], choice.reply, f"The selector chose {name} again, and was moved on.")
+
+
+def _correct(step: Step, check: StepCheck) -> None:
+    """Ours: later rounds read a refuted step with its correction, or else with the reason."""
+    if check.holds is False:
+        step.blame(check.reason)
+        step.rejected = [Rejection(text=step.text, reason=check.reason, by="code", repaired=bool(check.carried))]
+        step.text = check.carried or f"{step.text}\nA check found a fault. {check.reason}"
 
 
 def _history(steps: Sequence[Step]) -> str:

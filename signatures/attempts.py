@@ -20,7 +20,7 @@ class Reread(dspy.Signature):
     """Solve the problem step by step."""
 
     problem: str = dspy.InputField()
-    read_the_problem_again: str = dspy.InputField(desc="the same problem, since a second reading misses less")
+    read_the_problem_again: str = dspy.InputField()
     working_so_far: Annotated[str, Opening()] = dspy.InputField(default="")
     working: Annotated[str, Working()] = dspy.OutputField()
     answer: Annotated[str, Stated()] = dspy.OutputField()

@@ -25,7 +25,7 @@ class SolveWithHints(dspy.Signature):
 
 
 class SolveByMethodologies(dspy.Signature):
-    """Solve the problem step by step, using those methodologies that help, in a fitting order. Write no code."""
+    """Solve the problem step by step, using those methodologies that help, in a fitting order."""
 
     methodologies: Annotated[str, Context()] = dspy.InputField()
     problem: str = dspy.InputField()
@@ -34,14 +34,14 @@ class SolveByMethodologies(dspy.Signature):
 
 
 class Propose(dspy.Signature):
-    """Suggest alternatives for the one next step, each a sentence with its result. A last step says "The answer is"."""
+    r"""Suggest alternatives for the one next step, each a sentence with its result. A last step has it in \boxed{}."""
 
     problem: str = dspy.InputField()
     rule: str = dspy.InputField(default="")
     steps_so_far: str = dspy.InputField(default="")
-    fewest: int = dspy.InputField(desc="least number of alternatives")
-    most: int = dspy.InputField(desc="greatest number of alternatives")
-    alternatives: Annotated[list[str], Between("fewest", "most", "To find")] = dspy.OutputField()
+    fewest: int = dspy.InputField()
+    most: int = dspy.InputField()
+    alternatives: Annotated[list[str], Between("fewest", "most")] = dspy.OutputField()
 
 
 class Rate(dspy.Signature):

@@ -7,37 +7,37 @@ import dspy
 from metareason.signatures.frame import Code, Context, Line, OneOf, Opening, Stated, Working
 
 
-class Select(dspy.Signature):
-    """A problem is solved in steps, each by one of these methodologies."""
-
-    problem: str = dspy.InputField()
-    steps_so_far: str = dspy.InputField(default="")
-    options: list[str] = dspy.InputField()
-    reason: Annotated[str, Line("Next we need to")] = dspy.OutputField(
-        default="", desc="one sentence on what the next step should do"
-    )
-    methodology: Annotated[str, OneOf("options")] = dspy.OutputField()
-
-
-class _Step(dspy.Signature):
+class _Round(dspy.Signature):
     methodologies: Annotated[str, Context()] = dspy.InputField(default="")
     problem: str = dspy.InputField()
     steps_so_far: str = dspy.InputField(default="")
+
+
+class Select(_Round):
+    """A problem is solved in steps, each by one methodology. This is when each is chosen:"""
+
+    options: list[str] = dspy.InputField()
+    reason: Annotated[str, Line()] = dspy.OutputField(default="", desc="one sentence on what the next step must do")
+    methodology: Annotated[str, OneOf("options")] = dspy.OutputField()
+
+
+class _Step(_Round):
     tools: str = dspy.InputField(default="", desc="functions that a program can call")
+    next_step: str = dspy.InputField(default="")
 
 
 class Reason(_Step):
     """Take the next step."""
 
-    working: Annotated[str, Working()] = dspy.OutputField()
-    result: Annotated[str, Line()] = dspy.OutputField(default="", desc="a summary in one line")
+    working: Annotated[str, Working()] = dspy.OutputField(desc="this one step")
+    result: Annotated[str, Line()] = dspy.OutputField(default="", desc="what it found, in one line")
 
 
 class WriteProgram(_Step):
     """Take the next step with a Python program."""
 
     working: Annotated[str, Code()] = dspy.OutputField(desc="one Python program in a code block")
-    result: Annotated[str, Line()] = dspy.OutputField(default="", desc="what it will print")
+    result: Annotated[str, Line()] = dspy.OutputField(default="", desc="what you expect it to print, in one line")
 
 
 class Conclude(_Step):

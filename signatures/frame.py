@@ -1,4 +1,4 @@
-"""Marks on a signature's fields that say how its prompt and its reply are laid out.
+"""Marks on a signature's fields that say what part each plays in a prompt or a reply.
 
 They go in `Annotated[...]`. Our adapter reads them; any other adapter sees plain types.
 """
@@ -17,37 +17,13 @@ class Context:
 
 
 @dataclass(frozen=True)
-class Shared:
-    """A first input that several roles work on in turn. Their instructions follow it, so they share one prefix."""
-
-
-@dataclass(frozen=True)
-class Last:
-    """An input whose end is all that sets sibling calls apart. It follows the instructions, so they share those too."""
-
-
-@dataclass(frozen=True)
 class Opening:
     """An input that the reply continues."""
 
 
 @dataclass(frozen=True)
-class Earlier:
-    """An input whose lines are earlier values of the first output. A framed reply goes on from them, so the engine
-    does not read again what it wrote itself.
-    """
-
-
-@dataclass(frozen=True)
-class Quoted:
-    """An input that may be another role's whole reply. In a conversation, the role is asked straight after that."""
-
-
-@dataclass(frozen=True)
 class Line:
-    """An output of one line. A grammar begins it with `start`, which keeps a small model to its role."""
-
-    start: str = ""
+    """A short output, under its label."""
 
 
 @dataclass(frozen=True)
@@ -67,13 +43,10 @@ class Stated:
 
 @dataclass(frozen=True)
 class Between:
-    """A list whose least and greatest length are the values of two inputs. A grammar makes each item one
-    sentence that begins with `start`. Words forced later on come out in odd tokens, which spoil the prefix cache.
-    """
+    """A list whose least and greatest length are the values of two inputs."""
 
     fewest: str
     most: str
-    start: str = ""
 
 
 @dataclass(frozen=True)
@@ -81,11 +54,6 @@ class OneOf:
     """An output that is one of the names listed by an input."""
 
     options: str
-
-
-@dataclass(frozen=True)
-class Unless:
-    """An output that is needed only when the yes-or-no output before it is no."""
 
 
 def mark(field: FieldInfo, kind: type[Mark]) -> Mark | None:

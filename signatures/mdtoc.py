@@ -4,79 +4,74 @@ from typing import Annotated
 
 import dspy
 
-from metareason.signatures.frame import Between, Earlier, Last, Line, Opening, Quoted, Shared, Stated, Unless, Working
+from metareason.signatures.frame import Between, Line, Opening, Stated, Working
 
 
 class Plan(dspy.Signature):
-    """Do not solve it yet. State the objective, then different mathematical concepts that could reach it."""
+    """Plan the problem without solving it. State its objective, then distinct concepts.
+    A concept is one detailed sentence on an approach that could reach the objective by itself."""
 
-    problem: Annotated[str, Shared()] = dspy.InputField()
-    fewest: int = dspy.InputField(desc="least number of concepts")
-    most: int = dspy.InputField(desc="greatest number of concepts")
-    objective: Annotated[str, Line("Find")] = dspy.OutputField(desc="what the question asks for")
-    concepts: Annotated[list[str], Between("fewest", "most", "Use")] = dspy.OutputField(desc="one sentence each")
+    problem: str = dspy.InputField()
+    fewest: int = dspy.InputField()
+    most: int = dspy.InputField()
+    objective: Annotated[str, Line()] = dspy.OutputField(desc="what the question asks for")
+    concepts: Annotated[list[str], Between("fewest", "most")] = dspy.OutputField()
 
 
 class Refine(dspy.Signature):
-    """Say in words how to carry out the plan: what to find first, and what then."""
+    """Expand the plan's concept into sub-concepts, without solving the problem.
+    A sub-concept is two detailed sentences on a whole way of applying the concept to this problem."""
 
-    problem: Annotated[str, Shared()] = dspy.InputField()
-    plan: Annotated[str, Last()] = dspy.InputField(desc="the objective, then one concept")
-    fewest: int = dspy.InputField(desc="least number of sub-concepts")
-    most: int = dspy.InputField(desc="greatest number of sub-concepts")
-    sub_concepts: Annotated[list[str], Between("fewest", "most", "First find")] = dspy.OutputField(
-        desc="two sentences each"
-    )
+    problem: str = dspy.InputField()
+    plan: str = dspy.InputField()
+    fewest: int = dspy.InputField()
+    most: int = dspy.InputField()
+    sub_concepts: Annotated[list[str], Between("fewest", "most")] = dspy.OutputField()
 
 
 class Generate(dspy.Signature):
-    """Write the next calculation as an equation. Is the objective then finished?"""
+    """A problem is being solved one calculation at a time. Write only the calculation that comes next."""
 
-    problem: Annotated[str, Shared()] = dspy.InputField()
+    problem: str = dspy.InputField()
     plan: str = dspy.InputField(default="")
     rule: str = dspy.InputField(default="")
-    calculations_so_far: Annotated[str, Earlier()] = dspy.InputField(default="")
+    tools: str = dspy.InputField(default="", desc="to use one, make the calculation a Python program in a code block")
+    calculations_so_far: str = dspy.InputField(default="")
+    state: str = dspy.InputField(default="")
     rejected: str = dspy.InputField(default="", desc="an earlier try at this calculation")
     reason: str = dspy.InputField(default="", desc="why it was rejected")
-    calculation: Annotated[str, Line(), Working()] = dspy.OutputField()
-    finished: bool = dspy.OutputField(default=False, desc="whether that answers the question")
-
-
-class GenerateAhead(dspy.Signature):
-    """Solve the problem step by step. End with "The answer is: ..." """
-
-    problem: Annotated[str, Shared()] = dspy.InputField()
-    plan: str = dspy.InputField(default="")
-    calculation: Annotated[str, Working()] = dspy.OutputField(desc="every calculation, up to the answer")
-    finished: bool = dspy.OutputField(default=False, desc="whether that answers the question")
+    calculation: Annotated[str, Line(), Working()] = dspy.OutputField(desc="the next step and its result")
+    finished: bool = dspy.OutputField(default=False, desc="whether that result answers the question")
 
 
 class Evaluate(dspy.Signature):
-    """Is the new calculation correct, and true to the facts of the problem?"""
+    """Check the new calculation, which is one step and need not finish the problem.
+    It is correct if it is true to the problem, follows from the calculations so far, and has the right result."""
 
-    problem: Annotated[str, Shared()] = dspy.InputField()
+    problem: str = dspy.InputField()
     plan: str = dspy.InputField(default="")
     calculations_so_far: str = dspy.InputField(default="")
-    new_calculation: Annotated[str, Quoted()] = dspy.InputField()
+    new_calculation: str = dspy.InputField()
+    working: Annotated[str, Working()] = dspy.OutputField(default="", desc="your own brief working of that one step")
     correct: bool = dspy.OutputField()
-    reason: Annotated[str, Line(), Unless()] = dspy.OutputField(default="", desc="if no, what is wrong")
+    reason: Annotated[str, Line()] = dspy.OutputField(default="", desc="what is wrong, if anything")
 
 
 class Fix(dspy.Signature):
-    """Write the faulty calculation again, corrected, with its equation."""
+    """Write the faulty calculation again, corrected."""
 
-    problem: Annotated[str, Shared()] = dspy.InputField()
+    problem: str = dspy.InputField()
     rule: str = dspy.InputField(default="")
     calculations_so_far: str = dspy.InputField(default="")
     faulty_calculation: str = dspy.InputField()
     reason: str = dspy.InputField()
-    calculation: Annotated[str, Line(), Working()] = dspy.OutputField()
+    calculation: Annotated[str, Line(), Working()] = dspy.OutputField(desc="the corrected step and its result")
 
 
 class Finish(dspy.Signature):
-    """Solve the problem step by step."""
+    """Complete the solution step by step."""
 
-    problem: Annotated[str, Shared()] = dspy.InputField()
+    problem: str = dspy.InputField()
     plan: str = dspy.InputField(default="")
     working_so_far: Annotated[str, Opening()] = dspy.InputField(default="")
     working: Annotated[str, Working()] = dspy.OutputField()
@@ -84,8 +79,11 @@ class Finish(dspy.Signature):
 
 
 class Review(dspy.Signature):
-    """Several solutions gave these answers. Give the commonest. If some are equally common, give the right one."""
+    """Several solutions gave these answers. Choose the commonest, and give it as it is listed.
+    If some are equally common, compare their solutions and choose the right one."""
 
-    problem: Annotated[str, Shared()] = dspy.InputField(default="")
+    problem: str = dspy.InputField(default="")
+    solutions: str = dspy.InputField(default="")
     answers: str = dspy.InputField()
-    answer: Annotated[str, Line(), Working()] = dspy.OutputField(desc="as it is written above")
+    working: Annotated[str, Working()] = dspy.OutputField(default="")
+    answer: Annotated[str, Stated()] = dspy.OutputField()

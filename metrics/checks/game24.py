@@ -32,9 +32,10 @@ class _Number(NamedTuple):
 
     exact: Fraction
     written: Fraction
+    origin: str  # The expression that made it.
 
     def is_shown_by(self, value: Fraction, places: int) -> bool:
-        return any(value == own or (places > 0 and abs(value - own) < last_place(places)) for own in self)
+        return any(value == own or (places > 0 and abs(value - own) < last_place(places)) for own in self[:2])
 
 
 class _IllegalError(Exception):
@@ -70,17 +71,20 @@ def check_move(numbers: Sequence[int], step: str, previous: Sequence[str] = ()) 
     The operands must be among the numbers left, the result must be right (a decimal may be rounded), and the list of
     numbers left must be right if there is one. A step may hold several moves, or an expression that solves the puzzle.
     """
-    left = [_Number(Fraction(number), Fraction(number)) for number in numbers]
+    left = [_Number(Fraction(number), Fraction(number), str(number)) for number in numbers]
     for text in previous:
         try:
             left = _play(numbers, left, text)
         except _IllegalError as error:
             return StepCheck(False, f"An earlier step is illegal. {error.check.reason}", complete=True)
     try:
-        _play(numbers, left, step)
+        left = _play(numbers, left, step)
     except _IllegalError as error:
         return error.check
-    return StepCheck(True, complete=True)
+    solved = [number.exact for number in left] == [_TARGET]
+    answer = left[0].origin if solved else None
+    state = f"The numbers left are {_listed(left)}."
+    return StepCheck(True, complete=True, state=state, dead_end=len(left) == 1 and not solved, answer=answer)
 
 
 def _trimmed(text: str) -> list[Token]:
@@ -101,9 +105,8 @@ def _play(numbers: Sequence[int], left: list[_Number], step: str) -> list[_Numbe
     """Return the numbers left after the step."""
     if len(step) > _MAX_CHARACTERS:
         raise _IllegalError(f"The step is longer than {_MAX_CHARACTERS} characters.")
-    solved = [_Number(Fraction(_TARGET), Fraction(_TARGET))]
     if "=" not in step and expression_fault(numbers, step) is None:
-        return solved
+        return [_solved(step)]
     # The leading line break lets a bullet be read as one. Places in `text` are one more than in `step`.
     text = "\n" + _ROUGHLY.sub(lambda match: " " * len(match[0]), step)
     moved = False
@@ -112,14 +115,19 @@ def _play(numbers: Sequence[int], left: list[_Number], step: str) -> list[_Numbe
             moved = True
             calculation = text[chain[0].left[0].start : chain[0].left[-1].end]
             if expression_fault(numbers, calculation) is None and evaluate(chain[-1].right) == _TARGET:
-                left = solved
+                left = [_solved(calculation)]
             else:
                 left = _move(left, chain, step)
         if listed and not _is_list_of(left, listed):
-            raise _IllegalError(f"The numbers left are {_listed(left)}, not {' '.join(listed)}.")
+            repaired = f"{text[1:end]} (left: {_listed(left)})" if moved else None
+            raise _IllegalError(f"The numbers left are {_listed(left)}, not {' '.join(listed)}.", repaired)
     if not moved:
         raise _IllegalError(f"{_UNREADABLE} The numbers left are {_listed(left)}.")
     return left
+
+
+def _solved(expression: str) -> _Number:
+    return _Number(Fraction(_TARGET), Fraction(_TARGET), expression.strip())
 
 
 def _sections(text: str) -> Iterator[tuple[int, int, list[str]]]:
@@ -192,6 +200,8 @@ def _readings(side: list[Token]) -> list[list[Token]]:
 def _take(left: list[_Number], side: list[Token]) -> tuple[_Number, list[_Number]] | None:
     """Return the result and the unused numbers, if the side combines two or more of the numbers left."""
     rest, exact, operands = list(left), list(side), 0
+    has_fraction = any(token.kind == "frac" for token in side)
+    parts = [token.text if has_fraction else token.kind for token in side]
     for at, token in enumerate(side):
         if token.kind == "number":
             fitting = [number for number in rest if number.is_shown_by(token.value, token.places)]
@@ -200,8 +210,15 @@ def _take(left: list[_Number], side: list[Token]) -> tuple[_Number, list[_Number
             nearest = min(fitting, key=lambda number: abs(number.written - token.value))
             rest.remove(nearest)
             exact[at], operands = replace(token, value=nearest.exact), operands + 1
+            parts[at] = nearest.origin if nearest.origin.isdecimal() else f"({nearest.origin})"
     value, written = evaluate(exact), evaluate(side)
-    return None if operands < 2 or value is None or written is None else (_Number(value, written), rest)
+    return (
+        None if operands < 2 or value is None or written is None else (_Number(value, written, _spelled(parts)), rest)
+    )
+
+
+def _spelled(parts: list[str]) -> str:
+    return " ".join(parts).replace("( ", "(").replace(" )", ")")
 
 
 def _is_list_of(left: list[_Number], listed: list[str]) -> bool:

@@ -1,16 +1,16 @@
-"""Holding a reply to its frame on llama.cpp."""
+"""The crutches of a very small model: opening words, and a llama.cpp grammar that holds a reply to its frame."""
 
 import json
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from metareason.programs.adapter.prompts import Signature, Values, label
-from metareason.signatures.frame import Between, Code, Line, OneOf, Unless, mark
+from metareason.runtime.models.profile import ModelProfile
+from metareason.signatures.frame import Between, Code, Line, OneOf, mark
 
 # Code opens with a statement, and one follows each comment. A small model otherwise copies out the prompt in comments.
 _CONTENT = r"""
 line ::= " " [^ \n] [^\n]*
-sentence ::= " " [^ \n.] ([^\n.] | "." [^ \n])* "."
 code ::= statement (gap comment? gap statement)* gap
 gap ::= (" "* "\n")?
 comment ::= " "* "#" [^`\n]* "\n"
@@ -18,41 +18,34 @@ statement ::= [ \t]* [^`# \t\n] [^`\n]* "\n"
 """
 
 
-@dataclass(frozen=True)
-class Frame:
-    """The words that open a reply, and a grammar for the rest.
-
-    The opening is sent as text, since a grammar would have the model spell it out in unnatural tokens.
-    """
+class Frame(NamedTuple):
+    """The words that open a reply, and a grammar for the rest."""
 
     opening: str
     grammar: str
 
 
-def frame_of(signature: Signature, inputs: Values) -> Frame | None:
-    """The frame that fixes the labels and the number of items, or None for a reply of free text.
-
-    It leaves the content nearly free: a model whose every line is dictated runs on without end.
-    """
+def frame_of(signature: Signature, inputs: Values, profile: ModelProfile) -> Frame | None:
+    """The frame that fixes the labels and the number of items, or None for a reply that holds free text."""
     parts: list[tuple[str, str]] = []  # For each field, its fixed words and the rule for what follows them.
     for name, field in signature.output_fields.items():
-        words = ("\n" if parts else "") + f"{label(name)}:"
+        words, start = ("\n" if parts else "") + f"{label(name)}:", f" {profile.openings.get(name, '')}".rstrip()
         if mark(field, Code):
             parts.append((f"```python\n{first_words(signature)}", f"code {_literal('```')}"))
         elif choice := mark(field, OneOf):
             parts.append((words, f"({' | '.join(_literal(f' {option}') for option in inputs[choice.options])})"))
         elif bounds := mark(field, Between):
-            parts.append((words, _items(inputs[bounds.fewest], inputs[bounds.most], bounds.start)))
+            parts.append((words, _items(inputs[bounds.fewest], inputs[bounds.most], start)))
         elif field.annotation is bool:
             parts.append((words, '(" yes" | " no")'))
-        elif mark(field, Unless):
-            parts[-1] = (parts[-1][0], f'(" yes" | " no" {_literal(words)} line)')
-        elif line := mark(field, Line):
-            parts.append((f"{words} {line.start}".rstrip(), "line"))
+        elif mark(field, Line):
+            parts.append((words + start, "line"))
         else:
             return None
-    (opening, first), *others = parts
-    rules = " ".join([first, *(f"{_literal(words)} {rule}" for words, rule in others)])
+    # Where it can be, the opening is sent as text: a grammar would have the model spell it in unnatural tokens.
+    opening = parts[0][0] if profile.prefill else ""
+    parts[0] = (parts[0][0].removeprefix(opening), parts[0][1])
+    rules = " ".join(f"{_literal(words)} {rule}" if words else rule for words, rule in parts)
     return Frame(opening, f'root ::= {rules} "\\n"?{_CONTENT}')
 
 
@@ -63,10 +56,9 @@ def first_words(signature: Signature) -> str:
 
 
 def _items(fewest: int, most: int, start: str) -> str:
-    item = f"{_literal(f' {start}')} sentence" if start else "line"
     items = ""
     for number in range(most, 0, -1):
-        items = _literal(f"\n{number}.") + f" {item} {items}"
+        items = _literal(f"\n{number}.{start}") + f" line {items}"
         items = items if number <= fewest else f"({items})?"
     return items
 

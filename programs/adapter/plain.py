@@ -1,87 +1,97 @@
-"""The adapter that small models can follow."""
+"""Our adapter: DSPy's own pipeline, with plain prompts and lenient reading."""
 
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import dspy
-from dspy.adapters.base import Prompt
-from dspy.clients.requests import CLIENT_KEYS, build_request
-from dspy.lm15 import Message
+from dspy.lm15 import Message, Request, Response
 from dspy.utils.exceptions import AdapterParseError
+from pydantic import create_model
 
-from metareason.programs.adapter.conversation import Conversation
 from metareason.programs.adapter.grammar import first_words, frame_of
-from metareason.programs.adapter.prompts import Signature, marked, reply_text, system_text, user_text
+from metareason.programs.adapter.prompts import Signature, Values, inputs_text, marked, reply_text, request_text
 from metareason.programs.adapter.replies import read_reply
-from metareason.runtime.models.chat import LlamaEngine
-from metareason.signatures.frame import Earlier, Opening
+from metareason.runtime.dspy_compat import Prompt
+from metareason.runtime.models.profile import profile_of
+from metareason.signatures.frame import Context, OneOf, Opening, mark
 
 
 class PlainAdapter(dspy.Adapter):
-    """Short prompts in plain language, and lenient reading of replies.
+    """The instructions, then demonstrations as earlier turns, then the inputs and the form of the reply.
 
-    What stays the same comes first, so that a server can reuse the prefix: instructions, then demonstrations as
-    earlier turns, then the problem, then the working. On llama.cpp a grammar holds the reply to its frame, and
-    working that is to be continued is given as the start of the reply.
+    A grammar, opening words or a JSON schema are added only where the model's profile asks for them.
     """
 
     def __call__(
-        self,
-        lm: dspy.BaseLM,
-        lm_kwargs: dict[str, Any],
-        signature: Signature,
-        demos: list[dict[str, Any]],
-        inputs: dict[str, Any],
+        self, lm: dspy.BaseLM, lm_kwargs: dict[str, Any], signature: Signature, demos: list[Any], inputs: dict[str, Any]
     ) -> list[dict[str, Any]]:
-        field = marked(signature.input_fields, Opening)
-        opening = inputs.get(field, "") if field else ""
-        on_llama = isinstance(lm.engine, LlamaEngine)
-        frame = frame_of(signature, inputs) if on_llama and not opening else None
-        earlier = marked(signature.input_fields, Earlier) if frame else None
-        replied = {name: "" for name in (field, earlier) if name and on_llama}
-        shown = {**inputs, **replied}
-        talk: Conversation | None = dspy.settings.get("conversation") if on_llama and not demos else None
-        follow_up = talk.follow_up(lm.model, signature, shown, bool(frame)) if talk else None
-        prompt = asked = follow_up or self.format(signature, demos, shown, bool(frame))
-        lead = ""
-        if frame:
-            lead = "".join(f"{frame.opening} {line}\n" for line in inputs.get(earlier or "", "").splitlines())
+        profile, field = profile_of(lm), marked(signature.input_fields, Opening) or ""
+        opening, prefill = inputs.get(field) or "", profile.prefill
+        if profile.grammar and (frame := frame_of(signature, inputs, profile)):
             opening, lm_kwargs = frame.opening, {**lm_kwargs, "grammar": frame.grammar}
-        elif on_llama:
-            opening = opening or first_words(signature)
-        if on_llama and opening:
-            prompt = Prompt((*prompt.messages, Message.assistant(lead + opening)), prompt.system)
-        options = {key: value for key, value in lm_kwargs.items() if key in {"cache", "rollout_id", *CLIENT_KEYS}}
-        text = lm(build_request(lm, prompt, lm_kwargs), **options).text or ""
-        text = text.removeprefix(lead)
-        if opening and not text.startswith(opening.rstrip()):
-            if not on_llama:
-                self.parse(signature, text)  # An empty reply must not pass for the opening.
-            text = opening + ("" if on_llama else "\n") + text
-        outputs = self.parse(signature, text)
-        if talk:
-            talk.hear(lm.model, signature, asked, text)
-        return [outputs]
+        elif prefill:
+            opening, inputs = opening or first_words(signature), {**inputs, field: ""}
+        if profile.structured_output and marked(signature.output_fields, OneOf):  # A choice holds no LaTeX to spoil.
+            lm_kwargs = {**lm_kwargs, "response_format": _schema(signature, inputs)}
+        return super().__call__(
+            _Continuing(lm, opening, prefill) if opening else lm, lm_kwargs, signature, demos, inputs
+        )
 
-    def format(
-        self, signature: Signature, demos: list[dict[str, Any]], inputs: dict[str, Any], framed: bool = False
-    ) -> Prompt:
-        opening = marked(signature.input_fields, Opening) or ""
-        messages = []
-        for demo in map(dict, demos):
-            # A demonstration's working is whole, so its opening would only repeat it.
-            asked, replied = user_text(signature, {**demo, opening: ""}, framed), reply_text(signature, demo)
-            if asked and replied:
-                messages += [Message.user(asked), Message.assistant(replied)]
-        messages.append(Message.user(user_text(signature, inputs, framed)))
-        return Prompt(tuple(messages), system_text(signature, inputs, framed) or None)
+    def format(self, signature: Signature, demos: list[Any], inputs: dict[str, Any]) -> Prompt:
+        # A demonstration's working is whole, so its opening would only repeat it.
+        whole = [{**dict(demo), marked(signature.input_fields, Opening) or "": ""} for demo in demos]
+        shown = [demo for demo in whole if inputs_text(signature, demo) and reply_text(signature, demo)]
+        prompt = super().format(signature, shown, inputs)
+        return replace(prompt, system=inputs.get(marked(signature.input_fields, Context) or "") or prompt.system)
+
+    def format_system_message(self, signature: Signature) -> str:
+        return signature.instructions
+
+    def format_user_message_content(
+        self, signature: Signature, inputs: Values, prefix: str = "", suffix: str = "", main_request: bool = False
+    ) -> str:
+        return f"{inputs_text(signature, inputs)}\n\n{request_text(signature, inputs) if main_request else ''}".strip()
+
+    def format_assistant_message_content(self, signature: Signature, outputs: Values, **options: Any) -> str:
+        return reply_text(signature, outputs)
 
     def format_field_with_value(self, values: Mapping[Any, Any], **options: Any) -> str:
         """DSPy's `DummyLM` has the adapter write its replies."""
-        return dspy.XMLAdapter().format_field_with_value(values)
+        return dspy.ChatAdapter().format_field_with_value(values)
 
     def parse(self, signature: Signature, completion: str) -> dict[str, Any]:
         try:
             return read_reply(signature, completion)
         except ValueError as error:
             raise AdapterParseError(type(self).__name__, signature, completion, str(error)) from error
+
+
+@dataclass
+class _Continuing:
+    """A model whose reply begins with `opening`: we write it for the model, or the model has been shown it."""
+
+    lm: dspy.BaseLM
+    opening: str
+    prefill: bool
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.lm, name)
+
+    def __call__(self, request: Request, **options: Any) -> Response:
+        if self.prefill:
+            request = replace(request, messages=(*request.messages, Message.assistant(self.opening)))
+        response = self.lm(request, **options)
+        text = response.text or ""
+        if text.startswith(self.opening.rstrip()) or not (text.strip() or self.prefill):
+            return response
+        start = self.opening if self.prefill else f"{self.opening.rstrip()}\n"
+        return replace(response, message=Message.assistant(start + text))
+
+
+def _schema(signature: Signature, inputs: Values) -> type:
+    fields: dict[str, Any] = {}
+    for name, field in signature.output_fields.items():
+        choice = mark(field, OneOf)
+        fields[name] = (Literal[tuple(inputs[choice.options])] if choice else field.annotation, ...)
+    return create_model("Reply", **fields)

@@ -1,4 +1,4 @@
-"""Writing a signature as a short prompt in plain language."""
+"""Writing a signature as a prompt in plain language. It describes the reply, and holds no placeholder to copy."""
 
 from collections.abc import Mapping
 from typing import Any, cast, get_origin
@@ -6,25 +6,12 @@ from typing import Any, cast, get_origin
 import dspy
 from pydantic.fields import FieldInfo
 
-from metareason.signatures.frame import (
-    Between,
-    Code,
-    Context,
-    Last,
-    Line,
-    OneOf,
-    Opening,
-    Shared,
-    Stated,
-    Working,
-    mark,
-)
+from metareason.metrics.answers.extract import stated_answer
+from metareason.runtime.dspy_compat import format_field_value, translate_field_type
+from metareason.signatures.frame import Between, Context, Line, OneOf, Opening, Stated, Working, mark
 
 Signature = type[dspy.Signature]
 Values = Mapping[str, Any]
-
-# Given no system message, many chat templates put in a longer one of their own.
-_SHARED_SYSTEM = "You are a careful problem solver."
 
 
 def label(name: str) -> str:
@@ -52,91 +39,72 @@ def marked(fields: Mapping[str, FieldInfo], kind: type) -> str | None:
     return next((name for name, field in fields.items() if mark(field, kind)), None)
 
 
-def system_text(signature: Signature, inputs: Values, framed: bool = False) -> str:
-    """What stays the same from one call to the next. A `framed` reply is held to its form by a grammar."""
-    if marked(signature.input_fields, Shared):
-        return _SHARED_SYSTEM
-    if context := marked(signature.input_fields, Context):
-        return inputs.get(context, "")
-    if marked(signature.output_fields, OneOf):  # Its form lists the options, which change.
-        return signature.instructions
-    return f"{signature.instructions} {_form(signature, inputs, framed)}".strip()
+def inputs_text(signature: Signature, inputs: Values) -> str:
+    """The inputs in the signature's order, without those that only shape the reply."""
+    hidden = {marked(signature.input_fields, Context)}
+    for field in signature.output_fields.values():
+        hidden.update(*(vars(found).values() for kind in (Between, OneOf) if (found := mark(field, kind))))
+    shown = [name for name in signature.input_fields if name not in hidden and inputs.get(name) not in (None, "")]
+    if shown == ["problem"]:  # Models know a bare question best.
+        return _text(signature.fields["problem"], inputs["problem"])
+    return "\n\n".join(_entry(name, signature.fields[name], inputs[name], described=True) for name in shown)
 
 
-def user_text(signature: Signature, inputs: Values, framed: bool = False) -> str:
-    """The inputs, in the signature's order, then whatever instructions change from call to call."""
-    hidden, closing = {marked(signature.input_fields, Context)}, []
-    if None not in hidden or marked(signature.input_fields, Shared):
-        closing.append(f"{signature.instructions} {_form(signature, inputs, framed)}".strip())
+def request_text(signature: Signature, inputs: Values) -> str:
+    """What is asked after the inputs: the instructions, if they did not open the prompt, and the reply's form."""
+    context = inputs.get(marked(signature.input_fields, Context) or "")
+    lines = [signature.instructions] if context and not context.startswith(signature.instructions) else []
+    if inputs.get(marked(signature.input_fields, Opening) or ""):
+        lines.append("Continue from the working so far.")
     for name, field in signature.output_fields.items():
-        if bounds := mark(field, Between):
-            hidden |= {bounds.fewest, bounds.most}
-            count = " to ".join(dict.fromkeys(str(inputs.get(key, 1)) for key in (bounds.fewest, bounds.most)))
-            if not (framed and count.isdecimal()):  # A grammar that leaves no choice needs no words.
-                closing.append(f"Give {count} {label(name).lower().removesuffix('s' if count == '1' else '')}.")
-        if choice := mark(field, OneOf):
-            hidden.add(choice.options)
-            closing.append(_form(signature, inputs, framed))
-    shown = {name: inputs.get(name) for name in signature.input_fields if name not in hidden}
-    entries = {name: _entry(name, value) for name, value in shown.items() if value not in (None, "")}
-    if last := entries.pop(marked(signature.input_fields, Last) or "", None):
-        closing.append(last)
-    parts = list(entries.values())
-    if not closing and shown.get("problem") and next(iter(shown)) == "problem":
-        parts[0] = str(shown["problem"])  # Models know a bare question best.
-    opening = marked(signature.input_fields, Opening)
-    if opening and inputs.get(opening):
-        closing.append("Continue from the working so far.")
-    return "\n\n".join([*parts, *closing])
+        if mark(field, Stated):
+            lines.append(r"Put the final answer in \boxed{}.")
+        elif not is_prose(field):
+            lines.append(f'On a new line, write "{label(name)}:" and then {_wanted(name, field, inputs)}.')
+        elif description(field):
+            lines.append(f"Write {description(field)}.")
+    return "\n".join(lines)
 
 
 def reply_text(signature: Signature, outputs: Values) -> str:
     """The reply that a demonstration shows."""
-    text = ""
+    parts: list[str] = []
     for name, field in signature.output_fields.items():
-        value = outputs.get(name)
-        if value in (None, ""):
+        if (value := outputs.get(name)) in (None, ""):
             continue
-        if is_prose(field):
-            text += f"{value}\n"
-        elif not mark(field, Stated):
-            text += _entry(name, value) + "\n"
-        elif not ("answer is" in text.rstrip().rpartition("\n")[2] or "\\boxed" in text):
-            text += f"The answer is: {value}\n"
-    return text.strip()
+        if not mark(field, Stated):
+            parts.append(str(value) if is_prose(field) else _entry(name, field, value))
+        elif not stated_answer("\n".join(parts)):
+            parts.append(rf"The answer is \boxed{{{value}}}.")
+    return "\n".join(parts)
 
 
-def _entry(name: str, value: Any) -> str:
-    if isinstance(value, list):
-        return f"{label(name)}:\n" + "\n".join(f"{number}. {item}" for number, item in enumerate(value, 1))
-    text = ("yes" if value else "no") if isinstance(value, bool) else str(value)
+def _wanted(name: str, field: FieldInfo, inputs: Values) -> str:
+    if choice := mark(field, OneOf):
+        form = f"one of {', '.join(inputs.get(choice.options, ()))}"
+    elif bounds := mark(field, Between):
+        count = " to ".join(dict.fromkeys(str(inputs.get(key, 1)) for key in (bounds.fewest, bounds.most)))
+        form = "just one" if count == "1" else f"a numbered list of {count}"
+    elif field.annotation is bool:
+        form = "yes or no"
+    else:
+        form = translate_field_type(name, field).partition("the value you produce")[2]
+        form = form and f"a value that{form}"
+    return ", ".join(filter(None, [form, description(field)])) or f"the {label(name).lower()}"
+
+
+def _entry(name: str, field: FieldInfo, value: Any, described: bool = False) -> str:
+    text = _text(field, value)
+    gloss = f" ({description(field)})" if described and description(field) else ""
     # A history starts on its own line however short it is, so that it stays a prefix of itself as it grows.
-    return label(name) + (":\n" if name.endswith("so_far") else ": ") + text
+    return f"{label(name)}{gloss}:" + ("\n" if name.endswith("so_far") or "\n" in text else " ") + text
 
 
-def _form(signature: Signature, inputs: Values, framed: bool) -> str:
-    """How to lay out the reply. Small models copy a form out instead of filling it in, so it is kept short."""
-    fields = signature.output_fields
-    if marked(fields, Stated):
-        return 'End with "The answer is: ..."'
-    if framed:
-        name = marked(fields, OneOf)
-        choice = mark(fields[name], OneOf) if name else None
-        return f"Choose the {name}: {' or '.join(inputs.get(choice.options, ()))}." if choice else ""
-    first, *rest = fields
-    if is_prose(fields[first]) and not mark(fields[first], Code) and len(rest) < 2:
-        return f'End with "{label(rest[0])}: ..."' if rest and "End with" not in signature.instructions else ""
-    lines = []
-    for name, field in fields.items():
-        hint = description(field)
-        if mark(field, Code):
-            lines.append("```python\n...\n```")
-        elif is_prose(field):
-            lines.append("...")
-        elif choice := mark(field, OneOf):
-            lines.append(f"{label(name)}: {' or '.join(inputs.get(choice.options, ()))}")
-        elif field.annotation is bool:
-            lines.append(f"{label(name)}: yes or no" + (f" ({hint})" if hint else ""))
-        else:
-            lines.append(label(name) + (":\n1. " if is_list(field) else ": ") + (f"({hint})" if hint else "..."))
-    return "Reply in this form:\n" + "\n".join(lines)
+def _text(field: FieldInfo, value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, list) and value and all(isinstance(item, str) for item in value):  # JSON would spoil LaTeX.
+        value = "\n".join(f"{number}. {item}" for number, item in enumerate(value, 1))
+    if isinstance(value, str):  # DSPy would take its marker in a user's text for an image or a file.
+        return value.replace("<<CUSTOM-TYPE-", "<CUSTOM-TYPE-")
+    return str(format_field_value(field, value))

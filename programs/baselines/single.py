@@ -30,7 +30,7 @@ class ZeroShot(Program):
 
 
 class MCoT(Program):
-    """Chain of thought with CoM's methodologies in its one prompt. No code is run.
+    """Chain of thought with CoM's methodologies in its one prompt, but for those with tools: it runs no code.
 
     Args:
         methodologies: A Markdown file of your own, or a list of methodologies. The default is CoM's seven.
@@ -43,7 +43,7 @@ class MCoT(Program):
         if not every:
             raise InputError("The list of methodologies is empty.")
         self.settings["methodologies"] = [each.model_dump(mode="json") for each in every]
-        entries = [f"{each.name}\nWhen: {each.when}\nWhat: {each.what}" for each in every]
+        entries = [f"{each.name}\nWhen: {each.when}\nWhat: {each.what}" for each in every if not each.tools]
         self.menu = "\n\n".join(["These methodologies help to solve problems.", *entries])
         self.solver = Role("solver", SolveByMethodologies)
 

@@ -1,17 +1,17 @@
 """CoM's methodologies in a fixed sequence (section 4.2 of its paper)."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Unpack
+from typing import Annotated, Unpack
 
-import dspy
 from pydantic import Field
 
 from metareason.metrics import Task
+from metareason.programs.core.interpreter import GivenTools
 from metareason.programs.core.program import Common, configured
 from metareason.programs.core.steps import Step
 from metareason.programs.methodologies import Methodology, role_name
-from metareason.programs.methodology_loop import MethodologyLoop, Names, Tools
+from metareason.programs.methodology_loop import MethodologyLoop, Names
 from metareason.runtime.errors import InputError
 
 _CALCULATING = ("Analysis", "Coding", "Validation", "Conclusion")
@@ -29,7 +29,7 @@ class Workflow(MethodologyLoop):
         sequence: The methodologies' names, in order. The default is the paper's: Analysis, Retrieval, Conclusion for
             choices and short texts, and otherwise Analysis, Coding, Validation, Conclusion.
         methodologies, tools, interpreter, timeout: As for `MethodologyLoop`.
-        faithful: If false, arithmetic is repaired as in `CoM`.
+        faithful: If false, steps are checked as in `CoM`.
     """
 
     @configured
@@ -38,7 +38,7 @@ class Workflow(MethodologyLoop):
         sequence: Annotated[Names, Field(min_length=1, max_length=_LONGEST)] | None = None,
         methodologies: Path | list[Methodology] | None = None,
         *,
-        tools: Tools | Sequence[Callable[..., Any]] | None = None,
+        tools: GivenTools = None,
         interpreter: bool = True,
         timeout: Annotated[float, Field(gt=0, le=3600)] = 60,
         faithful: bool = True,
@@ -64,12 +64,7 @@ class Workflow(MethodologyLoop):
         if role_name(known[-1]) in map(role_name, (sequence or ())[:-1]):
             raise InputError(f"{known[-1]} ends the loop, so it can only come last in the sequence.")
 
-    def forward(self, problem: str, task: Task | None = None, plan: str = "") -> dspy.Prediction:
-        with dspy.context(sequence=self.sequence or _SEQUENCES.get(getattr(task, "kind", ""), _CALCULATING)):
-            return super().forward(problem, task, plan)
-
-    def _offered(self, number: int, steps: Sequence[Step], tools: Tools) -> list[Methodology]:
-        # A middle round of the loop offers every methodology that can be used.
-        usable = {role_name(each.name): each for each in super()._offered(2, steps, tools)}
-        names = map(role_name, dspy.settings.sequence)
-        return [usable[name] for name in names if name in usable][number - 1 : number]
+    def _offered(self, steps: Sequence[Step], task: Task) -> list[Methodology]:
+        usable = {role_name(each.name): each for each in self._usable(task)}
+        names = map(role_name, self.sequence or _SEQUENCES.get(task.kind, _CALCULATING))
+        return [usable[name] for name in names if name in usable][len(steps) :][:1]

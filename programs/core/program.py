@@ -21,6 +21,7 @@ from metareason.runtime.scope import scope, within
 LONGEST_PROBLEM = 100_000
 
 Count = Annotated[int, Field(ge=1, le=1000)]
+Spare = Annotated[int, Field(ge=0, le=1000)]
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 

@@ -53,6 +53,15 @@ class Step(BaseModel):
         """The mean log-probability of the first reply behind it, if the server gave it."""
         return self._notes[0].logprob if self._notes else None
 
+    def stem_from(self, *replies: dspy.Prediction) -> None:
+        """Count these replies among those behind it."""
+        self._notes += map(note, replies)
+        self.thinking = "\n\n".join(each.thinking for each in self._notes if each.thinking)
+
+    def blame(self, fault: str) -> None:
+        """Note a fault on the first reply behind it."""
+        self._notes[0].faults.append(fault)
+
     def walk(self) -> Iterator["Step"]:
         """This step and all below it, parents first."""
         yield self
@@ -91,21 +100,20 @@ def note(reply: dspy.Prediction) -> Note:
     return vars(reply).setdefault("_note", Note())
 
 
-def amended(reply: dspy.Prediction, **fields: Any) -> dspy.Prediction:
-    """Our correction of a reply. It shares the reply's note, and the trace keeps what the model really wrote."""
-    corrected = dspy.Prediction(**fields)
-    vars(corrected)["_note"] = note(reply)
-    return corrected
-
-
-def record(kind: Kind, text: str, *replies: dspy.Prediction, **details: Any) -> Step:
-    """Make a step from the replies behind it, and show it to whoever is watching.
-
-    `dspy.context(watch=function)` has the function called with each branch's path and step, from that branch's thread.
-    """
+def step_of(kind: Kind, text: str, *replies: dspy.Prediction, **details: Any) -> Step:
+    """Make a step from the replies behind it."""
     step = Step(kind=kind, text=text, **details)
-    step._notes = [note(reply) for reply in replies]
-    step.thinking = "\n\n".join(each.thinking for each in step._notes if each.thinking)
+    step.stem_from(*replies)
+    return step
+
+
+def announce(step: Step) -> Step:
+    """Show a step to the function of `dspy.context(watch=...)`, with its branch's path, from that branch's thread."""
     if watch := scope().watch:
         watch(scope().branch, step)
     return step
+
+
+def record(kind: Kind, text: str, *replies: dspy.Prediction, **details: Any) -> Step:
+    """Make a step and announce it."""
+    return announce(step_of(kind, text, *replies, **details))

@@ -34,7 +34,7 @@ class Ways(dspy.Module):
         self.names = tuple(map(name_of, ways))
         self._own = Toolbox(None)
         for name, way in zip(self.names, ways, strict=True):
-            if callable(way) and self._own.functions.setdefault(name, way) != way:
+            if callable(way) and self._own.setdefault(name, way) != way:
                 raise InputError(f"Two ways are named {name.removeprefix(_OWN)}. Give each a function of its own name.")
         readings = {"rereader": Reread, "stepwise": Solve, "free": SolveFreely}
         self.readers = {name: Role(name, each, group="solver", retry_cut_off=False) for name, each in readings.items()}
@@ -79,7 +79,7 @@ class Ways(dspy.Module):
         if way == "concept":
             with within(preferred_temperature=None):  # Or a second one would copy, and confirm, the first.
                 return self.branch(problem=problem, task=task)
-        if (run := self.loop if way == "loop" else self._own.functions.get(way)) is None:
+        if (run := self.loop if way == "loop" else self._own.get(way)) is None:
             raise InputError(f"The way {way!r} is missing. Supply it in Python: metareason.load(path, ways=[...]).")
         result = run(problem=problem, task=task)
         return result if isinstance(result, dspy.Prediction) else dspy.Prediction(answer=result)

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import dspy
-from dspy.signatures.signature import infer_prefix
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
@@ -15,6 +14,7 @@ from metareason.programs.core.program import Program
 from metareason.programs.core.role import Role
 from metareason.programs.methodologies import Methodology
 from metareason.programs.storage.saved_file import SavedField, SavedRole
+from metareason.runtime.dspy_compat import infer_prefix
 from metareason.runtime.errors import InputError
 
 

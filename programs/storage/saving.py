@@ -1,21 +1,21 @@
 """Saving a program as one JSON file, and loading it without running anything from the file."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import dspy
-from dspy.adapters.decision_state import DecisionState
 from pydantic_core import to_jsonable_python
 
 from metareason.programs.concept_tree import ConceptTree
+from metareason.programs.core.interpreter import GivenTools, Toolbox, Tools
 from metareason.programs.core.program import Program
 from metareason.programs.core.role import Role, assign_models
 from metareason.programs.majority_review import MajorityReview
 from metareason.programs.mdtoc import PRESETS
-from metareason.programs.methodology_loop import MethodologyLoop, Tools
+from metareason.programs.methodology_loop import MethodologyLoop
 from metareason.programs.storage.catalog import PROGRAMS
 from metareason.programs.storage.learned import (
     has_settings,
@@ -37,6 +37,7 @@ from metareason.programs.storage.saved_file import (
     write_saved,
 )
 from metareason.programs.verified_calculation import VerifiedCalculation
+from metareason.runtime.dspy_compat import DecisionState
 from metareason.runtime.errors import InputError
 
 _CLASSES: dict[str, type[Program]] = {
@@ -74,7 +75,7 @@ def load(
     path: str | Path,
     /,
     models: Mapping[str, dspy.BaseLM] | None = None,
-    tools: Tools | Sequence[Callable[..., Any]] | None = None,
+    tools: GivenTools = None,
     *,
     cls: type[dspy.Module] | None = None,
     **settings: Any,
@@ -93,7 +94,7 @@ def load(
     """
     if not isinstance(models, Mapping | None):
         raise InputError("models must map the names of roles to models. On the command line, use --role-model.")
-    saved, given = read_saved(path), _by_name(tools)
+    saved, given = read_saved(path), Toolbox(tools)
     try:
         kind = _class_of(saved, cls)
         program = kind(**_arguments(kind, saved, given)) if has_settings(kind) else _own(kind, saved, given, settings)
@@ -123,16 +124,8 @@ def _describe(part: Program) -> SavedModule:
 
 
 def _tools_of(part: dspy.Module) -> dict[str, Callable[..., Any]]:
-    loops = [module for _, module in modules_of(part) if isinstance(module, MethodologyLoop)]
-    return {name: tool for loop in loops for name, tool in loop.tools.items()}
-
-
-def _by_name(tools: Tools | Sequence[Callable[..., Any]] | None) -> Tools:
-    if isinstance(tools, Mapping):
-        return tools
-    if callable(tools) or not all(hasattr(tool, "__name__") for tool in tools or ()):
-        raise InputError("tools must be a list of named functions, or a mapping of names to functions.")
-    return {tool.__name__: tool for tool in tools or ()}
+    boxes = [module.tools for _, module in modules_of(part) if isinstance(vars(module).get("tools"), Toolbox)]
+    return {name: tool for box in boxes for name, tool in box.items()}
 
 
 def _class_of(saved: SavedProgram, cls: type[dspy.Module] | None) -> type[dspy.Module]:

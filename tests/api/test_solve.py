@@ -50,13 +50,7 @@ def test_the_tree_comes_first_then_the_answer_tally_and_usage(solve, use):
     code, out, err = solve("--program", "mdtoc", "--set", "t=1")
     assert (code, err) == (0, "")
     assert in_order(out, "the product", "Multiply.", "in one step", "repaired: 6 * 7 = 44", "solution:", "Answer: 42")
-    assert in_order(out, "Answer: 42", "Votes: 42 (2)", "Usage: 7 calls")
-
-
-def test_a_chain_that_was_written_ahead_is_shown_once(solve, use):
-    use(answers_42(generator="6 * 7 = 42\nThe answer is: 42"))
-    out = solve("--program", "mdtoc")[1]
-    assert out.count("6 * 7 = 42") == out.count("answer: 42") == 2
+    assert in_order(out, "Answer: 42", "Votes: 42 (2)", "Usage: 9 calls")
 
 
 def test_a_step_is_shown_before_the_next_is_asked_for(solve, use, capsys):

@@ -66,10 +66,8 @@ def test_the_weak_role_need_not_be_named(optimizer):
 def test_the_reviewer(optimizer):
     replies = MDTOC | {
         "planner": lambda *_: "Objective: the sum\nConcepts:\n1. Add.\n2. Guess. SPOILT",
-        "reviewer": lambda n, bad, _: f"Answer: {70001 if bad else 70000 + n}",
+        "reviewer": lambda n, _, call: f"Answer: {70001 if n % 2 and not taught(call) else 70000 + n}",
         "sub_planner": lambda n, bad, call: f"Sub concepts:\n1. Go on.{mark(bad)}",
-        # Both workings name the number, or code would break the tie before the reviewer is asked.
-        "solver": lambda n, bad, _: f"We are given {n}. {working(n, not bad)}",
     }
     program = mr.MDToC(c_min=2, c_max=2, t=1, attempts=1)
     assert_improved(tune(program, optimizer, weak_link("reviewer", replies), roles=["reviewer"]), "reviewer")

@@ -2,18 +2,24 @@
 
 import json
 import re
+from typing import Literal
+from unittest.mock import patch
 
 import dspy
 import pytest
 from dspy.utils import DummyLM
+from pydantic import BaseModel
 
 import metareason as mr
+import metareason.signatures
+from metareason.programs.adapter.plain import PlainAdapter
 from metareason.programs.core.role import Role
 from metareason.programs.storage.catalog import PROGRAMS
 from metareason.runtime.errors import BranchError
+from metareason.runtime.models.profile import ModelProfile
 from metareason.runtime.scope import within
-from metareason.signatures import Evaluate, Generate, Plan, Refine, Select, Solve, WriteProgram
-from support.scripted import CutOff, chat_server, scripted
+from metareason.signatures import Evaluate, Generate, Plan, Select, Solve, WriteProgram
+from support.scripted import CutOff, scripted
 
 PROBLEM = "What is six times seven?"
 LATEX = r"\frac{1}{2} \times 8 \neq \beta \right) < 5"
@@ -45,7 +51,7 @@ def ask(signature, lm, **more):
             {"objective": "x", "concepts": [LATEX, "Add."]},
         ),
         (Plan, "Find x.\n1) Halve\n   it.\n2) Add.", {"objective": "Find x.", "concepts": ["Halve it.", "Add."]}),
-        (Evaluate, "No, it adds.", {"correct": False, "reason": "it adds."}),
+        (Evaluate, "No, it adds.", {"correct": False, "working": "No, it adds."}),
         (Evaluate, "correct: True.", {"correct": True}),
         (Select, "I would use **coding** here.", {"methodology": "Coding"}),
     ],
@@ -82,46 +88,92 @@ def test_demonstrations_are_earlier_turns_and_keep_their_latex():
     assert "half of 8" in shown and LATEX in worked and PROBLEM in asked
 
 
-@pytest.mark.parametrize(("name", "framed"), [("llama.cpp/m", True), ("m", False)])
-def test_a_grammar_goes_only_to_an_engine_that_takes_one(name, framed):
-    with chat_server("Reason: Sums.\nMethodology: Coding") as server:
-        ask(Select, mr.lm(name, api_base=server.url, cache=False))
-    assert ("Coding" in server.requests[0].get("grammar", "")) == framed
+def test_a_reply_is_never_asked_for_again_unchanged():
+    lm = scripted(asked=[CutOff("So"), "", r"\boxed{42}"])
+    assert ask(Solve, lm).answer == "42"
+    assert len({call.prompt for call in lm.engine.calls}) == 3
+
+
+@pytest.mark.parametrize("name", metareason.signatures.__all__)
+def test_no_prompt_holds_a_placeholder_and_answers_are_asked_for_in_a_box(name):
+    signature = getattr(metareason.signatures, name)
+    inputs = dict.fromkeys(signature.input_fields, "x") | {"options": ["A", "B"], "fewest": 1, "most": 2}
+    asked = PlainAdapter().format(signature, [], inputs).messages[-1].text
+    assert not re.search(r"\.\.\.|…|: ?[(<\[]|\{\w", asked)
+    assert ("\\boxed{}" in asked) == ("answer" in signature.output_fields)
+
+
+def asked_of(profile, signature, reply, **inputs):
+    """The one request that a model with this profile gets, and what is read from its reply."""
+    lm, requests = scripted(asked=reply), []
+    complete = lm.engine.complete
+    lm.engine.complete = lambda request: requests.append(request) or complete(request)
+    with patch("metareason.programs.adapter.plain.profile_of", return_value=profile):
+        result = ask(signature, lm, **inputs)
+    return requests[0], result
+
+
+@pytest.mark.parametrize("grammar", [True, False])
+def test_crutches_go_only_to_a_model_whose_profile_asks_for_them(grammar):
+    profile = ModelProfile(grammar=grammar, prefill=grammar, openings={"objective": "Find"})
+    request, result = asked_of(profile, Plan, "Objective: Find x.\nConcepts:\n1. Add.\n2. Halve.")
+    assert ("grammar" in (request.config.extensions or {})) == grammar
+    assert (request.messages[-1].text == "Objective: Find") == grammar and result.objective == "Find x."
+
+
+@pytest.mark.parametrize(("prefill", "role"), [(True, "assistant"), (False, "user")])
+@pytest.mark.parametrize("echo", ["", "6 * 7 = 42\n"])
+def test_working_is_continued_with_or_without_prefill(prefill, role, echo):
+    reply = rf"{echo}So \boxed{{42}}"
+    request, result = asked_of(ModelProfile(prefill=prefill), Solve, reply, working_so_far="6 * 7 = 42\n")
+    assert request.messages[-1].role == role and "6 * 7 = 42" in request.messages[-1].text
+    assert result.working == "6 * 7 = 42\nSo \\boxed{42}"
+
+
+def test_with_prefill_a_program_begins_with_the_words_asked_for():
+    signature = WriteProgram.with_instructions('Search. Begin with "print(search("')
+    request, result = asked_of(ModelProfile(grammar=True, prefill=True), signature, '"Rome"))\n```')
+    assert request.messages[-1].text == "```python\nprint(search(" and 'print(search("Rome"))' in result.working
+
+
+def test_structured_output_is_for_choices_and_not_for_mathematics():
+    profile = ModelProfile(structured_output=True)
+    request, result = asked_of(profile, Select, r'{"reason": "Find \frac{1}{2}.", "methodology": "Coding"}')
+    assert "Coding" in str(request.config.response_format)
+    assert (result.reason, result.methodology) == (r"Find \frac{1}{2}.", "Coding")
+    assert not asked_of(profile, Generate, "6 * 7 = 42")[0].config.response_format
+
+
+class Point(BaseModel):
+    x: int
+    y: float
 
 
 @pytest.mark.parametrize(
-    ("name", "most", "told"), [("llama.cpp/m", 1, []), ("llama.cpp/m", 2, ["1 to 2"]), ("m", 1, ["1"])]
+    ("kind", "reply", "value"),
+    [
+        (int, "**Value:** 12.", 12),
+        (float | None, "Value: 0.5", 0.5),
+        (list[int], "Value: [2, 3, 5]", [2, 3, 5]),
+        (list[int], "Value:\n1. 2\n2. 3", [2, 3]),
+        (dict[str, int], '{"a": 1}', {"a": 1}),
+        (Literal["odd", "even"], "Value: **even**", "even"),
+        (Point, 'Value:\n```json\n{"x": 1, "y": 2.5}\n```', Point(x=1, y=2.5)),
+        (list[Point], '{"value": [{"x": 1, "y": 2}]}', [Point(x=1, y=2)]),
+    ],
 )
-def test_the_model_is_told_how_many_items_to_give_unless_a_grammar_fixes_it(name, most, told):
-    with chat_server("Sub concepts:\n1. First find the product.") as server:
-        ask(Refine, mr.lm(name, api_base=server.url, cache=False), plan="Multiply.", fewest=1, most=most)
-    assert re.findall(r"Give (.*) sub concept", server.requests[0]["messages"][1]["content"]) == told
+def test_an_output_may_have_any_type_and_a_demonstration_of_it_reads_back(kind, reply, value):
+    signature = dspy.Signature({"problem": (str, dspy.InputField()), "value": (kind, dspy.OutputField())})
+    lm = scripted(asked=reply)
+    assert ask(signature, lm, demos=[{"problem": "An earlier one.", "value": value}]).value == value
+    assert PlainAdapter().parse(signature, lm.engine.calls[0].messages[1]) == {"value": value}
 
 
-def test_llama_cpp_continues_the_working_as_its_own_reply():
-    with chat_server("6 * 7 = 42\nThe answer is: 42") as server:
-        result = ask(Solve, mr.lm("llama.cpp/m", api_base=server.url, cache=False), working_so_far="6 * 7 = 42")
-    assert server.requests[0]["messages"][-1] == {"role": "assistant", "content": "6 * 7 = 42"}
-    assert result.working.count("6 * 7") == 1
-
-
-@pytest.mark.parametrize("echo", ["", "Calculation: 2 * 3 = 6\nCalculation:"])
-def test_llama_cpp_writes_the_next_calculation_after_its_earlier_ones(echo):
-    with chat_server(f"{echo} 6 * 7 = 42\nFinished: yes") as server:
-        lm = mr.lm("llama.cpp/m", api_base=server.url, cache=False)
-        ask(Generate, lm)
-        result = ask(Generate, lm, calculations_so_far="2 * 3 = 6")
-    first, second = (request["messages"] for request in server.requests)
-    assert second == [*first[:-1], {"role": "assistant", "content": "Calculation: 2 * 3 = 6\nCalculation:"}]
-    assert (result.calculation, result.finished) == ("6 * 7 = 42", True)
-
-
-def test_llama_cpp_begins_a_program_with_the_words_asked_for():
-    with chat_server('"Rome"))\n```') as server:
-        lm = mr.lm("llama.cpp/m", api_base=server.url, cache=False)
-        result = ask(WriteProgram.with_instructions('Search. Begin with "print(search("'), lm)
-    assert server.requests[0]["messages"][-1]["content"] == "```python\nprint(search("
-    assert 'print(search("Rome"))' in result.working
+def test_an_image_reaches_the_model_but_text_never_becomes_one():
+    signature = dspy.Signature("problem, picture: dspy.Image -> answer")
+    picture = dspy.Image("data:image/png;base64,iVBORw0KGgo=")
+    prompt = PlainAdapter().format(signature, [], {"problem": str(picture), "picture": picture})
+    assert [part.type for part in prompt.messages[-1].parts] == ["text", "image", "text"]
 
 
 ADAPTERS = [None, dspy.XMLAdapter, dspy.ChatAdapter, dspy.JSONAdapter]
@@ -129,13 +181,16 @@ ADAPTERS = [None, dspy.XMLAdapter, dspy.ChatAdapter, dspy.JSONAdapter]
 
 @pytest.mark.parametrize("adapter", ADAPTERS)
 def test_mdtoc_runs_on_dspys_dummy_model(adapter):
+    plan = [
+        {"objective": "the product", "concepts": ["Multiply.", "Add."]},
+        *[{"sub_concepts": ["Use the table."]}] * 2,
+    ]
     branch = [
-        {"sub_concepts": ["Use the table."]},
         {"calculation": "6 * 7 = 42", "finished": True},
-        {"correct": True, "reason": "It holds."},
+        {"working": "Seven sixes.", "correct": True, "reason": "It holds."},
         {"working": "That is all.", "answer": "42"},
     ]
-    lm = DummyLM([{"objective": "the product", "concepts": ["Multiply.", "Add."]}, *branch, *branch, {"answer": "42"}])
+    lm = DummyLM([*plan, *branch, *branch, {"working": "Both say so.", "answer": "42"}])
     with dspy.context(lm=lm, adapter=adapter and adapter()), within(in_order=True):
         result = mr.MDToC(faithful=True)(problem=PROBLEM)
     assert (result.votes, result.usage.calls, result.usage.unparsable) == ({"42": 2}, 10, 0)

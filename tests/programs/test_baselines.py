@@ -110,7 +110,13 @@ def test_a_saved_baseline_sends_the_same_prompts(program, tmp_path):
 def test_zero_shot_asks_once_with_the_problem_alone():
     lm = scripted(default=SOLVED)
     solve(ZeroShot(), lm)
-    assert [call.messages for call in lm.engine.calls] == [[PROBLEM]]
+    assert [call.messages for call in lm.engine.calls] == [[f"{PROBLEM}\n\nPut the final answer in \\boxed{{}}."]]
+
+
+def test_mcot_is_not_told_to_write_programs():
+    lm = scripted(default=SOLVED)
+    solve(MCoT(), lm)
+    assert "Validation" in lm.engine.calls[0].prompt and "program" not in lm.engine.calls[0].prompt
 
 
 def test_mcot_shows_the_methodologies_in_one_call_and_runs_no_code(tmp_path):

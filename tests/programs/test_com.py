@@ -41,13 +41,34 @@ def test_the_loop_ends_at_conclusion():
         assert asked.last.index(PROBLEM) < asked.last.index("Two factors.") < asked.last.index("They check out.")
 
 
-def test_the_selector_sees_each_when_and_a_reasoner_only_its_own_what():
+def test_both_prompts_hold_each_when_and_what_and_the_reasoner_hears_the_reason():
     lm = model("Analysis", "Conclusion")
-    solve(lm, faithful=True)
+    solve(lm, faithful=True, interpreter=False, tools={"search": str})
     selector, analysis = lm.engine.calls[:2]
+    assert selector.system == analysis.system and "Time for step 1." in analysis.last
     for each in mr.CoM().methodologies():
-        assert each.when in selector.prompt and each.what not in selector.prompt
-        assert (each.what in analysis.prompt) == (each.name == "Analysis")
+        assert each.when in selector.system and each.what in selector.system
+        assert (each.what in analysis.last) == (each.name == "Analysis")
+
+
+def test_a_methodology_may_come_again_after_another():
+    chosen = ["Validation", "Reflection", "Validation", "Conclusion"]
+    assert names(solve(model(*chosen))) == chosen
+
+
+@pytest.mark.parametrize("faithful", [False, True])
+def test_later_rounds_hear_of_a_false_equation_unless_faithful(faithful):
+    lm = model("Analysis", "Conclusion", analysis="We know that 6 * 7 = 44, or so it seems.")
+    assert bool(solve(lm, faithful=faithful).steps[0].rejected) != faithful
+    assert ("42" in lm.engine.calls[-1].last) != faithful
+
+
+@runs_code
+def test_a_dspy_tool_is_described_and_called_like_a_function():
+    tool = dspy.Tool(lambda code: len(code), name="size", desc="Counts letters.")
+    lm = model("Coding", "Conclusion", coding=program("print(size('EUR'))"))
+    assert solve(lm, tools=[tool]).steps[0].output == "3"
+    assert "size(code)  # Already defined. Counts letters." in lm.engine.calls[1].last
 
 
 @pytest.mark.parametrize(("settings", "rounds"), [({}, 8), ({"k": 3}, 3), ({"k": 1}, 1)])
@@ -62,8 +83,8 @@ def test_what_is_not_offered_cannot_be_chosen_in_round_1(choice):
 
 
 def test_a_selector_that_repeats_itself_is_moved_on():
-    taken = names(solve(model("Analysis")))
-    assert taken.count("Analysis") == 1 and taken[-1] == "Conclusion" and len(taken) < 8
+    result = solve(model("Analysis"), interpreter=False)
+    assert names(result) == ["Analysis", "Coding", "Analysis", "Conclusion"] and "moved on" in result.steps[1].reason
 
 
 def test_without_conclusion_the_answer_comes_from_the_last_step():

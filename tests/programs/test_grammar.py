@@ -6,13 +6,14 @@ import re
 import pytest
 
 from metareason.programs.adapter.grammar import frame_of
-from metareason.signatures import Evaluate, Plan, Refine, WriteProgram
+from metareason.runtime.models.profile import ModelProfile
+from metareason.signatures import Evaluate, Plan, WriteProgram
 
 _TOKEN = re.compile(r'"(?:\\.|[^"\\])*"|\[[^\]]*\]|[a-z]+|\S')
 
 
 def allows(signature, reply, **inputs):
-    frame = frame_of(signature, inputs)
+    frame = frame_of(signature, inputs, ModelProfile(grammar=True, prefill=True, openings={"concepts": "Use"}))
     rules = dict(line.split(" ::= ") for line in frame.grammar.splitlines())
 
     def pattern(token):
@@ -44,21 +45,5 @@ def test_a_list_keeps_within_its_bounds(count, allowed):
     assert allows(Plan, f"Objective: Find the cost.\nConcepts:{concepts}", fewest=2, most=3) == allowed
 
 
-@pytest.mark.parametrize(
-    ("item", "allowed"),
-    [
-        ("First find the cost, then halve it.", True),
-        ("First find the cost. Then halve it.", False),
-        ("Halve it.", False),
-    ],
-)
-def test_an_item_is_one_sentence_with_only_its_start_forced(item, allowed):
-    assert allows(Refine, f"Sub concepts:\n1. {item}", fewest=1, most=1) == allowed
-
-
-@pytest.mark.parametrize(
-    ("reply", "allowed"),
-    [("yes", True), ("no\nReason: It adds.", True), ("no", False), ("yes\nReason: It holds.", False), ("maybe", False)],
-)
-def test_only_a_rejection_has_a_reason(reply, allowed):
-    assert allows(Evaluate, f"Correct: {reply}") == allowed
+def test_free_working_gets_no_grammar():
+    assert frame_of(Evaluate, {}, ModelProfile(grammar=True)) is None

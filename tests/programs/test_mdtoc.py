@@ -123,18 +123,19 @@ def test_a_split_vote_opens_another_concept():
     assert (result.answer, result.votes) == ("42", {"42": 2, "13": 1})
 
 
-@pytest.mark.parametrize(("faithful", "answer"), [(False, "119"), (True, "91")])
-def test_working_that_leaves_out_a_number_loses_a_tie_unless_faithful(faithful, answer):
-    workings = {1: "57 + 34 = 91", 2: "142 - 57 + 34 = 119"}
+@pytest.mark.parametrize("faithful", [False, True])
+def test_the_reviewer_sees_the_working_behind_a_tie(faithful):
     lm = answers_42(
-        planner=plan(2),
-        generator=lambda asked: workings[way(asked)],
-        solver=lambda asked: f"The answer is: {workings[way(asked)].split()[-1]}",
-        reviewer="91",
+        planner=plan(2), solver=lambda asked: rf"By route {way(asked)}, \boxed{{{way(asked)}}}", reviewer=r"\boxed{2}"
     )
-    with dspy.context(lm=lm):
-        result = mr.MDToC(t=1, faithful=faithful)(problem="Of 142, 57 leave and 34 come. How many are there?")
-    assert (result.answer, result.votes) == (answer, {"91": 1, "119": 1})
+    result = solve(lm, faithful=faithful)
+    assert (result.answer, result.votes) == ("2", {"1": 1, "2": 1}) and "By route 2" in result.solution
+    assert all(f"By route {number}" in lm.engine.calls[-1].last for number in (1, 2))
+
+
+def test_by_default_each_calculation_is_made_and_evaluated_alone():
+    result = solve(answers_42(generator=endless()))
+    assert calls(result) == {"planner": 1, "sub_planner": 2, "generator": 6, "evaluator": 6, "solver": 2}
 
 
 @pytest.mark.parametrize("bad", ["", CutOff("The answer is: 4")])

@@ -8,8 +8,10 @@ import pytest
 
 import metareason as mr
 import metareason.signatures
+from metareason.metrics import Game24Task, TextTask
 from metareason.programs.baselines import Workflow
 from metareason.runtime.errors import BranchError
+from metareason.runtime.sandbox import can_run_code
 from support.everyone import answers_42
 from support.scripted import CutOff, scripted
 
@@ -178,10 +180,9 @@ def test_the_fixer_runs_after_two_failed_attempts():
 @pytest.mark.parametrize(
     ("settings", "written", "kept", "roles"),
     [
-        ({}, "6 * 7 = 42", "6 * 7 = 42", ["generator"]),
-        ({}, "6 * 7 = 44", "6 * 7 = 42", ["generator"]),
+        ({}, "6 * 7 = 42", "6 * 7 = 42", ["generator", "evaluator"]),
+        ({}, "6 * 7 = 44", "6 * 7 = 42", ["generator", "evaluator"]),
         ({}, "Call the product p.", "Call the product p.", ["generator", "evaluator"]),
-        ({"strict": True}, "6 * 7 = 42", "6 * 7 = 42", ["generator", "evaluator"]),
         ({"faithful": True}, "6 * 7 = 44", "6 * 7 = 44", ["generator", "evaluator"]),
     ],
 )
@@ -189,6 +190,28 @@ def test_code_checks_arithmetic_before_the_evaluator(settings, written, kept, ro
     lm = scripted(generator=f"Calculation: {written}", evaluator="Correct: yes")
     assert call(mr.VerifiedCalculation(**settings), lm).calculation == kept
     assert order(lm) == roles
+
+
+@pytest.mark.parametrize(("strict", "roles"), [(False, ["generator"]), (True, ["generator", "evaluator"])])
+def test_a_step_that_code_settles_in_full_needs_no_evaluator_unless_strict(strict, roles):
+    lm = scripted(generator="Calculation: 4 + 8 = 12", evaluator="Correct: yes")
+    call(mr.VerifiedCalculation(strict=strict), lm, task=Game24Task(numbers=(4, 4, 6, 8)), ahead=True)
+    assert order(lm) == roles
+
+
+def test_the_evaluator_works_before_its_verdict_and_an_unclear_one_is_asked_for_again():
+    lm = scripted(generator="6 * 7 = 42", evaluator=["It is correct, but look at the units.", "Correct: yes"])
+    assert call(mr.VerifiedCalculation(), lm).steps[0].verdict == "evaluator"
+    asked = lm.engine.calls[-1].last
+    assert order(lm).count("evaluator") == 2 and asked.index("your own brief working") < asked.index('"Correct:"')
+
+
+@pytest.mark.skipif(not can_run_code(), reason="this system cannot confine a program")
+@pytest.mark.parametrize("faithful", [False, True])
+def test_a_calculation_can_use_the_tasks_tools_unless_faithful(faithful):
+    lm = scripted(generator="```python\nprint(search('Oslo'))\n```", evaluator="Correct: yes")
+    result = call(mr.VerifiedCalculation(faithful=faithful), lm, task=TextTask(passages=("Oslo: It is in Norway.",)))
+    assert ("search(query" in lm.engine.calls[0].last, "Norway" in result.calculation) == (not faithful,) * 2
 
 
 def test_a_silent_evaluator_leaves_the_step_marked_unchecked():

@@ -22,17 +22,9 @@ _BATCH_TOKENS = 128  # Other threads run, and a request can be dropped, only bet
 _PAUSE_SECONDS = 0.002
 _TOP_K = 40  # As on llama.cpp. Without it, each token is drawn from the whole vocabulary, which is slow.
 _SAMPLING = ("temperature", "top_p", "top_k", "min_p", "presence_penalty", "frequency_penalty", "repetition_penalty")
-_SETTINGS = {
-    *_SAMPLING,
-    "model",
-    "messages",
-    "stream",
-    "max_tokens",
-    "seed",
-    "stop",
-    "ignore_eos",
-    "chat_template_kwargs",
-}
+_REPLY = ("max_tokens", "seed", "stop", "ignore_eos")
+# The effort reaches the template in `chat_template_kwargs`.
+_SETTINGS = {*_SAMPLING, *_REPLY, "model", "messages", "stream", "chat_template_kwargs", "reasoning_effort"}
 _loading = threading.Lock()
 
 

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import dspy
 
 from metareason.runtime.budget import Meter
+from metareason.runtime.dspy_compat import share_cache_connections
 from metareason.runtime.scope import scope, within
 
 Item = TypeVar("Item")
@@ -68,6 +69,7 @@ def fan_out(work: Callable[[Item], Result], items: Iterable[Item], start: int = 
 @contextmanager
 def at_most(requests: int) -> Iterator[None]:
     """Cap the requests in flight over all problems and branches of this block."""
+    share_cache_connections()  # For a user's module that calls its model itself.
     with within(gate=threading.Semaphore(requests)):
         yield
 

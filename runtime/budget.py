@@ -1,5 +1,6 @@
 """Counting what is spent, and stopping at a limit."""
 
+import math
 import threading
 import time
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from metareason.runtime.usage import Usage
 
 # One lock for all meters, since a call is admitted by a whole chain of them at once.
 _lock = threading.Lock()
+_LONGEST_WAIT = 30 * 24 * 3600  # Locks and sockets refuse a timeout that is very large.
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class Meter:
         self.admitted = 0  # What the limit on calls counts: those in flight too, but no retries.
         self._started = time.monotonic()
         self._halt: RunStopped | None = None
+        self._out_of_tokens = False  # What was left of them could not hold a reply.
 
     @contextmanager
     def running(self) -> Iterator["Meter"]:
@@ -58,17 +61,17 @@ class Meter:
         """Refuse every further call with `BudgetSpent`. Any thread may call this."""
         self._halt = self._halt or BudgetSpent(reason)
 
-    def _spent(self) -> str | None:
+    def _left(self, name: str) -> float:
+        limit = getattr(self.budget, name)
+        if limit is None:
+            return math.inf
         used = {
             "calls": self.admitted,
-            "tokens": self.usage.tokens,
+            "tokens": limit if self._out_of_tokens else self.usage.tokens,
             "dollars": self.usage.cost or 0,
             "seconds": time.monotonic() - self._started,
         }
-        for name, limit in vars(self.budget).items():
-            if limit is not None and used[name] >= limit:
-                return f"the limit on {name} ({limit:,}) was reached"
-        return None
+        return limit - used[name]
 
 
 def active_meters() -> tuple[Meter, ...]:
@@ -83,26 +86,54 @@ def raise_if_halted() -> None:
             raise type(meter._halt)(*meter._halt.args)
 
 
-def admit() -> None:
-    """Reserve one call, or raise because a limit is spent or the run has stopped."""
-    raise_if_halted()
+def raise_if_spent(*limits: str) -> None:
+    """Raise if one of these limits is reached on any meter."""
     meters = active_meters()
-    with _lock:
-        for depth, meter in enumerate(meters):
-            if reason := meter._spent():
+    for depth, meter in enumerate(meters):
+        for name in limits:
+            if meter._left(name) <= 0:
+                reason = f"the limit on {name} ({getattr(meter.budget, name):,}) was reached"
                 for inner in meters[depth:]:
                     inner.stopped = reason
                 raise BudgetSpent(f"The budget is spent: {reason}.") if meter.fatal else LimitReachedError(reason)
-        for meter in meters:
+
+
+def admit() -> None:
+    """Reserve one call, or raise because a limit is spent or the run has stopped."""
+    raise_if_halted()
+    with _lock:
+        raise_if_spent("calls", "tokens", "dollars", "seconds")
+        for meter in active_meters():
             meter.admitted += 1
 
 
-def charge(role: str, usage: Usage, *, paid: bool) -> None:
-    """Add a role's spending to every meter. A reply from the cache is needed, but not `paid`."""
+def seconds_left(timeout: float | None = None) -> float | None:
+    """The time until `timeout` or the nearest limit on seconds, whichever is less. None if there is neither."""
+    left = min([math.inf if timeout is None else timeout, *(meter._left("seconds") for meter in active_meters())])
+    return None if left == math.inf else min(max(left, 0), _LONGEST_WAIT)
+
+
+def tokens_left() -> float:
+    """The tokens that the problem may still spend. A run's share is left out, since it depends on timing."""
+    return min((meter._left("tokens") for meter in active_meters() if not meter.fatal), default=math.inf)
+
+
+def run_out_of_tokens() -> None:
+    """Stop the problem, because what `tokens_left` gave was too little for a reply."""
+    min((each for each in active_meters() if not each.fatal), key=lambda m: m._left("tokens"))._out_of_tokens = True
+    raise_if_spent("tokens")
+
+
+def charge(role: str, usage: Usage, *, paid: bool, needed: bool = True) -> None:
+    """Add a role's spending to every meter.
+
+    A reply from the cache is needed, but not `paid`. A request that only taught us about the model is not `needed`.
+    """
     usage = usage.model_copy(update={"roles": {role: usage}})
     with _lock:
         for meter in active_meters():
-            meter.usage += usage
+            if needed:
+                meter.usage += usage
             if paid:
                 meter.paid += usage
 

@@ -1,53 +1,44 @@
-"""One metered call to a model: the budget, the sample's identity, the charge, and what each failure costs."""
+"""One metered call to a model: the budget, the sample's identity, what the reply teaches, and the charge."""
 
-import copy
-import os
-import re
-import time
 import zlib
-from contextlib import nullcontext, suppress
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import dspy
 from dspy import lm15
 from dspy.lm15 import Request, Response
-from dspy.utils import exceptions as errors
 
 from metareason.runtime.branches import sample_id
-from metareason.runtime.budget import active_meters, admit, charge, halt, raise_if_halted
-from metareason.runtime.dspy_compat import estimate_cost, resolve
-from metareason.runtime.errors import BranchError, CutOffError, InputError, ModelError, RunStopped
-from metareason.runtime.models.building import temperature_is_ours
+from metareason.runtime.budget import (
+    active_meters,
+    admit,
+    charge,
+    raise_if_halted,
+    raise_if_spent,
+    run_out_of_tokens,
+    seconds_left,
+)
+from metareason.runtime.dspy_compat import estimate_cost, route, share_cache_connections
+from metareason.runtime.errors import BranchError, CutOffError, InputError
+from metareason.runtime.models.lessons import learn, lessons_of, server_of
+from metareason.runtime.models.profile import ModelProfile, declared_profile, profile_of
+from metareason.runtime.models.replies import Reply, read_reply
+from metareason.runtime.models.settings import Fitted, Wishes, after_refusal, fit, prompt_text, prompt_tokens, spelled
 from metareason.runtime.scope import scope
-from metareason.runtime.usage import Usage
+from metareason.runtime.sending import FAILED, NEVER_SENT, forget, meaning, send, without_keys, words_of
+from metareason.runtime.usage import Usage, cut_off_advice
 
-# Servers other than OpenAI's report an overflow only in words.
-_OVERFLOW = re.compile(r"(?i)context[ _](size|length|window)|maximum model length|prompt is too long|too many tokens")
-# JSON can carry one, but no later prompt or file can.
-_HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
-_TOO_LONG = {"length", "model_length", "max_tokens"}
-_CUT_OFF = _TOO_LONG | {"content_filter", "error", "abort", "insufficient_system_resource"}
-# DSPy's advice is for those who call its client themselves.
-_ADVICE = re.compile(r"(?s)\n\s*(?:To fix|[Cc]redential came from):.*")
-_CHARACTERS_A_TOKEN = 4
-_LONGEST_WAIT = 60
-_NEVER_SENT = (errors.LMConfigurationError, errors.LMUnsupportedFeatureError)
+__all__ = ["MeteredAdapter", "MeteredLM", "Wishes", "meaning", "price", "without_keys"]
+
+_SMALLEST_CONTEXT = 500
 
 
-@dataclass(frozen=True)
-class Wishes:
-    """What a role would like of one call. The user's settings and the model's profile come first.
-
-    Attributes:
-        temperature: What its method would sample at.
-        reply_tokens: How long a reply it needs at most, thinking aside.
-        reminder: Words to end the prompt with, such as what was wrong with the last reply.
-    """
-
-    temperature: float | None = None
-    reply_tokens: int | None = None
-    reminder: str = ""
+class _Exchange(NamedTuple):
+    fitted: Fitted
+    reply: Reply
+    paid: bool
 
 
 class MeteredLM:
@@ -59,7 +50,8 @@ class MeteredLM:
     """
 
     def __init__(self, lm: dspy.BaseLM, role: str, wishes: Wishes) -> None:
-        self._lm, self.role, self._wishes = lm, role, wishes
+        self.__wrapped__ = self._lm = lm
+        self.role, self._wishes = role, wishes
         self.paid = False
         self.thinking = ""
         self.logprob: float | None = None
@@ -68,39 +60,19 @@ class MeteredLM:
         return getattr(self._lm, name)
 
     def __call__(self, request: Request, **options: Any) -> Response:
-        request = self._as_wished(request)
-        sample = self._sample(request, options.pop("rollout_id", None))
+        request = _with_reminder(request, self._wishes.reminder)
+        sample = options["rollout_id"] = self._sample(request, options.get("rollout_id"))
         if request.config.seed is not None:  # Or every sample would be the same one.
             seed = (request.config.seed + zlib.crc32(sample.encode())) % 2**31
             request = replace(request, config=replace(request.config, seed=seed))
-        self.paid, self._tracker = False, dspy.settings.usage_tracker
-        with scope().gate or nullcontext(), dspy.context(usage_tracker=self):
+        if self._lm.cache:
+            share_cache_connections()
+        self._tracker = dspy.settings.usage_tracker
+        with _in_turn(), dspy.context(usage_tracker=self):
             admit()
-            response = self._send(request, rollout_id=sample, **options)
-        usage = self._usage(request, response)
-        charge(self.role, usage, paid=self.paid)
-        if usage.cost is None and any(meter.budget.dollars for meter in active_meters()):
-            raise InputError(f"No price is known for {self._lm.model}, so set a limit on tokens, not on dollars.")
-        if usage.cut_off:
-            cause = "at the limit on its length" if _ending(response) in _TOO_LONG else "by the provider"
-            raise CutOffError(f"the {self.role}'s reply was cut off {cause}")
-        if _HALF_A_CHARACTER.search(response.text or ""):
-            return replace(
-                response, message=lm15.Message.assistant(_HALF_A_CHARACTER.sub("\ufffd", response.text or ""))
-            )
-        return response
-
-    def _as_wished(self, request: Request) -> Request:
-        config, messages, wishes = request.config, list(request.messages), self._wishes
-        if wishes.temperature is not None and temperature_is_ours(self._lm):
-            config = replace(config, temperature=wishes.temperature)
-        if wishes.reminder:
-            last = max(place for place, message in enumerate(messages) if message.role == "user")
-            *parts, end = messages[last].parts
-            reminder = f"\n\n{wishes.reminder}"
-            ending = [lm15.TextPart(end.text + reminder)] if end.type == "text" else [end, lm15.TextPart(reminder)]
-            messages[last] = lm15.Message.user([*parts, *ending])
-        return replace(request, config=config, messages=tuple(messages))
+            exchange = self._settled(request, options)
+        self.paid, self.thinking, self.logprob = exchange.paid, exchange.reply.thinking, exchange.reply.logprob
+        return self._usable(exchange).for_adapter()
 
     def add_usage(self, model: str, usage: dict[str, Any]) -> None:
         """DSPy tells its usage tracker only of replies that were not cached, which is how we know what was paid."""
@@ -108,48 +80,108 @@ class MeteredLM:
         if self._tracker:
             self._tracker.add_usage(model, usage)
 
-    def _send(self, request: Request, **options: Any) -> Response:
-        """Retry as DSPy would, but count each failed request and give up when the run has stopped.
+    def _settled(self, request: Request, options: dict[str, Any]) -> _Exchange:
+        """The reply to the request as it is asked once we know whether the model thinks.
 
-        A retry takes nothing from the limit on calls, so that a server's bad moment cannot change an answer.
+        A reply that was asked for otherwise is set aside even if it is whole, so that the result and its `usage` do
+        not depend on which request came first.
         """
-        lm, retries = self._lm, 0
-        if type(lm) is dspy.LM and not dspy.settings.send_stream:  # A subclass may keep state that a copy would lose.
-            _route(lm)  # DSPy remembers it on the model, and each copy would work it out again.
-            lm = copy.copy(lm)
-            lm.num_retries, retries = 0, lm.num_retries
-        failures = 0
-        while True:
-            try:
-                return lm(request, **options)
-            except errors.LMError as error:
-                if not isinstance(error, _NEVER_SENT):
-                    charge(self.role, Usage(calls=1, failed=1), paid=True)
-                if failures == retries or not _may_pass(error):
-                    raise meaning(error, lm, self.role) from None
-                time.sleep(min(2**failures if error.retry_after is None else max(error.retry_after, 0), _LONGEST_WAIT))
-            failures += 1
+        lm, profile = self._lm, profile_of(self._lm)
+        first = self._exchange(request, profile, options)
+        if profile.thinks:
+            return first
+        thinking = replace(profile, thinks=True)
+        if first.reply.thought:
+            self._learn_thinking()
+        elif profile.thinks is not None or not _ran_out(first):
+            if profile.thinks is None and not first.reply.cut_off:
+                learn(lm, thinks=False)
+            return first
+        # Thinking whose tag the template opened looks like any other text until it ends, so a doubt is tried too.
+        if fit(request, lm, thinking, self._wishes).request == first.fitted.request:
+            return first
+        spare = first
+        try:
             raise_if_halted()
+            second = self._exchange(request, thinking, options, known=first.reply.thought)
+            if first.reply.thought or second.reply.thought:
+                self._learn_thinking()
+                return second
+            learn(lm, thinks=False)
+            spare = second
+            return first
+        finally:
+            charge(self.role, self._usage(spare, cut_off=False), paid=spare.paid, needed=False)
+
+    def _learn_thinking(self) -> None:
+        told_not_to = self._lm.kwargs.get("reasoning_effort") == "none"
+        learn(self._lm, "thinks although thinking is off, so it is given room to." if told_not_to else "", thinks=True)
+
+    def _exchange(
+        self, request: Request, profile: ModelProfile, options: dict[str, Any], *, known: bool = True
+    ) -> _Exchange:
+        """Send the request, and again without each setting of ours that is refused."""
+        lm, fitted = self._lm, fit(request, self._lm, profile, self._wishes)
+        while True:
+            self.paid, sent = False, spelled(fitted.request, lm)
+            try:
+                response = send(lm, sent, self.role, options)
+                break
+            except dspy.LMError as error:
+                mended = None
+                try:
+                    if isinstance(error, dspy.LMInvalidRequestError | dspy.LMUnsupportedFeatureError):
+                        mended = after_refusal(words_of(error, lm), fitted, sent, lm)
+                finally:
+                    if not isinstance(error, NEVER_SENT):
+                        charge(self.role, FAILED, paid=True, needed=mended is None)
+                if mended is None:
+                    raise meaning(error, lm, self.role) from None
+                fitted = mended
+        exchange = _Exchange(fitted, read_reply(response, thinks=known and bool(profile.thinks)), self.paid)
+        if lessons_of(lm).server is not None and _was_shortened(sent, response, profile):
+            forget(lm, sent, options)
+            charge(self.role, self._usage(exchange, cut_off=False), paid=exchange.paid)
+            cure = "Give it a larger context (for Ollama, OLLAMA_CONTEXT_LENGTH)."
+            learn(lm, f"has its long prompts cut short by the server. {cure}", refused="long prompts")
+            raise BranchError(f"the {self.role}'s prompt outgrew the model's context, and the server cut it. {cure}")
+        return exchange
+
+    def _usable(self, exchange: _Exchange) -> Reply:
+        """Charge for the reply, and raise if it cannot be used."""
+        fitted, reply, paid = exchange
+        lines = reply.text.rpartition("\n")[0] if reply.too_long and fitted.limited_by == "role" else ""
+        usage = self._usage(exchange, cut_off=reply.cut_off and not lines.strip())
+        charge(self.role, usage, paid=paid)
+        if usage.cost is None and any(meter.budget.dollars for meter in active_meters()):
+            raise InputError(f"No price is known for {self._lm.model}. Give one with --price, or limit the tokens.")
+        if not usage.cut_off:
+            return replace(reply, text=lines) if lines else reply
+        cut = f"the {self.role}'s reply was cut off"
+        if not reply.too_long:
+            raise CutOffError(f"{cut} by the provider")
+        if fitted.limited_by == "budget":
+            run_out_of_tokens()
+        when = " while it was still thinking" if reply.thought and not reply.text else ""
+        raise CutOffError(f"{cut} at the limit on its length{when}. {cut_off_advice(usage)}".rstrip("."))
 
     def _sample(self, request: Request, given: Any) -> str:
         # Optimizers vary the model's own rollout id to get fresh samples. DSPy's cache ignores the server's address.
         own = [given, self._lm.kwargs.get("rollout_id"), getattr(dspy.settings.lm, "kwargs", {}).get("rollout_id")]
-        server = self._lm.kwargs.get("api_base") or getattr(self._lm.engine, "identity", "")
         prompt = hash((request.model, str(request.system), *(message.text for message in request.messages)))
-        return f"{own}/{zlib.crc32(server.encode())}/{sample_id(prompt)}"
+        return f"{own}/{zlib.crc32(server_of(self._lm).encode())}/{sample_id(prompt)}"
 
-    def _usage(self, request: Request, response: Response) -> Usage:
-        prompt, completion = response.usage.input_tokens, response.usage.output_tokens
-        if prompt is None:
-            prompt = len(str(request.system or "") + "".join(m.text or "" for m in request.messages))
-            prompt //= _CHARACTERS_A_TOKEN
+    def _usage(self, exchange: _Exchange, *, cut_off: bool) -> Usage:
+        reply, counted = exchange.reply, exchange.reply.response.usage
+        prompt = prompt_tokens(exchange.fitted.request) if counted.input_tokens is None else counted.input_tokens
         return Usage(
             calls=1,
             prompt_tokens=prompt,
-            completion_tokens=len(response.text or "") // _CHARACTERS_A_TOKEN if completion is None else completion,
-            cached_tokens=response.usage.cache_read_tokens or 0,
-            cost=price(self._lm, response),
-            cut_off=_ending(response) in _CUT_OFF,
+            completion_tokens=reply.completion_tokens,
+            reasoning_tokens=reply.reasoning_tokens,
+            cached_tokens=counted.cache_read_tokens or 0,
+            cost=_set_price(self._lm, prompt, reply.completion_tokens) or price(self._lm, reply.response),
+            cut_off=cut_off,
         )
 
 
@@ -174,71 +206,63 @@ class MeteredAdapter:
         """The same for a caller that wants to look at the `MeteredLM` afterwards."""
         try:
             return self._adapter(metered, *args, **kwargs)
-        except errors.AdapterParseError:
+        except dspy.AdapterParseError:
             charge(metered.role, Usage(unparsable=1), paid=metered.paid)
             raise
 
 
-def _ending(response: Response) -> str:
-    """Why the reply ended. DSPy reports any reason that OpenAI does not use as a normal stop."""
-    choices = (response.provider_data or {}).get("choices")
-    if response.finish_reason == "stop" and isinstance(choices, list) and choices and isinstance(choices[0], dict):
-        return str(choices[0].get("finish_reason"))
-    return response.finish_reason
+@contextmanager
+def _in_turn() -> Iterator[None]:
+    """Hold a place among the requests in flight. Waiting for one ends at a limit on seconds."""
+    gate = scope().gate
+    while gate and not gate.acquire(timeout=seconds_left()):
+        raise_if_spent("seconds")
+    try:
+        yield
+    finally:
+        if gate:
+            gate.release()
 
 
-def _may_pass(error: errors.LMError) -> bool:
-    """Whether a retry may succeed. A gateway that fails can answer HTTP 200 with a page of its own, or with nothing."""
-    return errors.is_retryable_lm_error(error) or (type(error) is errors.LMProviderError and error.status == 200)
+def _with_reminder(request: Request, reminder: str) -> Request:
+    if not reminder:
+        return request
+    messages, reminder = list(request.messages), f"\n\n{reminder}"
+    last = max(place for place, message in enumerate(messages) if message.role == "user")
+    *parts, end = messages[last].parts
+    ending = [lm15.TextPart(end.text + reminder)] if end.type == "text" else [end, lm15.TextPart(reminder)]
+    messages[last] = lm15.Message.user([*parts, *ending])
+    return replace(request, messages=tuple(messages))
 
 
-def meaning(error: errors.LMError, lm: dspy.BaseLM, role: str) -> BaseException:
-    """Whether a failure costs the branch, the problem or the run."""
-    model, text = lm.model, " ".join(str(error).split())
-    own_server = model.startswith(("server/", "llama.cpp/"))
-    # For a provider, the advice on a missing key names its variable.
-    if own_server or not isinstance(error, errors.LMAuthError | errors.LMConfigurationError):
-        text = " ".join(_ADVICE.sub("", str(error)).split())
-    said = without_keys(text.removeprefix(f"[{model}]").strip(), lm)[:400] or f"error {error.status or error.code}"
-    if isinstance(error, errors.ContextWindowExceededError) or (
-        isinstance(error, errors.LMInvalidRequestError | errors.LMServerError) and _OVERFLOW.search(said)
-    ):
-        return BranchError(f"the {role}'s prompt outgrew the model's context")
-    if "LLM Provider NOT provided" in said:
-        return InputError(f"No provider has a model {model!r}. Give PROVIDER/NAME, or also the address of its server.")
-    if isinstance(error, errors.LMAuthError | errors.LMBillingError):
-        where = " (METAREASON_API_KEY)" if own_server else ""
-        return halt(RunStopped(f"The key for {model}{where} is missing or was refused: {said}"))
-    if isinstance(error, errors.LMTransportError):
-        return halt(RunStopped(f"The server of {model} cannot be reached: {said}"))
-    if isinstance(error, (errors.LMUnsupportedModelError, *_NEVER_SENT)) or error.status in (404, 405):
-        return halt(RunStopped(f"The model {model} cannot be used: {said}"))
-    return ModelError(f"The model {model} failed: {said}")
+def _ran_out(exchange: _Exchange) -> bool:
+    """Whether the reply used all of a limit that we are free to raise."""
+    fitted, reply, _ = exchange
+    ours = "max_tokens" in fitted.ours and fitted.limited_by != "budget"
+    return ours and reply.too_long and reply.completion_tokens >= (fitted.request.config.max_tokens or 0)
+
+
+def _was_shortened(request: Request, response: Response, profile: ModelProfile) -> bool:
+    """Whether the server read only part of the prompt. Ollama says so only by the count of its tokens."""
+    counted = response.usage.input_tokens or 0
+    if counted < _SMALLEST_CONTEXT:
+        return False
+    text = prompt_text(request)
+    fills_a_context = counted.bit_count() == 1 or (counted + 1).bit_count() == 1
+    # A word is at least one token, and a token is about three characters or more.
+    return counted < 0.9 * len(text.split()) or (fills_a_context and profile.cuts_prompts and counted < len(text) / 3)
 
 
 def price(lm: dspy.BaseLM, response: Response) -> float | None:
-    """What a reply costs in dollars at the model's list price, or None if that is unknown."""
+    """What a reply costs in dollars, at the user's price or else the list price. None if neither is known."""
+    if declared_profile(lm).price:
+        return _set_price(lm, response.usage.input_tokens or 0, response.usage.output_tokens or 0)
     if not isinstance(lm.engine, str):
         return 0.0 if getattr(lm.engine, "free", False) else None
-    if lm.model.startswith("server/"):  # Nobody lists the price of a user's own server.
-        return None
-    provider, model = _route(lm)
+    provider, model = route(lm)
     return estimate_cost(response, provider=provider, requested_model=model)[0]
 
 
-def _route(lm: dspy.BaseLM) -> tuple[str | None, str]:
-    """The provider and its name for the model. There is none for an engine, or for a name that only LiteLLM knows."""
-    if isinstance(lm.engine, str):
-        with suppress(lm15.LM15Error):
-            route = resolve(lm)
-            return route.provider, route.model
-    return None, lm.model
-
-
-def without_keys(text: str, lm: dspy.BaseLM) -> str:
-    """The text with every key blanked, since servers quote the key that they refuse."""
-    keys = [value for name, value in os.environ.items() if name.endswith(("_KEY", "_TOKEN")) and len(value) > 5]
-    for key in [*keys, lm.kwargs.get("api_key")]:
-        if isinstance(key, str) and key not in ("", "none"):
-            text = text.replace(key, "[key]")
-    return re.sub(r"(?<=://)[^/@\s]+@", "", text)
+def _set_price(lm: dspy.BaseLM, prompt: int, completion: int) -> float | None:
+    rates = declared_profile(lm).price
+    return (rates[0] * prompt + rates[1] * completion) / 1e6 if rates else None

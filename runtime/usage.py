@@ -45,3 +45,12 @@ class Usage(BaseModel):
             failed=self.failed + other.failed,
             roles=dict(sorted(roles.items())),
         )
+
+
+def cut_off_advice(usage: Usage) -> str:
+    """The flags that cure this usage's cut-off replies, as a sentence. Empty if there were none."""
+    if not usage.cut_off:
+        return ""
+    if usage.reasoning_tokens:
+        return "Give the model more room with --max-tokens, or have it think less with --thinking low or off."
+    return "Give the model more room with --max-tokens."

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from metareason.cli import plain
 from metareason.programs.core.steps import Step
-from metareason.runtime.usage import Usage
+from metareason.runtime.usage import Usage, cut_off_advice
 
 _STYLES = {"objective": "bold", "concept": "cyan", "sub_concept": "cyan", "failure": "red", "solution": "green"}
 _VERDICTS = {
@@ -67,16 +67,23 @@ def describe_usage(usage: Usage) -> str:
     cost = f", ${usage.cost:.4f}" if usage.cost else ""
     calls = f"{usage.calls:,} call{'s' * (usage.calls != 1)}"
     calls += f" ({usage.failed:,} failed)" if usage.failed else ""
-    return f"{calls}, {usage.prompt_tokens:,} prompt + {usage.completion_tokens:,} completion tokens{cost}"
+    tokens = f"{usage.prompt_tokens:,} prompt + {usage.completion_tokens:,} completion tokens"
+    thinking = f" ({usage.reasoning_tokens:,} of them thinking)" if usage.reasoning_tokens else ""
+    return f"{calls}, {tokens}{thinking}{cost}"
 
 
 def print_result(result: dspy.Prediction, model: str) -> None:
     """The answer, the tally and the usage."""
+    confidence, usage, paid = result.get("confidence"), result.usage, result.paid
+    kind = "" if result.get("calibrated") else " (not calibrated)"
     rows = {
         "Answer": result.answer or "none",
+        "Best guess": None if result.answer else result.get("best_guess"),
+        "Confidence": "" if confidence is None else f"{confidence:.0%}{kind}",
         "Votes": ", ".join(f"{answer} ({count})" for answer, count in result.votes.items()),
         "Stopped": result.stopped,
-        "Usage": f"{describe_usage(result.usage)} ({model})",
-        "Paid": describe_usage(result.paid) + "; the rest came from the cache" if result.paid != result.usage else "",
+        "Usage": f"{describe_usage(usage)} ({model})",
+        "Cut off": f"{usage.cut_off:,} of the replies. {cut_off_advice(usage)}" if usage.cut_off else "",
+        "Paid": describe_usage(paid) + "; the rest came from the cache" if paid.calls < usage.calls else "",
     }
     print("\n" + "\n".join(f"{name}: {plain(text)}" for name, text in rows.items() if text))

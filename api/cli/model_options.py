@@ -1,24 +1,44 @@
 """The options that name models, and building them."""
 
 import argparse
+import json
 import logging
 import re
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from metareason.cli.arguments import pairs, positive
+from metareason.runtime.errors import InputError
 
 if TYPE_CHECKING:
     import dspy
+
+# These have options of their own, or are no model's to set.
+_NOT_OPTIONS = ("name", "model", "api_base", "api_key", "engine", "async_engine", "price", "timeout", "cache")
 
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
     """The models, and how they are called."""
     add = parser.add_argument_group("model").add_argument
-    add("--model", default="local", metavar="NAME", help="local (the default), a GGUF file, or any LiteLLM name")
+    add(
+        "--model",
+        default="local",
+        metavar="NAME",
+        help="local (the default), a file or folder, or a LiteLLM name",
+    )
     add("--api-base", metavar="URL", help="an OpenAI-compatible chat server; its key is read from METAREASON_API_KEY")
     add("--role-model", action="append", default=[], metavar="ROLE=NAME", help="a model for one role")
-    add("--temperature", type=float, metavar="X", help="the sampling temperature (default: the program's own, or 0.7)")
-    add("--max-tokens", type=positive(int), metavar="N", help="the longest reply")
+    add("--temperature", type=float, metavar="X", help="the sampling temperature (default: what suits the model)")
+    add("--max-tokens", type=positive(int), metavar="N", help="the longest reply, thinking included")
+    add("--thinking", choices=("off", "low", "medium", "high"), help="how hard to think (default: the model's own way)")
+    add(
+        "--model-option",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="another setting of the model, such as top_k=20; the value is JSON or plain text",
+    )
+    add("--price", type=_price, metavar="IN,OUT", help="dollars for a million prompt and completion tokens")
+    add("--timeout", type=positive(float), metavar="SECONDS", help="the longest that one request may take")
     add(
         "--concurrency",
         type=positive(int),
@@ -43,10 +63,30 @@ def build_model(args: argparse.Namespace, name: str | None = None) -> "dspy.LM":
     api_base = None if name and is_local(name) else args.api_base
     if name and (own := re.fullmatch(r"(.+?)@(https?://.+)", name)):
         name, api_base = own.groups()
-    return lm(
-        name or args.model,
-        api_base=api_base,
-        temperature=args.temperature,
-        max_tokens=args.max_tokens,
-        cache=not args.no_cache,
-    )
+    flags = {key: vars(args)[key] for key in ("temperature", "max_tokens", "thinking", "timeout")}
+    settings = _model_options(args) | {key: value for key, value in flags.items() if value is not None}
+    # The price is that of the main model. Another keeps its list price, if it has one.
+    price = args.price if name in (None, args.model) else None
+    return lm(name or args.model, api_base=api_base, price=price, cache=not args.no_cache, **settings)
+
+
+def _model_options(args: argparse.Namespace) -> dict[str, Any]:
+    options = {key.replace("-", "_"): _value(text) for key, text in pairs("--model-option", args.model_option).items()}
+    if wrong := [key for key in options if key in _NOT_OPTIONS]:
+        raise InputError(f"--model-option cannot set {wrong[0]}. See --help for the option that does.")
+    return options
+
+
+def _value(text: str) -> Any:
+    try:
+        return json.loads(text.lower() if text in ("True", "False") else text)
+    except ValueError:
+        return text
+
+
+def _price(text: str) -> tuple[float, float]:
+    try:
+        prompt, completion = (float(part.strip().removeprefix("$")) for part in text.split(","))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"must be two amounts, such as 0.15,0.60, not {text}") from None
+    return prompt, completion

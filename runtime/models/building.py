@@ -3,95 +3,157 @@
 import math
 import os
 import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
 
 import dspy
-from dspy import lm15
 
+from metareason.runtime.dspy_compat import build_request
 from metareason.runtime.errors import InputError
-from metareason.runtime.models.chat import AsyncLlamaEngine, LlamaEngine, Remote
-from metareason.runtime.models.llama import Embedded
-from metareason.runtime.models.profile import SMALL_MODEL_OPENINGS, ModelProfile
-from metareason.runtime.models.weights import find_weights
-
-_SMALL = {"temperature": 0.7, "max_tokens": 512}
-_HOSTED = {"temperature": 0.7, "max_tokens": 4096}
-# These think at length before they reply, and several refuse any temperature but their own.
-_REASONING = {"temperature": None, "max_tokens": 16000}
-_REASONING_NAMES = re.compile(r"(?i)(^|/)(o[1345]\b|gpt-5(?![.\d]*-chat))|reasoner|thinking|\br1\b|qwq")
-# Plain chat with a user's own server. DSPy sends `openai/` to /v1/responses, which few servers have, and for
-# `hosted_vllm/` it downloads a price list and searches all of it after every call. `api_base` replaces this address.
-_SERVER = lm15.ProviderDefinition.chat(
-    lm15.AccessPolicy(
-        provider="server",
-        supports=lm15.EndpointSupport(complete=True, stream=True),
-        auth_modes=("bearer",),
-        base_url="http://server.invalid/v1",
-    ),
-    compat=lm15.OpenAIChatCompat.preset("vllm"),
+from metareason.runtime.models.chat import AsyncChatEngine, ChatEngine
+from metareason.runtime.models.local import is_local, open_local
+from metareason.runtime.models.profile import (
+    SMALL_MODEL_OPENINGS,
+    ModelProfile,
+    declared_profile,
+    hosted_profile,
+    local_profile,
+    server_profile,
 )
+from metareason.runtime.models.remote import Remote
+
+__all__ = ["is_local", "lm", "temperature_is_ours", "with_sampling"]
+
+LEVELS = ("off", "low", "medium", "high")
+_SWITCHES = ("grammar", "prefill", "structured_output", "thinks")
+# DSPy would refuse these as another provider's spelling.
+_SERVER_OPTIONS = ("chat_template_kwargs", "enable_thinking", "reasoning_format")
 
 
-def lm(name: str = "local", *, api_base: str | None = None, api_key: str | None = None, **settings: Any) -> dspy.LM:
-    """A `dspy.LM` with sampling settings that suit its kind.
+def lm(
+    name: str = "local",
+    *,
+    api_base: str | None = None,
+    api_key: str | None = None,
+    thinking: str | None = None,
+    timeout: float | None = None,
+    price: Sequence[float] | None = None,
+    **settings: Any,
+) -> dspy.LM:
+    """A `dspy.LM` with the settings that suit it.
 
     Args:
-        name: `local`, `local/granite-4.2-3b`, `local/smollm2-135m` (also `-360m` and `-1.7b`) or a GGUF file, which
-            run in this process; any LiteLLM name; or, with `api_base`, the name that the server knows. The prefix
-            `llama.cpp/` says that the server is llama.cpp, which can then be given grammars.
+        name: `local`, `local/NAME`, a GGUF file or an OpenVINO folder, which run in this process; any LiteLLM name;
+            or, with `api_base`, the name that the server knows. The prefix `llama.cpp/` says that the server is
+            llama.cpp, which can give a very small model grammars.
         api_base: The address of an OpenAI-compatible chat server, such as `http://localhost:11434/v1`.
         api_key: Its key. The default is `METAREASON_API_KEY`, or for a hosted model its provider's usual variable.
-        **settings: Anything that `dspy.LM` takes, such as `temperature`, `max_tokens` or `cache`. None is the default.
+        thinking: `off`, `low`, `medium` or `high`. The default is the model's own, and `off` for `local`.
+        timeout: The seconds that one request may take. The default is an hour, and no limit in this process.
+        price: Dollars for a million prompt tokens and for a million completion tokens.
+        **settings: Anything that `dspy.LM` takes, such as `temperature`, `max_tokens` or `cache`; None is the default.
+            `grammar`, `prefill`, `structured_output` and `thinks` are True or False, and overrule the model's profile.
     """
     settings = {key: value for key, value in settings.items() if value is not None}
+    if isinstance(thinking, Mapping):  # A provider's own object, such as Anthropic's.
+        settings["thinking"], thinking = thinking, None
+    if timeout is not None and not isinstance(timeout, int | float) and hasattr(timeout, "read"):
+        timeout = timeout.read  # An `httpx.Timeout`, which `dspy.LM` takes.
     _check(name, api_base, settings)
-    model = _build(name, api_base, api_key, settings)
-    if "temperature" not in settings:
-        vars(model)["default_temperature"] = model.kwargs.get("temperature")
-    return model
+    _check_choices(thinking, timeout, price)
+    if thinking:
+        settings["reasoning_effort"] = "none" if thinking == "off" else thinking
+    chosen = _chosen(settings, timeout, price)
+    if api_base:
+        name, profile, engine = _on_server(name, api_base, api_key, settings, chosen)
+    elif is_local(name):
+        name, profile, engine = _in_process(name, chosen)
+    else:
+        profile, engine = hosted_profile(name), None
+        settings |= {"api_key": api_key} if api_key else {}
+    return _build(name, _with_choices(profile, chosen, settings), engine, settings)
 
 
 def temperature_is_ours(model: dspy.BaseLM) -> bool:
     """Whether the model's temperature is still the default of `lm`, so that a method may use its own instead."""
-    ours = getattr(model, "default_temperature", None)
-    return ours is not None and ours == model.kwargs.get("temperature")
+    profile = declared_profile(model)
+    ours = profile.sampling.get("temperature")
+    return profile.method_temperature and ours is not None and ours == model.kwargs.get("temperature")
 
 
-def _build(name: str, api_base: str | None, api_key: str | None, settings: dict[str, Any]) -> dspy.LM:
-    defaults: dict[str, Any] = _REASONING if _REASONING_NAMES.search(name) else _HOSTED
-    if api_base:
-        # A provider's key goes to another address only if the name asks for that provider.
-        provider_key = os.environ.get("OPENAI_API_KEY") if name.startswith("openai/") else None
-        key = (api_key or os.environ.get("METAREASON_API_KEY") or provider_key or "").strip() or "none"
-        if not (key.isascii() and key.isprintable()):  # An HTTP client would refuse it, and quote it.
-            raise InputError("The key holds a line break or a character that is not ASCII.")
-        if name.startswith("llama.cpp/"):
-            return _llama(name, LlamaEngine(Remote(api_base, key), api_base), settings)
-        lm15.register_provider(_SERVER)
-        name = f"{_SERVER.id}/" + re.sub(r"^(openai|hosted_vllm)/", "", name)
-        # Such servers often have a context of 4,096 tokens, and some refuse a limit that does not fit in it.
-        defaults = defaults if defaults is _REASONING else {**defaults, "max_tokens": 1024}
-        settings = {"api_base": api_base, "api_key": key, **settings}
-    elif is_local(name):
-        weights = find_weights(name)
-        return _llama(f"local/{weights.stem}", LlamaEngine(Embedded(weights), str(weights.stat().st_size)), settings)
-    elif api_key:
-        settings["api_key"] = api_key
+def with_sampling(model: dspy.BaseLM, sampling: Mapping[str, float]) -> dspy.BaseLM:
+    """A copy with a paper's sampling in place of our defaults. Like them, it yields to the user and to the model."""
+    profile = declared_profile(model)
+    if profile.thinks or not temperature_is_ours(model):
+        return model
+    ours = {name: value for name, value in sampling.items() if model.kwargs.get(name) == profile.sampling.get(name)}
+    copy = model.copy(**ours)
+    vars(copy)["profile"] = replace(profile, sampling={**profile.sampling, **ours}, method_temperature=False)
+    return copy
+
+
+def _on_server(
+    name: str, api_base: str, api_key: str | None, settings: dict[str, Any], chosen: Mapping[str, Any]
+) -> tuple[str, ModelProfile, ChatEngine]:
+    # A provider's key goes to another address only if the name asks for that provider.
+    provider_key = os.environ.get("OPENAI_API_KEY") if name.startswith("openai/") else None
+    key = (api_key or os.environ.get("METAREASON_API_KEY") or provider_key or "").strip() or "none"
+    if not (key.isascii() and key.isprintable()):  # An HTTP client would refuse it, and quote it.
+        raise InputError("The key holds a line break or a character that is not ASCII.")
+    bare = re.sub(r"^(openai|hosted_vllm|llama\.cpp)/", "", name)
+    names = [bare, name] if name.startswith("openai/") else [bare]  # `openai/gpt-oss-20b` is a whole name.
+    headers = {**settings.pop("headers", {}), **settings.pop("extra_headers", {})}
+    shown = name if name.startswith("llama.cpp/") else f"server/{bare}"
+    profile, remote = server_profile(shown), Remote(api_base, key, names, headers)
+    return shown, profile, ChatEngine(remote, f"{api_base} {names[-1]}", chosen.get("timeout", profile.timeout))
+
+
+def _in_process(name: str, chosen: Mapping[str, Any]) -> tuple[str, ModelProfile, ChatEngine]:
+    local = open_local(name)
+    if chosen.get("grammar") and not local.grammar:
+        raise InputError(f"The engine of {local.name} takes no grammar.")
+    profile = local_profile(local)
+    thinks = chosen.get("thinks", profile.thinks)
+    return local.name, profile, ChatEngine(local.send, local.identity, chosen.get("timeout"), thinks)
+
+
+def _chosen(settings: dict[str, Any], timeout: float | None, price: Sequence[float] | None) -> dict[str, Any]:
+    """The user's choices that belong to the profile, taken out of the settings."""
+    chosen = {name: settings.pop(name) for name in _SWITCHES if name in settings}
+    for name, value in chosen.items():
+        if not isinstance(value, bool):
+            raise InputError(f"The model option {name} is true or false, not {value!r}.")
+    if chosen.get("grammar"):  # A grammar's frame starts with the words that we write.
+        chosen = {"prefill": True, "openings": SMALL_MODEL_OPENINGS, **chosen}
+    chosen |= {"timeout": timeout} if timeout else {}
+    return chosen | ({"price": tuple(price)} if price else {})
+
+
+def _with_choices(profile: ModelProfile, chosen: dict[str, Any], settings: Mapping[str, Any]) -> ModelProfile:
+    effort = settings.get("reasoning_effort")
+    profile = replace(profile, chosen=chosen).settled(**({"thinks": effort != "none"} if effort else {}))
+    if profile.thinks and (chosen.get("grammar") or chosen.get("prefill")):
+        raise InputError("A grammar or a prefill would keep the model from thinking. Add --thinking off.")
+    given = {*settings, *(["max_tokens"] if "max_completion_tokens" in settings else [])}
+    defaults = profile.thinking_sampling if profile.thinks else profile.sampling
+    return replace(profile, sampling={name: value for name, value in defaults.items() if name not in given})
+
+
+def _build(name: str, profile: ModelProfile, engine: ChatEngine | None, settings: dict[str, Any]) -> dspy.LM:
+    if "max_completion_tokens" in settings:
+        settings["max_tokens"] = settings.pop("max_completion_tokens")
+    if engine:
+        if options := {key: settings.pop(key) for key in _SERVER_OPTIONS if key in settings}:
+            settings["extra_body"] = {**settings.get("extra_body", {}), **options}
+        settings |= {"engine": engine, "async_engine": AsyncChatEngine(engine)}
     try:
-        return dspy.LM(name, **{**defaults, **settings})
-    except (ValueError, dspy.LMConfigurationError) as error:
+        model = dspy.LM(name, **{**profile.sampling, **settings})
+        build_request(model, "Its settings are checked here.")
+    except (TypeError, ValueError, dspy.LMError) as error:
         raise InputError(f"The model {name} cannot be set up: {error}") from None
-
-
-def is_local(name: str) -> bool:
-    """Whether the name means weights that run in this process."""
-    return name == "local" or name.startswith("local/") or name.lower().endswith(".gguf")
-
-
-def _llama(name: str, engine: LlamaEngine, settings: dict[str, Any]) -> dspy.LM:
-    model = dspy.LM(name, engine=engine, async_engine=AsyncLlamaEngine(engine), **{**_SMALL, **settings})
-    vars(model)["profile"] = ModelProfile(grammar=True, prefill=True, openings=SMALL_MODEL_OPENINGS)
+    vars(model).update(profile=profile, lessons={})
     return model
 
 
@@ -103,6 +165,10 @@ def _is_address(text: str) -> bool:
         return False
 
 
+def _is_amount(value: Any) -> bool:
+    return isinstance(value, int | float) and 0 <= value < math.inf
+
+
 def _check(name: str, api_base: str | None, settings: dict[str, Any]) -> None:
     if not name.strip():
         raise InputError("The model's name is empty.")
@@ -112,7 +178,19 @@ def _check(name: str, api_base: str | None, settings: dict[str, Any]) -> None:
         raise InputError("With a server's address, also name the model that the server knows (--model NAME).")
     if name.startswith("llama.cpp/") and not api_base:
         raise InputError(f"{name} needs the address of its server (--api-base URL).")
-    if not 0 <= settings.get("temperature", 0) < math.inf:
+    if not _is_amount(settings.get("temperature", 0)):
         raise InputError(f"The temperature must be 0 or more, not {settings['temperature']}.")
-    if settings.get("max_tokens", 1) < 1:
-        raise InputError(f"The limit on a reply must be at least 1 token, not {settings['max_tokens']}.")
+    if not _is_amount(limit := settings.get("max_tokens", 1)) or limit < 1:
+        raise InputError(f"The limit on a reply must be at least 1 token, not {limit}.")
+    for option in ("headers", "extra_headers", "extra_body", "chat_template_kwargs"):
+        if not isinstance(settings.get(option, {}), Mapping):
+            raise InputError(f'The model option {option} must be an object, such as {{"name": "value"}}.')
+
+
+def _check_choices(thinking: str | None, timeout: float | None, price: Sequence[float] | None) -> None:
+    if thinking is not None and thinking not in LEVELS:
+        raise InputError(f"Thinking is one of {', '.join(LEVELS)}, not {thinking!r}.")
+    if timeout is not None and not (_is_amount(timeout) and timeout > 0):
+        raise InputError(f"The timeout must be a number of seconds above 0, not {timeout!r}.")
+    if price is not None and not (isinstance(price, list | tuple) and len(price) == 2 and all(map(_is_amount, price))):
+        raise InputError(f"A price is two amounts, for a million prompt and completion tokens, not {price!r}.")

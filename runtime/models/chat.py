@@ -1,99 +1,90 @@
-"""llama.cpp as a DSPy engine, in this process or over HTTP. It adds grammars, and continues a reply that we start."""
+"""Chat completions as a DSPy engine, in this process or over HTTP.
+
+DSPy's own client drops what open servers add to OpenAI's protocol: `top_k`, grammars and the template's switches.
+"""
 
 import asyncio
-from collections.abc import Callable
-from functools import cache
+import json
+from collections.abc import AsyncIterator, Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
-import httpx
 from dspy import lm15
 
-from metareason.runtime.dspy_compat import request_kwargs
+from metareason.runtime.budget import seconds_left
+from metareason.runtime.dspy_compat import request_kwargs, response_to_events
+from metareason.runtime.models.remote import Remote, failure
 
-Send = Callable[[dict[str, Any]], dict[str, Any]]
+Send = Callable[[dict[str, Any], float | None], dict[str, Any]]
 
 
-class LlamaEngine:
-    """Turns DSPy's requests into llama.cpp's chat completions.
+class ChatEngine:
+    """Turns DSPy's requests into chat completions. An extension that is None takes its field out of the body.
 
     Args:
-        send: Takes the body of a request and returns that of its reply.
-        identity: What tells these weights from others of the same name, for the reply cache.
+        send: Takes the body of a request and the seconds allowed, and returns the body of its reply.
+        identity: What tells this model from others of the same name, for the reply cache.
+        timeout: The seconds that a request may take.
+        thinking: The template's switch for a request that names no effort. None leaves it to the server.
     """
 
-    free = True
+    def __init__(self, send: Send, identity: str, timeout: float | None, thinking: bool | None = None) -> None:
+        self.send, self.identity, self._timeout, self._thinking = send, identity, timeout, thinking
 
-    def __init__(self, send: Send, identity: str) -> None:
-        self._send, self.identity = send, identity
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> "LlamaEngine":
+    def __deepcopy__(self, memo: dict[int, Any]) -> "ChatEngine":
         return self
 
+    def describe_model(self) -> dict[str, Any] | None:
+        """The server's entry for the model. None for weights in this process."""
+        return self.send.describe_model() if isinstance(self.send, Remote) else None
+
     def complete(self, request: lm15.Request) -> lm15.Response:
+        reply = self.send(self._body(request), seconds_left(self._timeout))
+        choices = reply.get("choices")
+        choice = choices[0] if isinstance(choices, list) and choices and isinstance(choices[0], dict) else {}
+        if error := reply.get("error") or choice.get("error") or (reply if reply.get("object") == "error" else None):
+            code = error.get("code") if isinstance(error, dict) else None
+            raise failure(code if isinstance(code, int) else 500, json.dumps(error))
+        if not choice or choice.get("finish_reason") == "error":
+            raise lm15.ServerError("it reported success, but gave no reply")
+        try:
+            response = lm15.response_from_openai_chat({**reply, "choices": [choice]}, model=request.model)
+        except (TypeError, ValueError) as error:
+            raise lm15.ServerError(f"its reply cannot be read: {error}") from None
+        return replace(response, provider_data={"choices": [{"finish_reason": choice.get("finish_reason")}]})
+
+    def stream(self, request: lm15.Request) -> Iterator[Any]:
+        """The whole reply at once, for `dspy.streamify`."""
+        yield from response_to_events(self.complete(request))
+
+    def _body(self, request: lm15.Request) -> dict[str, Any]:
         config = request.config
-        sampling = {name: getattr(config, name) for name in ("max_tokens", "temperature", "top_p", "top_k", "seed")}
-        body = {
-            "model": request.model.removeprefix("llama.cpp/"),
-            "messages": request_kwargs(lm15.Request(request.model, request.messages, request.system), "chat")[
-                "messages"
-            ],
-            "stop": list(config.stop or ()),
-            "chat_template_kwargs": {"enable_thinking": False},
-            **{name: value for name, value in sampling.items() if value is not None},
-            **(config.extensions or {}),
-        }
-        reply = self._send(body)
-        if "error" in reply:
-            raise _error(reply["error"].get("code", 500), str(reply["error"].get("message")))
-        choice, usage = reply["choices"][0], reply.get("usage") or {}
-        return lm15.Response(
-            id=None,
-            model=request.model,
-            message=lm15.Message.assistant(choice["message"]["content"] or ""),
-            finish_reason=choice.get("finish_reason") or "stop",
-            usage=lm15.Usage(
-                input_tokens=usage.get("prompt_tokens"),
-                output_tokens=usage.get("completion_tokens"),
-                cache_read_tokens=(usage.get("prompt_tokens_details") or {}).get("cached_tokens"),
-            ),
-        )
+        body = request_kwargs(replace(request, config=replace(config, extensions=None)), "chat")
+        body |= {"model": request.model, "max_tokens": body.pop("max_completion_tokens", None), "top_k": config.top_k}
+        switches: dict[str, Any] = {} if self._thinking is None else {"enable_thinking": self._thinking}
+        if config.reasoning:  # Ollama and gateways read `reasoning_effort`. Templates have these spellings.
+            on = not config.reasoning.is_off
+            switches = {"enable_thinking": on, "thinking": on}
+            switches |= {"reasoning_effort": config.reasoning.effort} if on else {}
+        if not isinstance(self.send, Remote):  # An engine in this process has only its template.
+            body.pop("reasoning_effort", None)
+        extensions = dict(config.extensions or {})
+        extensions = {**(extensions.pop("extra_body", None) or {}), **extensions}
+        if own := extensions.get("chat_template_kwargs"):
+            extensions["chat_template_kwargs"] = {**switches, **own}
+        body |= {"chat_template_kwargs": switches or None, **extensions}
+        return {name: value for name, value in body.items() if value is not None}
 
 
-class AsyncLlamaEngine:
+class AsyncChatEngine:
     """The same engine for `acall`."""
 
-    def __init__(self, engine: LlamaEngine) -> None:
+    def __init__(self, engine: ChatEngine) -> None:
         self._engine = engine
 
     async def complete(self, request: lm15.Request) -> lm15.Response:
         return await asyncio.to_thread(self._engine.complete, request)
 
-
-def _error(status: int, message: str, retry_after: str = "") -> Exception:
-    kinds = {401: lm15.AuthError, 403: lm15.AuthError, 408: lm15.TimeoutError, 429: lm15.RateLimitError}
-    kind = kinds.get(status, lm15.ServerError if status >= 500 else lm15.InvalidRequestError)
-    return kind(message, status=status, retry_after=float(retry_after) if retry_after.isdecimal() else None)
-
-
-class Remote:
-    """Sends to a llama.cpp server."""
-
-    def __init__(self, api_base: str, api_key: str) -> None:
-        self._url, self._key = api_base.rstrip("/") + "/chat/completions", api_key
-
-    def __call__(self, body: dict[str, Any]) -> dict[str, Any]:
-        try:
-            reply = _client().post(self._url, json=body, headers={"Authorization": f"Bearer {self._key}"})
-        except httpx.HTTPError as error:
-            raise lm15.TransportError(f"{self._url}: {error}") from None
-        if reply.is_success and "json" in reply.headers.get("Content-Type", "") and reply.json().get("choices"):
-            return reply.json()
-        said = reply.text if self._key == "none" else reply.text.replace(self._key, "[key]")
-        status = 404 if reply.is_success else reply.status_code  # Whatever answered is no chat server.
-        raise _error(status, f"HTTP {reply.status_code}: {said}", reply.headers.get("Retry-After", ""))
-
-
-@cache
-def _client() -> httpx.Client:
-    # No limit on reading: a busy server queues requests for as long as it needs.
-    return httpx.Client(timeout=httpx.Timeout(None, connect=10), limits=httpx.Limits(max_keepalive_connections=0))
+    async def stream(self, request: lm15.Request) -> AsyncIterator[Any]:
+        for event in response_to_events(await self.complete(request)):
+            yield event

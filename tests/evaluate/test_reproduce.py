@@ -181,10 +181,10 @@ def test_a_failing_model_is_no_score_and_is_tried_again(reproduce, server):
 @pytest.mark.parametrize(
     ("model", "given", "sent"),
     [
-        ("m", [], (0.2, 0.95, None, 1024)),
+        ("m", [], (0.2, 0.95, 40, 1024)),
         ("llama.cpp/m", ["--max-tokens", 99], (0.2, 0.95, 40, 99)),
-        ("m", ["--temperature", 0.5], (0.5, None, None, 1024)),
-        ("qwq", [], (None, None, None, 16000)),
+        ("m", ["--temperature", 0.5], (0.5, None, None, 2048)),
+        ("m", ["--thinking", "low"], (None, None, None, 32768)),
     ],
 )
 def test_com_samples_as_its_paper_does_where_it_can(model, given, sent, reproduce, data, server):

@@ -53,7 +53,7 @@ def test_a_litellm_name_reaches_its_provider(monkeypatch):
 
 @pytest.mark.parametrize(
     ("name", "sampling"),
-    [("openai/gpt-4o-mini", (0.7, 4096)), ("openai/gpt-5-mini", (None, 16000)), ("openai/o3", (None, 16000))],
+    [("openai/gpt-4o-mini", (0.7, 4096)), ("openai/gpt-5-mini", (None, 32768)), ("openai/o3", (None, 32768))],
 )
 def test_each_kind_of_model_gets_settings_that_suit_it(name, sampling):
     given = mr.lm(name).kwargs

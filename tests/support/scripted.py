@@ -29,6 +29,48 @@ class Refusal:
 
 
 @dataclass
+class Raw:
+    """A whole HTTP reply: its JSON body and status."""
+
+    body: object
+    status: int = 200
+
+
+class Reset:
+    """The server drops the connection."""
+
+
+class Trickle:
+    """The server sends a space now and then, and never finishes."""
+
+
+def completion(content, finish_reason="stop", usage=None, **message):
+    """A chat completion as `Raw`. `message` adds fields such as `reasoning_content`."""
+    choice = {"index": 0, "message": {"role": "assistant", "content": content, **message}}
+    return Raw({"model": "m", "choices": [{**choice, "finish_reason": finish_reason}], "usage": usage or {}})
+
+
+def thinker(reply, form="reasoning_content", tokens=6000):
+    """A server's replies, each after `tokens` words of thinking. At temperature 0 it thinks for ever.
+
+    `form` is the message's field for the thinking, `tags`, or `lone` for tags that the template opened.
+    """
+
+    def think(body):
+        limit = body.get("max_tokens") or body.get("max_completion_tokens") or 40_000
+        thought = limit if body.get("temperature") == 0 else min(tokens, limit)
+        text = reply(body) if callable(reply) else reply
+        whole = thought + len(text.split()) <= limit
+        thinking, ended = "hmm " * thought, "stop" if whole else "length"
+        usage = {"prompt_tokens": _words(body), "completion_tokens": min(thought + len(text.split()), limit)}
+        if form not in ("tags", "lone"):
+            return completion(text if whole else None, ended, usage, **{form: thinking})
+        return completion("<think>" * (form == "tags") + thinking + f"</think>\n\n{text}" * whole, ended, usage)
+
+    return think
+
+
+@dataclass
 class Call:
     """One request, as the model saw it."""
 
@@ -89,19 +131,22 @@ class _Server(ThreadingHTTPServer):
 
 
 @contextmanager
-def chat_server(reply, latency=0.0):
+def chat_server(reply, latency=0.0, pages=None):
     """Serve `reply` (a text, or a function of the request's body) on loopback.
 
     The server has `url`, `requests` (bodies, each with its `authorization`), `prompt_tokens`, `completion_tokens`
-    and `most_in_flight`.
+    and `most_in_flight`. `pages` gives the JSON of GET requests by their path, such as `/v1/models`.
     """
-    lock = threading.Lock()
+    lock, closed = threading.Lock(), threading.Event()
 
     class Handler(BaseHTTPRequestHandler):
         protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
 
         def log_message(self, *arguments):
             pass
+
+        def do_GET(self):
+            self.respond(*((200, pages[self.path]) if self.path in (pages or {}) else (404, {})))
 
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
@@ -112,16 +157,26 @@ def chat_server(reply, latency=0.0):
                 server.most_in_flight = max(server.most_in_flight, server.in_flight)
             said = reply(body) if callable(reply) else reply
             time.sleep(latency)
-            if not self.path.endswith("/chat/completions"):
+            if not self.path.endswith("/chat/completions") and not isinstance(said, Raw):
                 said = Refusal(404, "no such route")
             with lock:
                 server.in_flight -= 1
-                status, answer = _answer(server, body, said)
+                answer = None if said in (Reset, Trickle) else _answer(server, body, said)
+            if answer:
+                self.respond(*answer, retry_after=isinstance(said, Refusal))
+                return
+            self.close_connection = True
+            if said is Trickle:
+                self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 1000000\r\n\r\n")
+                while not closed.wait(0.02):
+                    self.wfile.write(b" ")
+
+        def respond(self, status, answer, retry_after=False):
             content = answer if isinstance(answer, bytes) else json.dumps(answer).encode()
             self.send_response(status)
             self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(content)))
-            if status != 200:
+            if retry_after:
                 self.send_header("Retry-After", "0")
             self.end_headers()
             self.wfile.write(content)
@@ -134,17 +189,24 @@ def chat_server(reply, latency=0.0):
     try:
         yield server
     finally:
+        closed.set()
         server.shutdown()
         server.server_close()
 
 
+def _words(body):
+    return sum(len(str(message["content"]).split()) for message in body["messages"])
+
+
 def _answer(server, body, said):
+    if isinstance(said, Raw):
+        return said.status, said.body
     if isinstance(said, bytes):  # The whole body, as a gateway might send it.
         return 200, said
     if isinstance(said, Refusal):
         return said.status, {"error": {"message": said.message, "code": said.status}}
     text = getattr(said, "text", said)
-    prompt, completion = sum(len(str(m["content"]).split()) for m in body["messages"]), len(text.split())
+    prompt, completion = _words(body), len(text.split())
     server.prompt_tokens += prompt
     server.completion_tokens += completion
     message, ended = {"role": "assistant", "content": text}, said.reason if isinstance(said, CutOff) else "stop"

@@ -50,7 +50,7 @@ def execute(args: argparse.Namespace) -> int:
     jobs = prepare_jobs(table.select(args.benchmark, args.row), args.data_dir, args.limit, args.seed)
     # Weights are gigabytes, and a first estimate does not need them.
     unloaded = args.estimate and is_local(args.model) and not args.api_base and not (out and out.exists())
-    lm = None if unloaded else _as_in_paper(model_options.build_model(args), table.sampling, args)
+    lm = None if unloaded else _as_in_paper(model_options.build_model(args), table.sampling)
     if lm:
         _assign_role_models([job for job in jobs if job.cell.program == table.method], table.sampling, args)
 
@@ -71,16 +71,11 @@ def execute(args: argparse.Namespace) -> int:
     return code
 
 
-def _as_in_paper(lm: "dspy.LM", sampling: Mapping[str, float], args: argparse.Namespace) -> "dspy.LM":
+def _as_in_paper(lm: "dspy.LM", sampling: Mapping[str, float]) -> "dspy.LM":
     """The model with the paper's sampling, unless the user chose a temperature or the model accepts none."""
-    from metareason.runtime.models.chat import LlamaEngine
+    from metareason.runtime.models.building import with_sampling
 
-    if not sampling or args.temperature is not None or lm.kwargs.get("temperature") is None:
-        return lm
-    settings = {**sampling, "max_tokens": args.max_tokens or sampling["max_tokens"]}
-    if not isinstance(lm.engine, LlamaEngine):  # Chat servers drop or refuse it.
-        del settings["top_k"]
-    return lm.copy(**settings)
+    return with_sampling(lm, sampling) if sampling else lm
 
 
 def _assign_role_models(jobs: Sequence["Job"], sampling: Mapping[str, float], args: argparse.Namespace) -> None:
@@ -94,7 +89,7 @@ def _assign_role_models(jobs: Sequence["Job"], sampling: Mapping[str, float], ar
     for role in names:
         if not any(role in each for each in known):
             roles_named(jobs[0].program, role)
-    models = {role: _as_in_paper(model_options.build_model(args, name), sampling, args) for role, name in names.items()}
+    models = {role: _as_in_paper(model_options.build_model(args, name), sampling) for role, name in names.items()}
     for job, each in zip(jobs, known, strict=True):
         assign_models(job.program, {role: lm for role, lm in models.items() if role in each})
 

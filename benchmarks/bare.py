@@ -31,13 +31,11 @@ Record = dict[str, Any]
 
 def bare(lm: dspy.LM, example: dspy.Example) -> Record:
     own = lm.copy()  # So that its history holds this request alone.
-    (output,) = own(messages=[{"role": "user", "content": f"{example.problem}\n\n{REQUEST}"}])
-    text = output["text"] if isinstance(output, dict) else output
-    call = own.history[-1]
-    response = call["response"]
-    cut_off = (response.choices[0] if hasattr(response, "choices") else response).finish_reason == "length"
-    answer = None if cut_off else example.task.extract(text or "")
-    return {"answer": answer, "tokens": call["usage"].get("total_tokens"), "cut_off": cut_off}
+    own(f"{example.problem}\n\n{REQUEST}")
+    response = own.history[-1]["response"]
+    cut_off = response.finish_reason == "length"
+    answer = None if cut_off else example.task.extract(response.text or "")
+    return {"answer": answer, "tokens": response.usage.input_tokens + response.usage.output_tokens, "cut_off": cut_off}
 
 
 def cot(lm: dspy.LM, example: dspy.Example) -> Record:
@@ -60,7 +58,7 @@ def measure(args: argparse.Namespace) -> None:
     chosen = {"thinking": args.thinking, "max_tokens": args.max_tokens, "temperature": args.temperature or None}
     words = [lm.model, *(f"{key}={value}" for key, value in chosen.items() if value), *args.model_option, args.label]
     setting = " ".join(words).strip()
-    examples = load("math", "train", args.data_dir)
+    examples = load("math500", "train", args.data_dir)
     random.Random(0).shuffle(examples)
     done = {(record["id"], record["arm"]) for record in read(args.records) if record["setting"] == setting}
     args.records.parent.mkdir(parents=True, exist_ok=True)

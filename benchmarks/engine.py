@@ -8,6 +8,7 @@ engine is the same loaded engine, called directly with the same messages. Run it
 
 import argparse
 import itertools
+import logging
 import statistics
 import time
 from collections.abc import Callable
@@ -45,7 +46,7 @@ def bare_openvino(model: LocalModel, chats: list[Messages], tokens: int) -> None
 
 def ours(lm: dspy.LM, chats: list[Messages], tokens: int) -> None:
     with ThreadPoolExecutor(len(chats)) as pool:
-        list(pool.map(lambda chat: lm(messages=chat, max_tokens=tokens), chats))
+        list(pool.map(lambda chat: lm(chat[0]["content"], max_tokens=tokens), chats))
     assert all(call["usage"]["completion_tokens"] == tokens for call in lm.history[-len(chats) :])
 
 
@@ -98,6 +99,7 @@ def main() -> None:
     parser.add_argument("--tokens", type=int, default=16, help="the length of a reply")
     parser.add_argument("--words", type=int, default=128, help="the length of the long prompt")
     args = parser.parse_args()
+    logging.getLogger("dspy.clients.lm").setLevel(logging.ERROR)  # Every reply here is cut off on purpose.
     print(f"Tokens a second, as medians of {args.pairs} pairs.\n")
     print("| engine | model | load | our layer | bare | share |\n" + "|---" * 6 + "|")
     for name in args.models:

@@ -19,7 +19,8 @@ from dspy import lm15
 import metareason as mr
 from metareason import cli
 from metareason.programs.storage.catalog import PROGRAMS
-from metareason.runtime.models.local import open_local
+from metareason.runtime.models.llama import Embedded
+from metareason.runtime.models.local import SMOLLM3_TEMPLATE, open_local
 from metareason.runtime.models.weights import find_weights
 
 MODEL = "local/smollm2-135m"
@@ -118,7 +119,8 @@ def test_a_request_past_its_timeout_frees_the_engine(name):
 def test_ctrl_c_in_the_middle_of_a_reply_ends_the_process_cleanly(name):
     script = f"""
 import signal, threading
-from metareason.runtime.models.local import open_local
+from metareason.runtime.models.llama import Embedded
+from metareason.runtime.models.local import SMOLLM3_TEMPLATE, open_local
 signal.signal(signal.SIGINT, signal.default_int_handler)
 send = open_local({name!r}).send
 send.load()
@@ -127,3 +129,11 @@ send({{"messages": {CHAT}, "max_tokens": 8000, "ignore_eos": True}}, None)
 """
     ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=240)
     assert ended.returncode == -signal.SIGINT and ended.stderr.strip().endswith("KeyboardInterrupt")
+
+
+@pytest.mark.parametrize(("tokens", "content"), [(40, "Four."), (7, "")])
+def test_a_thought_that_our_template_opened_is_kept_apart_even_when_cut_off(tokens, content):
+    send = Embedded(find_weights(MODEL), 256, SMOLLM3_TEMPLATE)
+    body = {"messages": CHAT, "max_tokens": tokens, "temperature": 0, "chat_template_kwargs": {"enable_thinking": True}}
+    message = send({**body, "grammar": 'root ::= "1234567890</think>Four."'})["choices"][0]["message"]
+    assert message["content"] == content and message["reasoning_content"].startswith("1234567")

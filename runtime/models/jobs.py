@@ -39,6 +39,14 @@ def completion(message: dict[str, str], finish_reason: str, usage: dict[str, Any
     return {"object": "chat.completion", "choices": [choice], "usage": usage}
 
 
+def split_thinking(text: str) -> dict[str, str]:
+    """The fields of a message, with the thought that opens it, finished or not, set apart."""
+    if not text.lstrip().startswith("<think>"):
+        return {"content": text}
+    thinking, _, content = text.lstrip().removeprefix("<think>").partition("</think>")
+    return {"content": content.lstrip(), "reasoning_content": thinking.strip()}
+
+
 def start(work: Callable[[], None]) -> None:
     """Run the work on a thread that the interpreter stops and waits for, as it crashes if it exits under an engine."""
 

@@ -14,7 +14,7 @@ from typing import Any
 
 from dspy import lm15
 
-from metareason.runtime.models.jobs import Job, completion, start
+from metareason.runtime.models.jobs import Job, completion, split_thinking, start
 
 SLOTS = 8
 POOL_TOKENS = SLOTS * (1024 + 2048)
@@ -91,7 +91,9 @@ class Embedded:
         with pool.room(min(_tokens_needed(body), self.context)):
             if job.wanted:
                 server.handle_chat_completions(streamed, receive)
-        return _join(chunks, _prefill(body))
+        # Our template opens the thought, which llama.cpp does not notice.
+        opened = self.template and body.get("chat_template_kwargs", {}).get("enable_thinking")
+        return _join(chunks, ("<think>" if opened else "") + _prefill(body))
 
 
 def _tokens_needed(body: dict[str, Any]) -> int:
@@ -106,8 +108,8 @@ def _prefill(body: dict[str, Any]) -> str:
     return last["content"] if last.get("role") == "assistant" and isinstance(last.get("content"), str) else ""
 
 
-def _join(chunks: list[dict[str, Any]], prefill: str) -> dict[str, Any]:
-    message = {"content": prefill}
+def _join(chunks: list[dict[str, Any]], opening: str) -> dict[str, Any]:
+    message = {"content": opening}
     finish_reason, usage = "error", {}
     for chunk in chunks:
         if "error" in chunk:
@@ -118,7 +120,7 @@ def _join(chunks: list[dict[str, Any]], prefill: str) -> dict[str, Any]:
             for part in ("content", "reasoning_content"):
                 if text := choice["delta"].get(part):
                     message[part] = message.get(part, "") + text
-    return completion(message, finish_reason, usage)
+    return completion(message | split_thinking(message["content"]), finish_reason, usage)
 
 
 @cache

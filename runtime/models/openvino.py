@@ -14,7 +14,7 @@ from typing import Any
 
 from dspy import lm15
 
-from metareason.runtime.models.jobs import Job, completion, start
+from metareason.runtime.models.jobs import Job, completion, split_thinking, start
 
 CONTEXT_TOKENS = 32768
 _CACHE_GB = 3
@@ -93,7 +93,9 @@ class _Request(Job):
         end = min((text.find(stop) for stop in self._stops if stop in text), default=len(text))
         usage = {"prompt_tokens": self._prompt_tokens, "completion_tokens": len(self._tokens)}
         usage["total_tokens"] = sum(usage.values())
-        self.reply.set_result(completion(_message(self._opening + self._prefill + text[:end]), finish_reason, usage))
+        self.reply.set_result(
+            completion(split_thinking(self._opening + self._prefill + text[:end]), finish_reason, usage)
+        )
 
 
 def _text(content: str | list[dict[str, Any]]) -> str:
@@ -102,13 +104,6 @@ def _text(content: str | list[dict[str, Any]]) -> str:
     if any(part["type"] != "text" for part in content):
         raise ValueError("The OpenVINO engine reads only text.")
     return "".join(part["text"] for part in content)
-
-
-def _message(text: str) -> dict[str, str]:
-    if not text.lstrip().startswith("<think>"):
-        return {"content": text}
-    thinking, _, content = text.lstrip().removeprefix("<think>").partition("</think>")
-    return {"content": content.lstrip(), "reasoning_content": thinking.strip()}
 
 
 def _config(body: dict[str, Any], max_tokens: int) -> Any:

@@ -110,7 +110,8 @@ def _prefill(body: dict[str, Any]) -> str:
 
 def _join(chunks: list[dict[str, Any]], opening: str) -> dict[str, Any]:
     message = {"content": opening}
-    finish_reason, usage = "error", {}
+    finish_reason = "error"
+    usage: dict[str, Any] = {}
     for chunk in chunks:
         if "error" in chunk:
             return chunk

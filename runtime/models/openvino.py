@@ -163,9 +163,10 @@ class Batcher:
                 self._running[request] = self.pipeline.add_request(next(self._numbers), request.prompt, request.config)
         if self._running:
             self.pipeline.step()
-        for request, handle in list(self._running.items()):
-            if self._read(request, handle):
-                del self._running[request]
+        over = [request for request, handle in self._running.items() if self._read(request, handle)]
+        statuses = {self._running.pop(request).get_status().name for request in over}
+        if statuses & {"STOP", "CANCEL"} and not self._running:
+            self.pipeline.step()  # Only a step frees the cache of a request that we ended.
 
     def _read(self, request: _Request, handle: Any) -> bool:
         """Pass on what the last step wrote, and say whether the request is over."""

@@ -6,7 +6,7 @@ from fractions import Fraction
 from itertools import dropwhile, pairwise, takewhile
 
 from metareason.metrics.checks.sides import Equation
-from metareason.metrics.checks.tokens import Token
+from metareason.metrics.checks.tokens import Token, word_set
 from metareason.metrics.checks.values import evaluate, last_place
 from metareason.metrics.checks.words import OPERATORS
 from metareason.metrics.units import UNITS, Unit, factors, measures
@@ -15,20 +15,11 @@ _APPROXIMATE = Fraction(1, 20)
 _CALCULATOR = Fraction(1, 10**9)
 _LAST_DIGIT_ERROR = 5
 _MAX_ROUNDED = 8
-_NEARBY = 120
-_CONTEXT = 400
-_DENIED = re.compile(
-    r"contradict|false|impossible|absurd|incorrect|wrong|invalid|mistake|\\neq?\b|≠|\bno solution"
-    r"|(?:not|n't|never) (?:\w+ )?(?:true|possible|hold|correct|right|valid|work|satisf|equal"
-    r"|the case|a (?:solution|root))",
-    re.IGNORECASE,
+# A Legendre symbol, and a product of permutations such as (12)(13) = (132).
+_OTHER_NOTATION = re.compile(
+    r"\( frac \( number \) \( number \) \) = (- )?number|(\( number \) (\* )?){2,}=( \( number \))+"
 )
-_ASKED = re.compile(r"\b(?:whether|if|suppose|assume|assuming|claims?|said|says|wrote)\b[^.,:\n]*\Z", re.IGNORECASE)
-_NEW_SUBJECT = re.compile(r"(?:\.|\\\]|\$\$)\s+(?!This|That|It\b|Which|But|However|Clearly|Contra|False|No)(?=[A-Z])")
-_MODULUS = re.compile(r"\b[pb]?mod(?:ulo|ular|ulus)?\b[ {}$\\(]{0,6}(\d{1,30}(?![\d^]))?", re.IGNORECASE)
-_BASE = re.compile(
-    r"\b(?:in base|base[- ]\$?(?:\d|two|three|four|five|six|seven|eight|nine)|binary|octal)", re.IGNORECASE
-)
+_SHARES = word_set("part unit share portion")
 
 
 def stated_number(side: list[Token]) -> Token | None:
@@ -68,26 +59,18 @@ def is_excused(equation: Equation, value: Fraction, stated: Fraction, text: str)
         abs(reading - stated) < slack or reading == stated for reading in (value, *_readings(equation, value, text))
     ):
         return True
-    if _runs_on(equation, value) or _is_ambiguous(equation) or _adds_unlike_things(equation):
+    if _runs_on(equation, value) or _is_ambiguous(equation) or _adds_unlike_things(equation) or _stands_for(equation, value):
         return True
     return _converts(equation, value, stated, slack)
-
-
-def is_supposed(equation: Equation, difference: Fraction, text: str) -> bool:
-    """Whether the writer asks about the equation, denies it, or works in another base or with a modulus."""
-    start, end = equation.left[0].start, equation.right[-1].end
-    before, after = text[max(0, start - _NEARBY) : start], text[end : end + _NEARBY]
-    if re.match(r"[ $\\)]*\?", after) or _ASKED.search(before) or _DENIED.search(_NEW_SUBJECT.split(after)[0]):
-        return True
-    around = text[max(0, start - _CONTEXT) : end + _CONTEXT]
-    moduli = [int(digits or 0) for digits in _MODULUS.findall(around)]
-    return bool(_BASE.search(around)) or any(not modulus or difference % modulus == 0 for modulus in moduli)
 
 
 def _may_be_no_calculation(equation: Equation) -> bool:
     """Whether the left side may be a name or a scale, or only the end of the sentence's subject."""
     left = equation.left
     if stated_number(left):  # day 2 = 3 + 4
+        return True
+    kinds = " ".join(token.kind for token in (*left, equation.relation, *equation.right))
+    if _OTHER_NOTATION.fullmatch(kinds) and (left[1].kind != "frac" or equation.right[-1].value == 1):
         return True
     if is_fraction(left) and left[-1].label and not left[-1].spaced:  # 1/2 inch = 20 miles
         return True
@@ -176,6 +159,8 @@ def _bracket_fractions(side: list[Token]) -> list[Token]:
 def _runs_on(equation: Equation, value: Fraction) -> bool:
     """Whether the equals sign means "and then", as in `3 + 4 = 7 * 2 = 14`."""
     right = equation.right
+    if equation.continues and all(a.text == b.text for a, b in zip(equation.left, right, strict=False)):
+        return True  # 2 * 3 * 4 = 2 * 3 = 6 begins on the first two.
     if not equation.continues and not any(token.label for token in right) and "of" not in (t.text for t in right):
         return False
     ends = [at for at, token in enumerate(right) if token.kind in OPERATORS and at][:3]
@@ -221,6 +206,23 @@ def _adds_unlike_things(equation: Equation) -> bool:
         for token in (equation.right[-1], *equation.left)
     )
     return any(term & counted for term in terms) and any(term and not term & counted for term in terms)
+
+
+def _stands_for(equation: Equation, value: Fraction) -> bool:
+    """Whether the sign says what a share is worth, as in `2 + 3 parts = 40 sweets` or `100% - 60% = 18 members`."""
+    left, result = equation.left, equation.right[-1]
+    named = {token.label[0].removesuffix("s") for token in left if token.label}
+    if named & {word.removesuffix("s") for word in result.label} or result.kind == "%":
+        return False
+    if any(token.kind == "*" for token in left) or not any(token.kind in ("+", "-") for token in left):
+        return False
+    if named and named <= _SHARES:
+        return True
+    if not (result.label or result.money) or any(token.money for token in left):
+        return False
+    kinds = [token.kind for token in left]
+    is_share = kinds.count("%") == kinds.count("number") or (0 < value < 1 and result.value > 1)
+    return is_share or (len(named) == 1 and not {"/", "frac"} & set(kinds) and result.value % (value or 1) == 0)
 
 
 def _units(side: list[Token]) -> list[Unit]:

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from fractions import Fraction
 from itertools import pairwise
 
-from metareason.metrics.checks.allowances import agrees, is_excused, is_fraction, is_supposed, stated_number
+from metareason.metrics.checks.allowances import agrees, is_excused, is_fraction, stated_number
+from metareason.metrics.checks.passage import Passage
+from metareason.metrics.checks.readings import reads_as_true
 from metareason.metrics.checks.sides import Equation, equations
 from metareason.metrics.checks.tokens import Token, tokenize
 from metareason.metrics.checks.values import evaluate, spell
@@ -64,12 +66,24 @@ def _claims(text: str) -> Iterator[Claim]:
             holds = stated * division[1] + int(remainder[1]) == division[0]
             end, correction = remainder.end(), f"{quotient}{text[end : remainder.start(1)]}{rest}"
         elif not (holds := agrees(equation, value, stated)):
-            if remainder or is_supposed(equation, value - stated, text) or is_excused(equation, value, stated, text):
+            if remainder or _may_be_sound(equation, value, stated, text):
                 continue
             correction = _correction(right, value, stated, text)
         start = left[0].start
         start -= left[0].money and text[start - 1] in text[start:end]  # A currency sign, and not LaTeX's dollar.
         yield Claim(text[start:end], start, end, holds, value, right[0].start, None if holds else correction)
+
+
+def _may_be_sound(equation: Equation, value: Fraction, stated: Fraction, text: str) -> bool:
+    """Whether an equation that is false as written may yet be no fault in the working."""
+    passage = Passage.around(text, equation.left[0].start, equation.right[-1].end)
+    return (
+        is_excused(equation, value, stated, text)
+        or not passage.is_asserted()
+        or passage.is_corrected(value)
+        or any(not modulus or (value - stated) % modulus == 0 for modulus in passage.moduli())
+        or reads_as_true(equation, value, stated, passage)
+    )
 
 
 def _whole_division(equation: Equation) -> tuple[int, int] | None:

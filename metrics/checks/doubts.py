@@ -2,7 +2,7 @@
 
 import re
 
-from metareason.metrics.checks.carrying import numbers_in
+from metareason.metrics.checks.passage import numbers_in
 
 _AMOUNT = re.compile(r"(?i)\bhow (many|much|long|old|far)\b")
 _NEGATIVE = re.compile(r"\W{0,3}-\W{0,3}\d")

@@ -20,7 +20,10 @@ from metareason.metrics.units import UNITS
 _MATHS = OPERATORS | STARTS | ENDS
 # Words that the number after them names: "month 5 * 2" is not 10.
 _NUMBERED = word_set("day week month year step round case option part row column term level book item")
-_OPENERS = word_set("so then thus hence therefore because since but now that know")
+_OPENERS = word_set(
+    r". , ; : ? ! “ — → ⇒ -> => \quad \qquad \implies \Rightarrow \therefore "
+    "so then thus hence therefore because since but now that know"
+)
 _OPERATES_WITH_OF = OPERATING | word_set(
     "quarter quarters sixth eighth tenth square cube floor ceiling digit digits part percent out log logarithm "
     "remainder factors divisors multiple multiples"
@@ -49,7 +52,7 @@ def equations(tokens: list[Token]) -> Iterator[Equation]:
         if first is None or last is None:
             continue
         before, after = token_at(tokens, first - 1), token_at(tokens, last + 1)
-        if "symbol" in (before.kind, after.kind):
+        if "symbol" in (before.kind, after.kind) or (before.text == after.text == ":" and after.spaced):
             continue
         # After a word, a spaced minus subtracts from it: "the total - 3 + 4 = 9".
         if tokens[first].kind == "-" and before.kind == "word" and tokens[first + 1].spaced:
@@ -58,7 +61,7 @@ def equations(tokens: list[Token]) -> Iterator[Equation]:
         left, right = tokens[first:at], tokens[at + 1 : last + 1]
         if "for" in (before.text, token_at(tokens, first - 2).text) and [t for t in left if t.label] == left[-1:]:
             sure &= left[-1].label[0] in right[-1].label  # Else a size: "the price for 2 x 4 boards = $10".
-        opens = before.kind in ("break", "stop") or before.text.lower() in _OPENERS
+        opens = before.kind == "break" or before.text.lower() in _OPENERS
         yield Equation(left, relation, right, sure, opens, after.kind in RELATIONS)
 
 

@@ -92,7 +92,7 @@ def _read_letter(token: Token, before: Token, after: Token) -> None:
     elif token.spaced and (
         (token.text in ("R", "r") and before.kind == after.kind == "number")
         or (token.text in ("a", "A", "I") and after.kind == "word")
-        or (token.text in ("m", "g", "L", "h", "s") and before.kind in ("number", "/"))
+        or (token.text in ("m", "g", "L", "h", "s") and before.kind in ("number", "/") and after.text != "_")
     ):
         token.kind = "word"
 

@@ -120,7 +120,7 @@ class MathTask(Task):
         return equality.grade(gold, answer, read_tolerance(str(self.tolerance)) if self.tolerance else None)
 
     def doubt(self, problem: str, working: str, answer: str) -> str | None:
-        return doubts.weak_doubt(problem, working, answer)
+        return doubts.negative_amount(problem, working, answer)
 
 
 _named_choice = lru_cache(maxsize=4096)(named_choice)

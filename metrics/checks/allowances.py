@@ -59,7 +59,12 @@ def is_excused(equation: Equation, value: Fraction, stated: Fraction, text: str)
         abs(reading - stated) < slack or reading == stated for reading in (value, *_readings(equation, value, text))
     ):
         return True
-    if _runs_on(equation, value) or _is_ambiguous(equation) or _adds_unlike_things(equation) or _stands_for(equation, value):
+    if (
+        _runs_on(equation, value)
+        or _is_ambiguous(equation)
+        or _adds_unlike_things(equation)
+        or _stands_for(equation, value)
+    ):
         return True
     return _converts(equation, value, stated, slack)
 

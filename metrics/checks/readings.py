@@ -15,7 +15,9 @@ _NOTATIONS: dict[str, Callable[[re.Match[str]], str]] = {
     r"(?<=\d)[.,](?=\d)": lambda mark: "," if mark[0] == "." else ".",  # 1.200,5
     r"(?<=\d)(?:[ '’\u00a0\u2009\u202f]|\\ )(?=\d{3}(?!\d))|(?<=\d),(?=\d\d,\d\d)|(?<=,\d\d),(?=\d{3})": lambda _: "",
     r"\s{0,9}\n\s{0,9}(?=[-−+*×/])": lambda _: " ",  # A sum that wraps, and is no list.
-    r"(?<![\d.])(\d{1,9})[-–](\d{1,9})(?![\d.]\d)": lambda ends: f"({ends[2]}-{ends[1]}+1)" if _rises(ends) else ends[0],
+    r"(?<![\d.])(\d{1,9})[-–](\d{1,9})(?![\d.]\d)": lambda ends: (
+        f"({ends[2]}-{ends[1]}+1)" if _rises(ends) else ends[0]
+    ),
     r"(?:(?<=s )|(?<=from ))(\d{1,9})[-–](\d{1,9})": lambda ends: f"({ends[2]}-{ends[1]})" if _rises(ends) else ends[0],
 }
 _NUMBERS_WRAP = cue(

@@ -1,6 +1,8 @@
 """Measure what carrying corrections does to recorded replies, and how often each doubt fires on them.
 
 Usage: python benchmarks/repair.py [--shared DIR]
+
+Only arithmetic is ever carried, so the slower algebra is checked on every twentieth reply.
 """
 
 from collections import Counter
@@ -11,6 +13,7 @@ from steps import read, share, shared_folder
 
 from metareason.metrics import Grade, MathTask
 from metareason.metrics.checks.doubts import SIGNS
+from metareason.metrics.steps import check_equations
 
 # Every file that has whole replies and gold answers.
 REPLIES = (
@@ -43,12 +46,16 @@ def is_right(gold: str, text: str) -> bool:
 def count(shared: Path, name: str) -> Counter[tuple[str, bool]]:
     """How often each thing happened, to replies that were right and to those that were wrong."""
     counts: Counter[tuple[str, bool]] = Counter()
-    for problem, text, gold in replies(shared, name):
-        right, check, answer = is_right(gold, text), TASK.check_working(problem, text), TASK.extract(text)
+    for index, (problem, text, gold) in enumerate(replies(shared, name)):
+        right, answer = is_right(gold, text), TASK.extract(text)
+        refuted, sampled = check_equations(text).holds is False, index % 20 == 0
+        check = TASK.check_working(problem, text) if refuted or sampled else None
         events = {
             "replies": True,
-            "refuted": check.holds is False,
-            "turned": check.carried and is_right(gold, check.carried) != right,
+            "refuted": refuted,
+            "sampled": sampled,
+            "algebra": check and check.holds is False and not refuted,
+            "turned": check and check.carried and is_right(gold, check.carried) != right,
             **{sign.__name__: answer and sign(problem, text, answer) for sign in SIGNS},
         }
         counts.update((event, right) for event, happened in events.items() if happened)
@@ -62,6 +69,10 @@ def main() -> None:
         counted[name] = counts = count(shared, name)
         refuted = " | ".join(share(counts["refuted", right], counts["replies", right]) for right in (False, True))
         print(f"| {name} | {refuted} | {counts['turned', False]} | {counts['turned', True]} |", flush=True)
+
+    total = sum(counted.values(), Counter())
+    by_algebra = (share(total["algebra", right], total["sampled", right]) for right in (False, True))
+    print("\nRefuted by algebra alone: {} wrong replies and {} right ones.".format(*by_algebra))
 
     signs = [sign.__name__ for sign in SIGNS]
     print(f"\n| doubted among wrong / right replies | {' | '.join(signs)} |\n|---|{'---|' * len(signs)}")

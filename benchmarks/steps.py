@@ -1,4 +1,4 @@
-"""Measure the arithmetic check and the Game of 24 step check on recorded model outputs.
+"""Measure the checks of arithmetic and algebra, and the Game of 24 step check on recorded model outputs.
 
 Usage: python benchmarks/steps.py [--shared DIR]
 """
@@ -7,11 +7,13 @@ import argparse
 import gzip
 import json
 import time
+import zlib
 from collections import Counter
 from pathlib import Path
 
+from metareason.metrics import MathTask
 from metareason.metrics.checks.game24 import check_move, expression_fault
-from metareason.metrics.steps import check_step
+from metareason.metrics.steps import check_equations
 
 LABELLED = ("bigbench_mistake_arithmetic", "mr_gsm8k_errors", "processbench")
 
@@ -25,18 +27,29 @@ def share(part: int, whole: int) -> str:
     return f"{part} of {whole} ({part / (whole or 1):.2%})"
 
 
+def is_held_out(row: dict) -> bool:
+    """A third of the problems, which were not read while the algebra checks were written."""
+    return zlib.crc32(row["problem_id"].encode()) % 3 == 0
+
+
 def labelled_steps(shared: Path) -> None:
-    print("| data | first wrong steps refuted | clean steps refuted | CPU ms a step |\n|---|---|---|---|")
+    print("| data | checks | first wrong steps refuted | clean steps refuted |\n|---|---|---|---|")
+    task = MathTask()
     for name in LABELLED:
-        wrong, clean = [], []
+        found: dict[str, list[tuple[bool, bool]]] = {"arithmetic": [], "all": [], "all, held-out third": []}
+        start = time.perf_counter()
         for row in read(shared, name):
-            first = row["first_wrong_step"]
-            clean += row["steps"][:first]
-            wrong += [] if first is None else [row["steps"][first]]
-        start = time.process_time()
-        cells = [share(sum(check_step(step).holds is False for step in steps), len(steps)) for steps in (wrong, clean)]
-        each = 1000 * (time.process_time() - start) / (len(wrong) + len(clean))
-        print(f"| {name} | {' | '.join(cells)} | {each:.2f} |")
+            first, steps = row["first_wrong_step"], row["steps"]
+            for index, step in enumerate(steps[: None if first is None else first + 1]):
+                refuted = task.check_step(step, [row["problem"], *steps[:index]]).holds is False
+                found["arithmetic"].append((index == first, check_equations(step).holds is False))
+                found["all"].append((index == first, refuted))
+                if is_held_out(row):
+                    found["all, held-out third"].append((index == first, refuted))
+        for checks, pairs in found.items():
+            groups = ([refuted for is_wrong, refuted in pairs if is_wrong == wrong] for wrong in (True, False))
+            print(f"| {name} | {checks} | {' | '.join(share(sum(group), len(group)) for group in groups)} |")
+        print(f"| {name} | {1000 * (time.perf_counter() - start) / len(found['all']):.1f} ms a step | | |", flush=True)
 
 
 def verdict(numbers: list[int], path: list[str]) -> str:

@@ -1,9 +1,10 @@
-"""What an answer is: tasks, extraction, equality, voting, the arithmetic check and scores."""
+"""What an answer is: tasks, extraction, equality, voting, checks of working, and scores."""
 
 from metareason.metrics.answers.equality import Grade, equivalent
 from metareason.metrics.answers.extract import extract_answer
 from metareason.metrics.checks.arithmetic import check_arithmetic
 from metareason.metrics.scoring import accuracy
+from metareason.metrics.solutions import check_solution
 from metareason.metrics.stored_tasks import task_from_dict
 from metareason.metrics.tasks import ChoiceTask, Game24Task, MathTask, Task, TextTask
 from metareason.metrics.voting import Vote, vote
@@ -18,6 +19,7 @@ __all__ = [
     "Vote",
     "accuracy",
     "check_arithmetic",
+    "check_solution",
     "equivalent",
     "extract_answer",
     "task_from_dict",

@@ -8,7 +8,7 @@ from fractions import Fraction
 
 from metareason.metrics.answers.extract import extract_answer
 from metareason.metrics.checks.arithmetic import Claim, check_arithmetic
-from metareason.metrics.checks.passage import NUMBER, Passage, number_value, numbers_in
+from metareason.metrics.checks.passage import NUMBER, Passage, number_value, numbers_in, sets_own_rules
 from metareason.metrics.checks.sides import equations
 from metareason.metrics.checks.tokens import Token, tokenize
 from metareason.metrics.checks.values import evaluate
@@ -30,7 +30,7 @@ def carry_corrections(working: str, problem: str) -> str | None:
     None unless the answer is the result of a chain of equations that leads from a corrected value.
     """
     answer = _only_number(extract_answer(working) or "")
-    if answer is None:
+    if answer is None or sets_own_rules(problem):
         return None
     carrier = _Carrier(problem, number_value(answer))
     try:

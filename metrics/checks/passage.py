@@ -43,6 +43,7 @@ _OTHER_ARITHMETIC = cue(
     r"in base|base[- ]\$?(?:\d+|two|three|four|five|six|seven|eight|nine|twelve|sixteen)|radix|binary|ternary|octal"
     r"|duodecimal|hex|hexadecimal|xor|boolean|nim|without carr\w+|concatenat\w+"
 )
+_NEW_OPERATION = re.compile(r"\b[a-z] ?(?:\*|\\ast) ?[a-z][ $]{0,3}(?:=|:=|means|denotes?|is defined|as\b|to be)")
 _MODULUS = re.compile(r"\b[pb]?mod(?:ulo|ular|ulus)?\b[ {}$\\(]{0,6}(\d{1,30}(?![\d^]))?", re.IGNORECASE)
 _SECOND_THOUGHT = cue(
     r"wait|oops|whoops|hmm+|sorry|actually|rather|i meant?|should (?:be|have)|correction|scratch that|hold on"
@@ -91,6 +92,11 @@ class Passage:
         """Whether the writer has second thoughts, and then gives the right `value` if we know it."""
         thought = _SECOND_THOUGHT.search(self.after[:_NEARBY])
         return bool(thought) and (value is None or abs(value) in map(Fraction, numbers_in(self.after)))
+
+
+def sets_own_rules(problem: str) -> bool:
+    """Whether a problem changes what digits or signs mean, as one in base 8 does."""
+    return bool(_OTHER_ARITHMETIC.search(problem) or _NEW_OPERATION.search(problem))
 
 
 def numbers_in(text: str) -> set[Decimal]:

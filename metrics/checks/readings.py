@@ -21,7 +21,8 @@ _NOTATIONS: dict[str, Callable[[re.Match[str]], str]] = {
     r"(?:(?<=s )|(?<=from ))(\d{1,9})[-–](\d{1,9})": lambda ends: f"({ends[2]}-{ends[1]})" if _rises(ends) else ends[0],
 }
 _NUMBERS_WRAP = cue(
-    r"remainders?|residues?|congruen\w+|cycl\w+|wraps?|field|ring|GF|(?:mathbb|mathbf) ?\{?[ZF]\w*|[ZFℤ𝔽]_\w*|ℤ\w*|Z/\w+"
+    r"remainders?|residues?|congruen\w+|cycl\w+|wraps?|field|ring|GF"
+    r"|(?:mathbb|mathbf) ?\{?[ZF]\w*|[ZFℤ𝔽]_\w*|ℤ\w*|Z/\w+"
 )
 # The words that name a modulus.
 _MODULI = {

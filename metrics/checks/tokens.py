@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from metareason.metrics.units import UNITS
@@ -37,6 +37,7 @@ _PATTERNS = {
     "break": r"\n[ \t]{0,40}(?:[-*•](?=[ \t])|\d{1,2}[.)](?=[ \t]))?"
     r"|\\\\|\\[\[\]]|\$\$|\\(?:begin|end)\{(?:al|eq|ga|sp)\w{1,9}\*?\}",
     "space": r"[^\S\n]+|\\[ ,;:!]|&",
+    "choose": r"(?<![\w\\])C\(\d{1,3}, ?\d{1,3}\)",
     "word": r"[^\W\d_²³¼-¾⅐-⅞]+(?:['’-][a-z]{2,}|(?<=[a-zA-Z]{3})-\d{1,4}(?= [a-z]{2})|['’][st]?(?![(\w]))*",
     "symbol": r"\d{1,9}(?::\d+)+|\d{1,9}(?:,\d{1,2}|,\d{4,}|\.\d+\.\d+|\.(?=\\[od]))(?!\d)|\.{2,}|//|\\\\",
     "number": r"(?:(?:[1-9]\d{0,2}(?:(?:,|\{,\}|,\\!|\\,)\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<![\w.)])\.\d+)"
@@ -71,7 +72,7 @@ _SPELLINGS = {
     "tilde": "~",
 }
 _KINDS = {spelling: kind for kind, spellings in _SPELLINGS.items() for spelling in spellings.split()}
-_SHORT_WORDS = word_set("am an as at be by do go he if in is it me my no of on or pm so to up us we")
+SHORT_WORDS = word_set("am an as at be by do go he if in is it me my no of on or pm so to up us we")
 _FUNCTIONS = word_set("sin cos tan cot sec csc log exp gcd lcm max abs det mod modulo choose phi theta alpha")
 _MAX_DIGITS = 300
 
@@ -107,7 +108,9 @@ def tokenize(text: str, start: int = 0, end: int | None = None) -> list[Token]:
         elif kind == "raised":
             tokens.append(Token("^", "", token.start, token.start))
             token.kind, token.value = "number", Fraction(unicodedata.digit(piece))
-        if kind == "words":
+        if kind == "choose":
+            tokens += _binomial(token)
+        elif kind == "words":
             tokens += tokenize(text, token.start + piece.index("{") + 1, token.end - 1)
         elif token.kind == "tilde":  # LaTeX's hard space, or "roughly" before a number.
             if tokens and tokens[-1].kind == "=":
@@ -116,6 +119,13 @@ def tokenize(text: str, start: int = 0, end: int | None = None) -> list[Token]:
             tokens.append(token)
         spaced, money = kind == "break" or token.kind == "tilde", money and token.kind == "-"
     return tokens
+
+
+def _binomial(token: Token) -> list[Token]:
+    """Read `C(5, 2)` as `\\binom{5}{2}`."""
+    n, k = map(int, re.findall(r"\d+", token.text))
+    parts = tokenize(rf"\binom{{{n}}}{{{k}}}") if n >= k else [replace(token, kind="symbol")]
+    return [replace(part, start=token.start, end=token.end) for part in parts]
 
 
 def _word_kind(token: Token, before: str, after: str) -> str:
@@ -132,7 +142,7 @@ def _word_kind(token: Token, before: str, after: str) -> str:
     if before == "number" and not token.spaced:
         return "symbol"
     if len(word) == 2:
-        return "word" if word in _SHORT_WORDS and not token.text.isupper() else "symbol"
+        return "word" if word in SHORT_WORDS and not token.text.isupper() else "symbol"
     return "symbol" if len(word) <= 4 and (token.text.isupper() or word == "xyz" or word == "abc") else "word"
 
 

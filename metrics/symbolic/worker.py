@@ -138,7 +138,10 @@ def _limit(seconds: float) -> None:
 
 def serve() -> None:
     """Answer one JSON request a line until the input closes."""
+    from metareason.metrics.symbolic.counter_examples import QUESTIONS  # It imports this module.
+
     questions: dict[str, Callable[..., object]] = {
+        **QUESTIONS,
         "readable": readable,
         "equal": equal,
         "value": value,

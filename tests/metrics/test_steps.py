@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from metareason.metrics import equivalent, extract_answer
-from metareason.metrics.steps import StepCheck, check_step
+from metareason.metrics.steps import StepCheck, check_equations, check_step
 from support import shared
 
 
@@ -70,12 +70,12 @@ def test_labelled_steps(name, least, most):
         first = row["first_wrong_step"]
         clean += row["steps"][:first]
         wrong += [] if first is None else [row["steps"][first]]
-    assert sum(check_step(step).holds is False for step in wrong) >= least * len(wrong)
-    assert sum(check_step(step).holds is False for step in clean) <= most * len(clean)
+    assert sum(check_equations(step).holds is False for step in wrong) >= least * len(wrong)
+    assert sum(check_equations(step).holds is False for step in clean) <= most * len(clean)
 
 
 def test_a_small_models_wrong_replies_are_repaired_and_its_right_ones_are_not():
     rows = [row for row in recorded("gsm8k_smollm2") if row["form"] == "words"]
-    repaired = [row for row in rows if check_step(row["text"]).repaired]
+    repaired = [row for row in rows if check_equations(row["text"]).repaired]
     assert len(repaired) >= 45
     assert not [row for row in repaired if equivalent(str(row["gold"]), extract_answer(row["text"]) or "")]

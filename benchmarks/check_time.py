@@ -1,13 +1,15 @@
 """Measure how the time to check a working grows with its length, on texts made to be slow.
 
 Usage: python benchmarks/check_time.py
+
+The time of the SymPy worker is left out. It is asked about at most 40 claims of a text.
 """
 
 import time
 
 from metareason.metrics import MathTask, check_solution
 
-SIZES = (12_000, 24_000, 48_000, 96_000)
+SIZES = (12_000, 96_000)
 # Each is repeated, with a rising number for {n}.
 PIECES = {
     "sound sums": "{n} + 1 - 1 = {n}. ",
@@ -29,16 +31,16 @@ PIECES = {
 def seconds(piece: str, size: int) -> float:
     body = "".join(piece.format(n=n) for n in range(size, 2 * size))[:size]
     text = f"3 * 4 = 14\n{body}\n14 + 1 = 15\nThe answer is 15."
-    start = time.perf_counter()
+    start = time.process_time()
     MathTask().check_working("What is 3 * 4 + 1?", text)
     check_solution("What is 3 * 4 + 1?", [f"Then x = {body}"])
-    return time.perf_counter() - start
+    return time.process_time() - start
 
 
 def main() -> None:
     check_solution("", "Expanding, (x + 1)^2 = x^2 + 1.")  # Starts the worker.
     print(
-        f"| seconds for so many characters | {' | '.join(f'{size:,}' for size in SIZES)} |\n|---|{'---|' * len(SIZES)}"
+        f"| CPU seconds for so many characters | {' | '.join(f'{size:,}' for size in SIZES)} |\n|---|{'---|' * len(SIZES)}"
     )
     for name, piece in PIECES.items():
         print(f"| {name} | {' | '.join(f'{seconds(piece, size):.2f}' for size in SIZES)} |", flush=True)

@@ -13,7 +13,9 @@ from metareason.runtime.errors import InputError
 
 MAX_STEPS = 1000
 _NUMBERED = re.compile(r"[#* ]*(?:step \d+|\d+[.)] )", re.IGNORECASE)
-_GOES_ON = re.compile(r"\s*(?:[=+×]|\\\[|\$\$|\\begin|[-*] [^a-zA-Z]*$)")
+_GOES_ON = re.compile(r"\s*(?:[=+×]|\\\[|\$\$|\\begin)")
+_BULLET_OR_SIGN = re.compile(r"\s*[-*] ")
+_OPEN_SUM = re.compile(r"(?:^|[=a-z:] ?)[\d.,]+(?: ?[-+*×/] ?[\d.,]+)+$|^[^=]*\d$")
 _UNFINISHED = ("=", "+", "-", "*", "×", ":", "...", "…")
 
 
@@ -114,7 +116,7 @@ def _split(text: str) -> list[str]:
     before, depth, dollars = "", 0, 0
     for line in lines:
         begins = by_line or not before or _NUMBERED.match(line)
-        goes_on = depth > 0 or dollars % 2 or (before and (_GOES_ON.match(line) or before.endswith(_UNFINISHED)))
+        goes_on = depth > 0 or dollars % 2 or _continues(before, line)
         if line and (not steps or (begins and not goes_on)):
             steps.append([])
         if line:
@@ -122,3 +124,9 @@ def _split(text: str) -> list[str]:
         depth += len(re.findall(r"(?<!\\)\\\[|\\begin\{", line)) - len(re.findall(r"\\\]|\\end\{", line))
         before, dollars = line, dollars + line.count("$$")
     return ["\n".join(step) for step in steps]
+
+
+def _continues(before: str, line: str) -> bool:
+    if _BULLET_OR_SIGN.match(line) and _OPEN_SUM.search(before[-200:]):
+        return True
+    return bool(before and (_GOES_ON.match(line) or before.endswith(_UNFINISHED)))

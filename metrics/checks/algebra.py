@@ -92,7 +92,9 @@ def _identity(derivation: Derivation, at: int, place: int) -> StepCheck:
     check = _equality(link)
     if check.holds is not False:
         return check
-    goes_on = place > 0 and (links[0].sides[0].is_name or (before.is_equation and _equality(before).holds))
+    goes_on = place > 0 and (
+        derivation.is_rewriting(links[0]) or len(links) > 2 or (before.is_equation and _equality(before).holds)
+    )
     if not goes_on and not symbolic.ask("alike", *link.latex):
         return _UNCHECKED
     others = (other for other in derivation.neighbours(at) if other.variables and other.variables <= link.variables)

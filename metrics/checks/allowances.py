@@ -12,6 +12,7 @@ from metareason.metrics.checks.words import OPERATORS
 from metareason.metrics.units import UNITS, Unit, factors, measures
 
 _APPROXIMATE = Fraction(1, 20)
+_CLOSE = Fraction(1, 100)
 _CALCULATOR = Fraction(1, 10**9)
 _LAST_DIGIT_ERROR = 5
 _MAX_ROUNDED = 8
@@ -99,7 +100,7 @@ def _slack(equation: Equation, value: Fraction, stated: Fraction) -> Fraction | 
     if any(token.places for token in equation.right):
         slack = max(slack, abs(value) * _CALCULATOR)
     if equation.relation.kind == "≈" and number is not None and number.places > 1:
-        slack *= _LAST_DIGIT_ERROR  # So many digits claim more than a rough size.
+        slack = max(slack * _LAST_DIGIT_ERROR, abs(value) * _CLOSE)  # So many digits claim more than a rough size.
     elif equation.relation.kind == "≈":
         slack += abs(value) * _APPROXIMATE
         if number is not None and number.value and number.value.denominator == 1:  # 1449 ≈ 1000

@@ -54,7 +54,7 @@ def check_arithmetic(text: str) -> list[Claim]:
 
 
 def _claims(text: str) -> Iterator[Claim]:
-    for equation in equations(tokenize(text)):
+    for equation in _without_detours(list(equations(tokenize(text)))):
         left, right = equation.left, equation.right
         if not equation.sure or (stated_number(left) and stated_number(right)):
             continue
@@ -72,6 +72,17 @@ def _claims(text: str) -> Iterator[Claim]:
         start = left[0].start
         start -= left[0].money and text[start - 1] in text[start:end]  # A currency sign, and not LaTeX's dollar.
         yield Claim(text[start:end], start, end, holds, value, right[0].start, None if holds else correction)
+
+
+def _without_detours(found: list[Equation]) -> Iterator[Equation]:
+    """Leave out both links of `a = b = c` if only b is off. To repair them would spoil a right result."""
+    detours: set[int] = set()
+    for at, (first, second) in enumerate(pairwise(found)):
+        if first.right[0] is second.left[0]:
+            start, middle, end = map(evaluate, (first.left, first.right, second.right))
+            if start is not None and start == end != middle:
+                detours |= {at, at + 1}
+    return (equation for at, equation in enumerate(found) if at not in detours)
 
 
 def _may_be_sound(equation: Equation, value: Fraction, stated: Fraction, text: str) -> bool:

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from metareason.metrics.checks.formulas import Chain, as_latex, chains, in_symbols
+from metareason.metrics.checks.formulas import Chain, as_latex, chains
 from metareason.metrics.checks.passage import Passage, cue
+from metareason.metrics.checks.phrases import in_symbols
 
 _LONGEST_GAP = 120
 _SHORT_GAP = 40

@@ -36,26 +36,6 @@ _SPELLINGS = [
     (r"\^\(([^()]{1,80})\)|\^(\d+)", r"^{\1\2}"),
     (r"\s+", " "),
 ]
-_OPEN, _CLOSE = r"(?:\$|\\\()? ?", r" ?(?:\$|\\\))?"
-_WHOLE = rf"{_OPEN}(\d{{1,30}}(?:\^\d{{1,9}}|\^\{{\d{{1,9}}\}})?){_CLOSE}"
-_RESULT = rf"{_OPEN}(-?\d{{1,30}}){_CLOSE}(?=[.,;](?!\d)|\s*$)"
-_TERMS = rf"{_OPEN}((?:[a-z](?![a-z])|[-+*^(){{}}\d ]){{1,80}}?){_CLOSE}"
-_PHRASES = [
-    (re.compile(pattern, re.MULTILINE), replacement)
-    for pattern, replacement in (
-        (
-            rf"(?i:greatest common (?:divisor|factor)|gcd|gcf|hcf) of {_WHOLE} and {_WHOLE} is {_RESULT}",
-            r": gcd(\1, \2) = \3",
-        ),
-        (rf"(?i:(?:least|lowest) common multiple|lcm) of {_WHOLE} and {_WHOLE} is {_RESULT}", r": lcm(\1, \2) = \3"),
-        (rf"remainder when {_WHOLE} is divided by {_WHOLE} is {_RESULT}", r": \1 ≡ \3 mod \2"),
-        (rf"(?<![\w^{{]){_WHOLE} (?:\\b?)?mod \{{?(\d{{1,18}})\}}? = {_RESULT}", r" \1 ≡ \3 mod \2"),
-        (
-            rf"((?i:substitut|plugg|putt)ing {_OPEN}[a-z] = -?\d{{1,9}}{_CLOSE}) in(?:to)? {_TERMS},? (?:gives|we get) {_RESULT}",
-            r"\1, \2 = \3",
-        ),
-    )
-]
 _SIGNS = str.maketrans({"−": "-", "–": "-", "×": "*", "·": "*", "÷": "/", "π": r"\pi ", "²": "^2", "³": "^3"})
 _RELATION = re.compile(r"(?<![<>!])=|\\approx|≈|\\equiv|≡|\\[lgn]eq?(?![a-z])|[<>!]=|[<>≤≥≠]")
 _RELATION_SIGNS = {r"\approx": "≈", r"\equiv": "≡"}
@@ -65,14 +45,21 @@ _JOINING = word_set(r"= + - \approx \cdot \times")
 _EQUATION_AHEAD = re.compile(r"(?:(?!\\[\\\])])[^\n$=]){0,300}=")
 _BOUNDS = re.compile(r"\\(?:sum|prod)_\{([a-z]) ?=")
 # What has two readings, or none that we trust.
-_UNCLEAR = re.compile(
-    r"[^-+*/^!|()\[\]{}\\_.,°= a-zA-Z\d]|\\[^a-z]|^[+*/^]|[-+*/^=]$|!!|\d \d|\^\{?-1\}? ?\(|\|.*\|.*\|"
-    r"|(?<![\\a-zA-Z])[a-z]{0,3}(?:[fghA-Z] ?(?:\^\S{1,3})?\(|[a-z] ?\([^-+()]*\))|[A-Z]{2}"  # A function, or a segment.
-    r"|/ ?[\w.]+ ?[a-zA-Z(\\](?<!\\)(?![a-z]{3})|/ ?\w+ ?\\(?:sqrt|pi)|/ ?\([^()]*\) ?[\w(]"  # 1/2x
-    r"|\d ?\\frac\{\d+\}\{\d+\} ?[\w(\\]|\\log(?!_)|(?<![\\a-z])e(?![a-z])|\) ?x ?[(\d]|\d x [(\d]|^\[[^\[\]]*\]$"
-    r"|\) \d|\d [a-z]\(|\^T|[A-Z]\[|\\(?:ln|sin|cos|tan) *[\w.°]+ ?/"
-    r"|(?<![\d.])0\d|\d_|_(?!\d|\{\d+\}|\{[a-z] ?=)|_\d+\}? ?\("
+_UNCLEAR_FORMS = (
+    r"[^-+*/^!|()\[\]{}\\_.,°= a-zA-Z\d]|\\[^a-z]",  # An unknown sign.
+    r"^[+*/^]|[-+*/^=]$",  # Part of an expression.
+    r"\d \d|\) \d|\d [a-z]\(",  # Two expressions that have run together.
+    r"(?<![\\a-zA-Z])[a-z]{0,3}(?:[fghA-Z] ?(?:\^\S{1,3})?\(|[a-z] ?\([^-+()]*\))|[A-Z]\[|_\d+\}? ?\(",  # A function.
+    r"[A-Z]{2}|^\[[^\[\]]*\]$",  # A segment, or an area.
+    r"\^\{?-1\}? ?\(|\^T|!!|\|.*\|.*\|",  # An inverse, a transpose, a double factorial, nested bars.
+    r"/ ?[\w.]+ ?[a-zA-Z(](?![a-z]{3})|/ ?\w+ ?\\(?:sqrt|pi)|/ ?\([^()]*\) ?[\w(]",  # 1/2x
+    r"\\(?:ln|sin|cos|tan) *[\w.°]+ ?/",  # \sin x / 2
+    r"\d ?\\frac\{\d+\}\{\d+\} ?[\w(\\]",  # A mixed number, or a product.
+    r"\\log(?!_)|(?<![\\a-z])e(?![a-z])",  # No base, and a letter that may be a constant.
+    r"\) ?x ?[(\d]|\d x [(\d]",  # An x that may multiply.
+    r"(?<![\d.])0\d|\d_|_(?!\d|\{\d+\}|\{[a-z] ?=)",  # Digits, another base, or a sequence.
 )
+_UNCLEAR = re.compile("|".join(_UNCLEAR_FORMS))
 
 
 @dataclass(frozen=True)
@@ -165,13 +152,6 @@ def chains(text: str) -> Iterator[Chain]:
         if not _closes_clearly(text[end : end + 40]):
             sides[-1] = Formula("", sides[-1].start, end)
         yield Chain(sides, [_RELATION_SIGNS.get(found[0], found[0]) for found in relations])
-
-
-def in_symbols(text: str) -> str:
-    """The text with claims in words, such as "the gcd of 4 and 6 is 2", written as equations."""
-    for pattern, replacement in _PHRASES:
-        text = pattern.sub(replacement, text)
-    return text
 
 
 def as_latex(written: str) -> str:

@@ -19,7 +19,7 @@ def cue(words: str) -> re.Pattern[str]:
 
 _DENIED = re.compile(
     r"contradict|false|impossible|absurd|incorrect|wrong|invalid|mistake|\\neq?\b|[≠✗✘❌]|\bno (?:solution|good)"
-    r"|\bnope\b|\bno[.,!]|\bfail|untrue|nonsense|\breject|rules? (?:\w+ )?out|\btoo (?:small|big|large|low|high)"
+    r"|\bnope\b|\bno(?:[.,!]|$)|\bfail|untrue|nonsense|\breject|rules? (?:\w+ )?out|\btoo (?:small|big|large|low|high)"
     r"|(?:not|n't|never) (?:\w+ )?(?:true|possible|hold|correct|right|valid|work|satisf|equal|so\b|match|happen"
     r"|the case|a (?:solution|root))|(?:it|this|that|which) (?:is|does|can) ?(?:not|n't)[.,!]|cannot be[.,!]",
     re.IGNORECASE,

@@ -24,6 +24,8 @@ _OPENERS = word_set(
     r". , ; : ? ! “ — → ⇒ -> => \quad \qquad \implies \Rightarrow \therefore "
     "so then thus hence therefore because since but now that know"
 )
+# Between two of these, the sign relates two lists: "1 : 1/2 = 2 : 1" or "k < 9/2 ≈ 0.5 < k".
+_LISTING = word_set(r": < > ≤ ≥ \le \ge \leq \geq")
 _OPERATES_WITH_OF = OPERATING | word_set(
     "quarter quarters sixth eighth tenth square cube floor ceiling digit digits part percent out log logarithm "
     "remainder factors divisors multiple multiples"
@@ -52,7 +54,9 @@ def equations(tokens: list[Token]) -> Iterator[Equation]:
         if first is None or last is None:
             continue
         before, after = token_at(tokens, first - 1), token_at(tokens, last + 1)
-        if "symbol" in (before.kind, after.kind) or (before.text == after.text == ":" and after.spaced):
+        if "symbol" in (before.kind, after.kind) or (
+            before.text == after.text and after.text in _LISTING and after.spaced
+        ):
             continue
         # After a word, a spaced minus subtracts from it: "the total - 3 + 4 = 9".
         if tokens[first].kind == "-" and before.kind == "word" and tokens[first + 1].spaced:

@@ -9,11 +9,14 @@ from metareason.metrics.symbolic.worker import _evaluated, _parsed
 
 _TRIALS = 4
 _VALUES = (2, 3, 5, 7, 4, 11, 6, 13, 9, 17)
+_ELSEWHERE = (-1, sympy.Rational(1, 17), sympy.Rational(-1, 17), 50)
 _DIGITS = 40
 _HIGHEST_DEGREE = 12
 
+Point = dict[str, Any]
 
-def _points(names: list[str]) -> Iterator[dict[str, Any]]:
+
+def _points(names: list[str]) -> Iterator[Point]:
     for trial in range(_TRIALS):
         values = (_VALUES[(trial + at * (1 + 2 * (trial % 2))) % len(_VALUES)] for at in range(len(names)))
         yield dict(zip(names, map(sympy.Integer, values), strict=True))
@@ -40,7 +43,7 @@ def _spelled(value: Any) -> str:
     )
 
 
-def _where(point: dict[str, Any]) -> str:
+def _where(point: Point) -> str:
     # The reader has other names for these two.
     return ", ".join(f"{'d' if name == 'xi' else name} = {_spelled(value)}" for name, value in point.items())
 
@@ -51,22 +54,31 @@ def unequal(left: str, right: str, slack: float) -> dict[str, str] | bool:
     Expressions that agree at some points only, as |x - 3| and x - 3 do, may hold on the writer's domain.
     """
     sides = _parsed(left), _parsed(right)
-    names, found, agreed = _names(*sides), [], 0
-    for point in _points(names) if names else [{}]:
-        a, b = (_evaluated(side, point) for side in sides)
-        if not (_is_finite(a) and _is_finite(b)):
-            continue
-        if not _differ(a, b, slack):
-            agreed += 1
-        elif "i" in {symbol.name for side in sides for symbol in side.free_symbols} or (a.is_real and b.is_real):
-            found.append({"where": _where(point), "left": _spelled(a), "right": _spelled(b)})
-    if found and agreed and all(side.is_rational_function() for side in map(_evaluated, sides, ({}, {}))):
-        return found[0]
-    return bool(agreed and not found) or (bool(found and not agreed) and found[0])
+    names = _names(*sides)
+    points = list(_points(names)) if names else [{}]
+    compared = list(_compared(sides, points, slack))
+    differing = [(point, a, b) for point, a, b, differ in compared if differ]
+    if not differing:
+        return bool(compared)
+    if names and not all(_expression(side).is_rational_function() for side in (left, right)):
+        elsewhere = [{name: value * scale for name, value in points[0].items()} for scale in _ELSEWHERE]
+        if not all(differ for *_, differ in (*compared, *_compared(sides, elsewhere, slack))):
+            return False
+    point, a, b = differing[0]
+    return {"where": _where(point), "left": _spelled(a), "right": _spelled(b)}
+
+
+def _compared(sides: tuple[Any, Any], points: list[Point], slack: float) -> Iterator[tuple[Point, Any, Any, bool]]:
+    """Each point where both sides are defined, their values, and whether those differ."""
+    is_complex = any(symbol.name == "i" for side in sides for symbol in side.free_symbols)
+    for point in points:
+        a, b = (_evaluated(side, point).doit() for side in sides)
+        if _is_finite(a) and _is_finite(b) and (is_complex or (a.is_real and b.is_real)):
+            yield point, a, b, _differ(a, b, slack)
 
 
 def _expression(text: str) -> Any:
-    return _evaluated(_parsed(text), {})
+    return _evaluated(_parsed(text), {}).doit()
 
 
 def _numerator(left: str, right: str) -> Any:
@@ -84,13 +96,13 @@ def related(left: str, right: str, other_left: str, other_right: str) -> bool:
 
 
 def alike(left: str, right: str) -> bool:
-    """Whether two expressions grow alike, as one does and a faulty rewriting of it."""
-    sides = _parsed(left), _parsed(right)
-    point = {name: value * 10**9 for name, value in next(_points(_names(*sides))).items()}
-    if not all(_evaluated(side, {}).is_rational_function() for side in sides):
+    """Whether two rational functions grow alike in some variable, as one does and a faulty rewriting of it."""
+    sides = _expression(left), _expression(right)
+    if not all(side.is_rational_function() for side in sides):
         return False
-    a, b = (_evaluated(side, point) for side in sides)
-    return not _differ(a, b, 1e-4)
+    point = next(_points(_names(*sides)))
+    far = [point | {name: value * 10**9} for name, value in point.items()]
+    return not all(differ for *_, differ in _compared(sides, far, 1e-4))
 
 
 def _roots(polynomial: Any) -> list[Any]:

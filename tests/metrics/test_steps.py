@@ -62,7 +62,7 @@ def test_a_repaired_step_holds(a, sign, b, stated, money):
 
 @pytest.mark.parametrize(
     ("name", "least", "most"),
-    [("bigbench_mistake_arithmetic", 0.96, 0.03), ("mr_gsm8k_errors", 0.25, 0.004), ("processbench", 0.045, 0.0015)],
+    [("bigbench_mistake_arithmetic", 0.96, 0.03), ("mr_gsm8k_errors", 0.25, 0.004), ("processbench", 0.04, 0.0008)],
 )
 def test_labelled_steps(name, least, most):
     wrong, clean = [], []

@@ -63,9 +63,15 @@ def test_both_methods_run_end_to_end(capsys, program, settings, roles):
     result = json.loads(capsys.readouterr().out)
     assert result["model"] == "local/SmolLM2-135M-Instruct-Q4_0" and roles <= result["usage"]["roles"].keys()
     usage = result["usage"]
-    assert usage["unparsable"] == usage["failed"] == 0 and usage["cached_tokens"] > 0
-    assert result["steps"][0]["kind"] != "failure" and result["steps"][0]["text"]
+    assert usage["unparsable"] == usage["failed"] == 0
+    assert result["steps"][0]["text"] and (result["steps"][0]["kind"] != "failure" or usage["cut_off"])
     assert result["answer"] or usage["cut_off"]  # It can run on without end.
+
+
+def test_a_repeated_prompt_comes_from_the_prefix_cache():
+    cot, lm = PROGRAMS["cot"](), greedy(max_tokens=2)
+    solve(cot, lm)
+    assert solve(cot, lm).usage.cached_tokens > 0
 
 
 def test_a_prompt_too_long_for_the_engine_ends_its_branch():

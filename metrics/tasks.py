@@ -1,26 +1,25 @@
 """Tasks: what counts as an answer, what can be checked without the gold answer, and which tools there are."""
 
-import math
-import re
-import string
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, field_validator, model_validator
-from rapidfuzz import fuzz, process
 
 from metareason.metrics.answers import equality
 from metareason.metrics.answers.choices import extract_choice, named_choice
 from metareason.metrics.answers.equality import Grade, as_text
-from metareason.metrics.answers.extract import extract_answer, last_line, stated_answer, strip_thinking
-from metareason.metrics.answers.notation import unwrap
+from metareason.metrics.answers.expressions import extract_expression
+from metareason.metrics.answers.extract import extract_answer
+from metareason.metrics.answers.parts import extract_parts, split_parts
+from metareason.metrics.answers.refusals import is_refusal
+from metareason.metrics.answers.texts import extract_text, normal_words, overlap_scores
 from metareason.metrics.answers.tolerance import read_tolerance
 from metareason.metrics.checks import doubts, game24
 from metareason.metrics.checks.carrying import carry_corrections
 from metareason.metrics.checks.checker import Checker, StepCheck, run_checkers
+from metareason.metrics.passages import best_matches
 from metareason.metrics.steps import CHECKERS
 
 
@@ -102,12 +101,14 @@ class MathTask(Task):
         opening: The first steps of the reference solution. Only the baseline that completes one reads it.
         tolerance: How near a number must be: `0.01` (absolute), `"1%"` (of the gold answer), `"2 dp"` (equal when
             rounded to decimal places) or `"3 sf"` (to significant figures). Numbers are exact without one.
+        parts: The names of the parts of an answer that has several. All must be right, and each gets a score.
     """
 
     kind: Literal["math"] = "math"
     hints: tuple[str, ...] = ()
     opening: str = ""
     tolerance: str | float | None = None
+    parts: tuple[str, ...] = ()
 
     @field_validator("tolerance", mode="before")
     @classmethod
@@ -116,8 +117,43 @@ class MathTask(Task):
             read_tolerance(text)
         return text or None
 
+    @field_validator("parts")
+    @classmethod
+    def _check_parts(cls, parts: tuple[str, ...]) -> tuple[str, ...]:
+        if not all(name and name == name.strip() for name in parts) or len(set(parts)) < len(parts):
+            raise ValueError("each part needs a name of its own, with no space round it")
+        return parts
+
+    @property
+    def answer_hint(self) -> str:
+        return f"Give each of these by name, all in one box: {', '.join(self.parts)}." if self.parts else ""
+
+    def extract(self, text: str) -> str | None:
+        return extract_parts(text or "", self.parts) if self.parts else extract_answer(text)
+
+    def violation(self, answer: str | None) -> str | None:
+        given = split_parts(as_text(answer), self.parts) if self.parts else {}
+        missing = [name for name in self.parts if name not in given]
+        return f"It does not give {', '.join(missing)}." if missing else None
+
     def grade(self, gold: str, answer: str | None) -> Grade:
+        if not self.parts or self.is_blank(answer):
+            return self._grade_value(gold, answer)
+        grades = set(self._grade_parts(gold, answer).values())
+        if grades & {Grade.WRONG, Grade.NO_ANSWER}:
+            return Grade.WRONG
+        return Grade.UNGRADABLE if Grade.UNGRADABLE in grades else Grade.RIGHT
+
+    def scores(self, gold: str, answer: str | None) -> dict[str, float]:
+        grades = self._grade_parts(gold, answer) if self.parts else {}
+        return {name: float(grade is Grade.RIGHT) for name, grade in grades.items()}
+
+    def _grade_value(self, gold: str | None, answer: str | None) -> Grade:
         return equality.grade(gold, answer, read_tolerance(str(self.tolerance)) if self.tolerance else None)
+
+    def _grade_parts(self, gold: str, answer: str | None) -> dict[str, Grade]:
+        expected, given = (split_parts(as_text(text), self.parts) for text in (gold, answer))
+        return {name: self._grade_value(expected.get(name), given.get(name)) for name in self.parts}
 
     def doubt(self, problem: str, working: str, answer: str) -> str | None:
         return doubts.negative_amount(problem, working, answer)
@@ -167,35 +203,6 @@ class ChoiceTask(Task):
         return Grade.RIGHT if self._label(answer) == self._label(gold) else Grade.WRONG
 
 
-_PUNCTUATION = str.maketrans("", "", string.punctuation)
-_VERDICTS = (["yes"], ["no"], ["noanswer"])
-
-
-def _words(text: str | None) -> list[str]:
-    """HotpotQA's normal form: lower case, without ASCII punctuation or articles."""
-    return re.sub(r"\b(?:a|an|the)\b", " ", as_text(text).lower().translate(_PUNCTUATION)).split()
-
-
-def _as_spelled(term: str, known: Sequence[str]) -> str:
-    """The word of the passages that a word of a query is, or probably misspells."""
-    close = None if term.isdecimal() else process.extractOne(term, known, scorer=fuzz.ratio, score_cutoff=80)
-    return close[0] if close else term
-
-
-def _best_matches(query: str, passages: Sequence[str]) -> list[str]:
-    """The passages, best first. A word of the query counts for more the rarer it is, and double in a title."""
-    terms, *texts = (set(re.findall(r"\w+", text.casefold())) for text in (query, *passages))
-    known = sorted(set().union(*texts))
-    terms = {_as_spelled(term, known) for term in terms}
-    weights = {term: math.log(1 + len(texts) / found) for term in terms if (found := sum(term in t for t in texts))}
-
-    def score(passage: str, words: set[str]) -> float:
-        title = set(re.findall(r"\w+", passage[:200].partition(": ")[0].casefold()))
-        return math.fsum(weight * ((term in words) + (term in title)) for term, weight in weights.items())
-
-    return [passage for passage, _ in sorted(zip(passages, texts, strict=True), key=lambda pair: -score(*pair))]
-
-
 class TextTask(Task):
     """The answer is a few words, scored as HotpotQA scores them. Programs can `search` the `passages`."""
 
@@ -207,38 +214,26 @@ class TextTask(Task):
         return "The answer is a name, a few words, or yes or no, and never a sentence."
 
     def extract(self, text: str) -> str | None:
-        said = unwrap(stated_answer(text or "") or last_line(text or "") or "")
-        said = " ".join(re.sub(r"\\(?=[ &%$#])|\*\*", "", said).split()).strip('"“” ')
-        verdict = re.match(
-            r"(?i)(yes|no)(?:[,;!]| -) (?-i:[a-z]|\w+ .* [a-z])", said
-        )  # But not "No. 9" or "Yes, Minister".
-        return verdict[1] if verdict else said or None
+        return extract_text(text or "")
 
     def is_blank(self, answer: str | None) -> bool:
-        return not as_text(answer).strip(".… ")  # "!!!" is a band.
+        return not as_text(answer).strip(".… ") or is_refusal(as_text(answer))  # "!!!" is a band.
 
     def grade(self, gold: str, answer: str | None) -> Grade:
-        if self.is_blank(answer):
+        matches = normal_words(gold) == normal_words(answer)
+        if self.is_blank(answer) and not (matches and normal_words(gold)):  # "Unknown" is a film.
             return Grade.NO_ANSWER
-        if self.is_blank(gold):
+        if not as_text(gold).strip(".… "):
             return Grade.UNGRADABLE
-        return Grade.RIGHT if _words(gold) == _words(answer) else Grade.WRONG
+        return Grade.RIGHT if matches else Grade.WRONG
 
     def scores(self, gold: str, answer: str | None) -> dict[str, float]:
-        expected, given = _words(gold), _words(answer)
-        no_part_marks = expected != given and (expected in _VERDICTS or given in _VERDICTS)
-        shared = 0 if no_part_marks else (Counter(expected) & Counter(given)).total()
-        return {
-            "exact_match": float(self.grade(gold, answer) is Grade.RIGHT),
-            "f1": 2 * shared / len(expected + given) if shared else 0.0,
-            "precision": shared / len(given) if shared else 0.0,
-            "recall": shared / len(expected) if shared else 0.0,
-        }
+        return {"exact_match": float(self.grade(gold, answer) is Grade.RIGHT), **overlap_scores(gold, answer)}
 
     def tools(self) -> dict[str, Callable[..., Any]]:
         def search(query: str, k: int = 3) -> str:
             """Return the k passages that best match the query."""
-            return "\n\n".join(_best_matches(str(query), self.passages)[: max(k, 0)])
+            return "\n\n".join(best_matches(str(query), self.passages)[: max(k, 0)])
 
         return {"search": search} if self.passages else {}
 
@@ -261,12 +256,7 @@ class Game24Task(Task):
         return "A step combines two of the numbers left and lists what is then left: 4 + 8 = 12 (left: 4 6 12)."
 
     def extract(self, text: str) -> str | None:
-        said = stated_answer(text or "") or last_line(text or "")
-        if said and re.search(r"\d", said.replace("24", "")):
-            return said
-        # "The answer is 24" says nothing, so the expression is the last one written.
-        written = re.findall(r"[(\d][\d(). ]*(?:[-+*/x×÷][\d(). ]+){3,}", strip_thinking(text or "")[-2000:])
-        return written[-1].strip(" .") if written else said
+        return extract_expression(text or "")
 
     def violation(self, answer: str | None) -> str | None:
         return _expression_fault(self.numbers, as_text(answer))

@@ -38,6 +38,8 @@ _SIZES: dict[str, dict[str, int | str]] = {
     "energy": {"joule": 1, "kilojoule kj": 1000, "kwh": 3600000},
     "power": {"watt": 1, "kilowatt kw": 1000},
     "voltage": {"volt": 1, "kv": 1000},
+    "current": {"ampere amp": 1},
+    "pressure": {"pascal pa": 1, "kpa": 1000},
     "resistance": {"ohm": 1, "kilohm": 1000},
     "frequency": {"hertz hz": 1, "khz": 1000},
     "radian": {"radian rad": 1},

@@ -4,8 +4,9 @@ import re
 from collections.abc import Sequence
 
 from metareason.metrics.answers.equality import MAX_CHARACTERS, equivalent
-from metareason.metrics.answers.extract import last_line, lines, statements, strip_thinking
 from metareason.metrics.answers.notation import tidy
+from metareason.metrics.answers.replies import said_in
+from metareason.metrics.answers.statements import lines, statements, unmarked
 from metareason.metrics.answers.words import SPELLED, with_digits
 
 _INTRODUCTION = r"(?i:(?:the )?(?:option|choice|answer|letter) )"
@@ -32,6 +33,7 @@ def named_choice(answer: str, labels: Sequence[str], choices: Sequence[str]) -> 
     if len(answer) > MAX_CHARACTERS or not (text := tidy(answer)):
         return None
     by_case = {label.casefold(): label for label in labels} | {label: label for label in labels}
+    text = re.sub(r"(?i)^(?:the )?(?:final |correct )?answer(?: is:?|:) ", "", text)
     bare = re.sub(f"^{_INTRODUCTION}", "", text).rstrip(".").strip(" ()[]:*\"'")
     if label := by_case.get(bare) or (bare not in choices and by_case.get(bare.casefold())):
         return label
@@ -81,15 +83,16 @@ def _mentioned(sentence: str, labels: Sequence[str], choices: Sequence[str]) -> 
 
 def extract_choice(text: str, labels: Sequence[str], choices: Sequence[str]) -> str | None:
     """The label of the choice that a reply ends on, or None if it names none or several."""
+    text = said_in(text)
     for statement in statements(text):
         if label := named_choice(statement.text, labels, choices) or _mentioned(statement.text, labels, choices):
             return label
         if statement.boxed or _marked(statement.text, labels) or re.match(r"\w\b", statement.text):
             return None  # It hedges, or names a choice that there is not. Anything else was only a remark.
-    said = lines(strip_thinking(text))
+    said = lines(text)
     # A reply may open with its choice and then explain, unless it is going through them all.
     opening = [line for line in said[:50] if re.match(r"\W*\w(?:[.)]|\W*$)", line)]
     if len(opening) == 1 and opening == said[:1] and (label := named_choice(said[0], labels, choices)):
         return label
-    closing = last_line(text) or ""
+    closing = unmarked(said[-1]) if said else ""
     return named_choice(closing, labels, choices) or _mentioned(closing, labels, choices)

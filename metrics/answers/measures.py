@@ -10,10 +10,17 @@ from metareason.metrics.answers.words import SHORT_WORDS
 from metareason.metrics.units import SCALES, UNITS, Unit, exact_dimension
 
 _SIGNS = {"in": "inch", "$": "dollar", "¢": "cent", "€": "euro", "£": "gbp", "¥": "yen", "₹": "rupee"}
+_PREFIXES = {"micro": Fraction(1, 10**6), "milli": Fraction(1, 1000)}
 _KNOWN = {
     **{name: unit for name, unit in UNITS.items() if unit.dimension != "count"},
     **{sign: UNITS[name] for sign, name in _SIGNS.items()},
-    **dict.fromkeys(("%", "percent"), Unit("percent", Fraction(1))),
+    **{
+        prefix + name: Unit(unit.dimension, unit.size * size)
+        for name, unit in UNITS.items()
+        for prefix, size in _PREFIXES.items()
+    },
+    **dict.fromkeys(("%", "percent", "pct"), Unit("percent", Fraction(1, 100))),
+    "‰": Unit("percent", Fraction(1, 1000)),
     **dict.fromkeys(("°", "deg", "degree", "degrees"), Unit("degree", Fraction(1))),
 }
 _LONGEST_UNIT = 100
@@ -26,11 +33,13 @@ _SPELLED_OUT = [
     (r"\bin (?=[a-z])(?!per\b)", ""),
     (r"/|\b(?:an?|each|every)\b", " per "),
 ]
+# A word in another language, but not a Greek letter, nor the Chinese for a power of ten, "above" or "below".
+_FOREIGN_NOUN = re.compile(r"(.*[\d}]) ?((?:(?![α-ωΑ-Ω百千万亿億以])[^\W\d_]|[\u0900-\u097f]){1,20})")
 # After a value these words change it, or take it back, so they are no unit.
 _NOT_UNITS = re.compile(
     rf"(?i)\b(?:or|and|not|no|never|but|than|least|most|plus|minus|over|root|power|divided|mod|modulo|negative|below"
     rf"|half|halves|(?:third|fourth|fifth|sixth|seventh|eighth|ninth|tenth|hundredth|thousandth)s?|is|are|if|wrong"
-    rf"|abc|abcd|xyz|twice|times (?=\w\b)|(?:{'|'.join(SCALES)})s?|(?!min\b|sec\b)(?:{MATH_WORDS}))\b"
+    rf"|for (?:odd|even)|abc|abcd|xyz|twice|times (?=\w\b)|(?:{'|'.join(SCALES)})s?|(?!min\b|sec\b)(?:{MATH_WORDS}))\b"
 )
 
 
@@ -64,7 +73,7 @@ def _unit(text: str) -> Measure | None:
     powers: Counter[str] = Counter()
     nouns: set[str] = set()
     size, sign = Fraction(1), 1
-    words = r"(?:(square|sq|cubic|cu)\b\.? ?)?([a-z][a-z'-]*|[$€£¥₹¢%°])(?: ?\^ ?\{?(-?\d)\}?| (squared|cubed))?"
+    words = r"(?:(square|sq|cubic|cu)\b\.? ?)?([a-z][a-z'-]*|[$€£¥₹¢%‰°])(?: ?\^ ?\{?(-?\d)\}?| (squared|cubed))?"
     for before, word, exponent, after in re.findall(words, text):
         power = sign * int(exponent or {"s": 2, "c": 3, "": 1}[(before or after)[:1]])
         if word == "per":
@@ -87,11 +96,16 @@ def split_unit(text: str) -> tuple[str, int, Measure | None]:
     text = money[1] + money[3] if money else text
     text = " ".join(re.sub(r"(?<=\d)(?:\^\{? ?)?(?:st|nd|rd|th)\b(?: ?\})?", " ", text).split())
     value, factor, unit = text, 1, None
-    for start in re.finditer(r"(?<=\S) (?=[a-zA-Z])|(?<=[\d}])(?=[a-zA-Z]{2})|(?<=\S) ?(?=[$€£¥₹¢%°])", text):
+    if (foreign := _FOREIGN_NOUN.fullmatch(text)) and not foreign[2].isascii():
+        return foreign[1], 1, Measure()  # It fits any unit, as we cannot tell which it is.
+    for start in re.finditer(r"(?<=\S) (?=[a-zA-Z])|(?<=[\d}])(?=[a-zA-Z]{2})|(?<=\S) ?(?=[$€£¥₹¢%‰°])", text):
         head, tail, scale = text[: start.start()], text[start.end() :], 1
         if len(tail) > _LONGEST_UNIT:
             continue
-        if not re.fullmatch(r"(?:[a-zA-Z$€£¥₹¢%°/ .'-]|\^ ?\{?-?\d\}?)+", tail) or head[-1] in "+-*/^_(":
+        if (
+            not re.fullmatch(r"(?:[a-zA-Z$€£¥₹¢%‰°/ .'-]|(?<=[a-z]{3}) ?\*(?= ?[a-z])|\^ ?\{?-?\d\}?)+", tail)
+            or head[-1] in "+-*/^_("
+        ):
             continue
         bare = re.sub(rf"\\[a-zA-Z]+|{MATH_WORDS}", "", head)
         if re.search(rf"(?i)[a-z]{{3}}|^(?:a|{SHORT_WORDS})$", bare):

@@ -1,28 +1,16 @@
 """Whether two quantities, each one expression with perhaps a unit, are the same."""
 
 import re
+from dataclasses import replace
 from fractions import Fraction
 
 from metareason.metrics import symbolic
 from metareason.metrics.answers.forms import Quantity
+from metareason.metrics.answers.notation import exact
 from metareason.metrics.answers.tolerance import Tolerance
 
 _FLOAT_ERROR = 1e-13
-_DECIMAL = r"(?:\d+\.?\d*|\.\d+)"
-
-
-def _exact(latex: str) -> Fraction | None:
-    """The value of a plain number. Most answers are one, and need no SymPy."""
-    sign, text = (-1, latex[1:]) if latex.startswith("-") else (1, latex)
-    if match := re.fullmatch(rf"({_DECIMAL})(?:\*10\^\{{([-+]?\d{{1,3}})\}})?", text):
-        return sign * Fraction(match[1]) * Fraction(10) ** int(match[2] or 0)
-    if match := re.fullmatch(r"(\d*)\.(\d*)\\(?:overline|bar)\{?(\d+)\}?", text):
-        repeating = Fraction(int(match[3]), 10 ** len(match[3]) - 1)
-        return sign * (int(match[1] + match[2] or 0) + repeating) / 10 ** len(match[2])
-    match = re.fullmatch(rf"(\d*)\\frac\{{({_DECIMAL})\}}\{{({_DECIMAL})\}}", text)
-    if (match := match or re.fullmatch(rf"()({_DECIMAL})/({_DECIMAL})", text)) and Fraction(match[3]):
-        return sign * (int(match[1] or 0) + Fraction(match[2]) / Fraction(match[3]))
-    return None
+_FEWEST_ROUNDED_DIGITS = 3
 
 
 def _is_float(latex: str) -> bool:
@@ -33,10 +21,23 @@ def _is_float(latex: str) -> bool:
 
 def _number(latex: str) -> Fraction | None:
     """The value of any real number, to 40 digits."""
-    if (exact := _exact(latex)) is not None:
-        return exact
+    if (plain := exact(latex)) is not None:
+        return plain
     digits = symbolic.ask("value", latex)
     return Fraction(digits) if digits else None
+
+
+def _rounding(gold: Quantity, given: Quantity) -> Tolerance | None:
+    """A gold answer such as 6.46 has been rounded, if the answer is a number that no decimal can give, as 84/13 is."""
+    decimal = re.fullmatch(r"-?(\d*)\.(\d{1,30})", gold.latex)
+    if not decimal:
+        return None
+    if len((decimal[1] + decimal[2]).strip("0")) < _FEWEST_ROUNDED_DIGITS and given.approximately != gold.latex:
+        return None
+    number = _number(given.latex)
+    if number is None or ((number * 10**30).denominator == 1 and given.approximately != gold.latex):
+        return None
+    return Tolerance("places", Fraction(len(decimal[2])))
 
 
 def _same_value(gold: str, given: str, ratio: Fraction, tolerance: Tolerance | None) -> bool:
@@ -48,7 +49,7 @@ def _same_value(gold: str, given: str, ratio: Fraction, tolerance: Tolerance | N
         if x is not None and y is not None and tolerance.allows(x, ratio * y):
             return True
     error = _FLOAT_ERROR if _is_float(gold) or _is_float(given) else 0
-    x, y = _exact(gold), _exact(given)
+    x, y = exact(gold), exact(given)
     if x is not None and y is not None:
         return abs(x - ratio * y) <= Fraction(error) * abs(x)
     scaled = given if ratio == 1 else rf"\frac{{{ratio.numerator}}}{{{ratio.denominator}}}*({given})"
@@ -67,6 +68,9 @@ def same_quantity(gold: Quantity, given: Quantity, tolerance: Tolerance | None =
     """A unit on one side is ignored, and two are converted. A tolerance is in the gold answer's unit."""
     if gold.unit or given.unit:
         gold, given = (x.otherwise if isinstance(x.otherwise, Quantity) else x for x in (gold, given))
+    if re.search(r"\\log(?!_)", gold.latex) and r"\ln" in given.latex and r"\ln" not in gold.latex:
+        gold = replace(gold, latex=re.sub(r"\\log(?!_)", r"\\ln", gold.latex))  # Many write log for ln.
+    tolerance = tolerance or _rounding(gold, given)
     ratio = Fraction(given.factor, gold.factor)
     if gold.latex != given.latex:
         if _measures(gold, "degree") and _in_radians(given):
@@ -79,8 +83,8 @@ def same_quantity(gold: Quantity, given: Quantity, tolerance: Tolerance | None =
             return False
         if gold.unit.dimensions == given.unit.dimensions:
             ratios = [ratio * given.unit.size / gold.unit.size]
-    elif _measures(gold, "percent"):
-        ratios.append(ratio * 100)
-    elif _measures(given, "percent"):
-        ratios.append(ratio / 100)
+    elif gold.unit and gold.unit.measures("percent"):
+        ratios.append(ratio / gold.unit.size)
+    elif given.unit and given.unit.measures("percent"):
+        ratios.append(ratio * given.unit.size)
     return any(_same_value(gold.latex, given.latex, ratio, tolerance) for ratio in ratios)

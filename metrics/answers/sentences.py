@@ -11,6 +11,7 @@ from metareason.metrics.answers.words import (
     SHORT_WORDS,
     SPELLED,
     alternatives,
+    choice,
     has_words,
     phrase,
     with_digits,
@@ -62,7 +63,7 @@ def _plain(value: str) -> str:
     """A number without a currency sign, thousands separators and ".00". Anything else is left as it is spelled."""
     if not (number := re.fullmatch(rf"([-−]?)(\\?[$€£] ?)?(-?(?:{DIGITS}))( \w+)?", value)):
         return value
-    digits = re.sub(r"[,{}\\!]", "", number[3])
+    digits = re.sub(r"[,{}\\! ]", "", number[3])
     return number[1].replace("−", "-") + (digits.removesuffix(".00") if number[2] else digits) + (number[4] or "")
 
 
@@ -93,8 +94,10 @@ def short_answer(text: str, words: bool = True) -> str | None:
         if len(sides) == 1 or ", " in tidied or not has_words(re.sub(r"\\(?:text|mbox)\{[^}]*\}|and", "", text)):
             return text
     core = alternatives(tidied)[0]
-    if core.lower() in ("yes", "no") or re.fullmatch("[A-J]", core):
+    if core.lower() in ("yes", "no"):
         return core
+    if chosen := choice(core):
+        return core if re.search(r"\d", chosen[1]) and _is_value(chosen[1]) else chosen[0]
     few = words and re.fullmatch(r"[^\W\d]+(?:[- '][^\W\d]+){0,2}", tidied)
     remark = not words and core.startswith("There ")
     return text if few or (phrase(core) in (NOTHING, "no") and not remark) else None
@@ -161,7 +164,10 @@ def _listed_with(best: Span, sentence: str, found: list[Span]) -> list[Span]:
             runs.append([span])
     run = next(run for run in runs if best in run)
     plural = re.search(r"\b(?:are|were)\W*$|^\W*$", sentence[: run[0].start])
-    return run if plural or all(re.match(r"(?:\w|\([\w, ]+\)) ?=[^=]+$", span.text) for span in run) else [best]
+    solutions = all(re.match(r"(?:\w|\([\w, ]+\)) ?=[^=]+$", span.text) for span in run)
+    region = all(re.search("[<>≤≥≠]|^[a-z] ?=", tidy(span.text)) for span in run)
+    hedge = " or " in sentence[run[0].end : run[-1].start] and not any(span.formula or "/" in span.text for span in run)
+    return run if plural or solutions or region or hedge else [best]
 
 
 def value_in(sentence: str, stated: bool = False) -> str | None:
@@ -185,7 +191,8 @@ def value_in(sentence: str, stated: bool = False) -> str | None:
     if not ranks[best] and not re.search(r"\d", best.text):
         return None
     if len(run := _listed_with(best, sentence, found)) > 1:
-        return ", ".join(_plain(span.text) for span in run)
+        bounds = re.search("[<>≤≥≠]", tidy(best.text)) and " and " in sentence[run[0].end : run[-1].start]
+        return (" and " if bounds else ", ").join(_plain(span.text) for span in run)
     return _plain(_formula_value(best.text) if best.formula else best.text) or None
 
 

@@ -9,7 +9,7 @@ from metareason.metrics.answers.notation import MATH_WORDS
 from metareason.metrics.answers.words import SHORT_WORDS, has_words
 from metareason.metrics.units import SCALES
 
-DIGITS = r"(?:\d{1,3}(?:(?:,|\{,\}|,\\!)\d{3})+(?!\d)|\d+)(?:\.\d+)?|\.\d+"
+DIGITS = r"(?:\d{1,3}(?:(?:,|\{,\}|,\\!)\d{3})+(?!\d)|(?<!\d )[1-9]\d{0,2}(?: \d{3})++(?! ?\d|/)|\d+)(?:\.\d+)?|\.\d+"
 GROUP = r"\((?:[^()]|\([^()]*\))+\)"
 _LATEX = re.compile(
     r"\$\$(.+?)\$\$|\\\[(.+?)\\\]|\\\((.+?)\\\)|(?<!\\)\$((?=\S)(?:\\.|[^$\\])+(?<=\S)| [^$]+ )\$(?!\.?\d)"

@@ -142,7 +142,7 @@ def test_answers_need_not_be_text():
     ("gold", "answer", "verdict"),
     [
         ("5", "6", Grade.WRONG),
-        ("5", r"\frac{1}{", Grade.WRONG),
+        ("5", r"\frac{1}{", Grade.UNGRADABLE),
         ("5", "1/0", Grade.WRONG),
         ("5", None, Grade.NO_ANSWER),
         ("5", r"\text{ }", Grade.NO_ANSWER),

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from metareason.metrics.answers.equality import MAX_CHARACTERS, equivalent
 from metareason.metrics.answers.notation import tidy
 from metareason.metrics.answers.replies import said_in
-from metareason.metrics.answers.statements import lines, statements, unmarked
+from metareason.metrics.answers.statements import lines, statements_in, unmarked
 from metareason.metrics.answers.words import SPELLED, with_digits
 
 _INTRODUCTION = r"(?i:(?:the )?(?:option|choice|answer|letter) )"
@@ -84,7 +84,7 @@ def _mentioned(sentence: str, labels: Sequence[str], choices: Sequence[str]) -> 
 def extract_choice(text: str, labels: Sequence[str], choices: Sequence[str]) -> str | None:
     """The label of the choice that a reply ends on, or None if it names none or several."""
     text = said_in(text)
-    for statement in statements(text):
+    for statement in statements_in(text):
         if label := named_choice(statement.text, labels, choices) or _mentioned(statement.text, labels, choices):
             return label
         if statement.boxed or _marked(statement.text, labels) or re.match(r"\w\b", statement.text):

@@ -1,6 +1,7 @@
 """Finding the final answer in a model's text."""
 
 import re
+from collections.abc import Iterator
 
 from metareason.metrics.answers.boxes import boxes
 from metareason.metrics.answers.languages import in_english_notation
@@ -8,9 +9,9 @@ from metareason.metrics.answers.notation import unwrap
 from metareason.metrics.answers.refusals import is_refusal
 from metareason.metrics.answers.replies import said_in, strip_thinking
 from metareason.metrics.answers.sentences import conclusion_in, short_answer, value_in
-from metareason.metrics.answers.statements import AFTERTHOUGHT, SENTENCE_END, lines, statements, unmarked
+from metareason.metrics.answers.statements import AFTERTHOUGHT, SENTENCE_END, Statement, lines, statements_in, unmarked
 
-__all__ = ["extract_answer", "last_boxed", "last_line", "stated_answer", "strip_thinking"]
+__all__ = ["extract_answer", "last_boxed", "last_line", "stated_answer", "statements", "strip_thinking"]
 
 _EMPTY_STATEMENT = re.compile(r"(?i)(?:the (?:final )?answer is\W*(?:[a-z]|<[a-z ]+>)?|^\W*(?:final )?answer)\W*$")
 # "The answer is the total cost" points to a value elsewhere.
@@ -24,9 +25,14 @@ def last_boxed(text: str) -> str | None:
     return next((box.text for box in reversed(boxes(text))), None)
 
 
+def statements(text: str) -> Iterator[Statement]:
+    """What a reply explicitly gives as its answer, the last first."""
+    return statements_in(said_in(text))
+
+
 def stated_answer(text: str) -> str | None:
     """The last answer that the text explicitly gives, as it is written, or None if it gives none."""
-    return next((statement.text for statement in statements(said_in(text))), None)
+    return next((statement.text for statement in statements(text)), None)
 
 
 def last_line(text: str) -> str | None:
@@ -45,7 +51,7 @@ def extract_answer(text: str | None) -> str | None:
         '29'
     """
     text = in_english_notation(said_in(text or ""))
-    for statement in statements(text):
+    for statement in statements_in(text):
         if is_refusal(unwrap(statement.text[:2000])):
             return None
         if statement.boxed:

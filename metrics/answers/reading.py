@@ -63,9 +63,9 @@ def _solution(named: list[Named]) -> Ordered:
 
 
 def _equation(sides: list[str]) -> Form:
-    if len(sides) > 2 and all(re.fullmatch(_VARIABLE, side) for side in sides[:-1]):
-        return _solution([_named(side, _form(sides[-1])) for side in sides[:-1]])
     value = _form(sides[-1])
+    if len(sides) > 2 and all(re.fullmatch(_VARIABLE, side) for side in sides[:-1]):
+        return _solution([_named(side, value) for side in sides[:-1]])
     if re.fullmatch(_NAME, sides[0]) or re.fullmatch(rf"{_VARIABLE}\([a-z]\)", sides[0]):
         return _named(sides[0], value)
     if isinstance(value, Ordered | Unordered) and (sides[0][0] in "(⦃" or "±" not in sides[-1]):
@@ -75,10 +75,10 @@ def _equation(sides: list[str]) -> Form:
         return value
     left, right = latex(sides[0]), latex(sides[-1])
     if not re.search("[a-zA-Z]", re.sub(r"\\[a-zA-Z]+", "", left)):  # A calculation, or "5 = x".
-        return Named(right, _form(sides[0])) if re.fullmatch(_VARIABLE, right) else _form(sides[-1])
+        return Named(right, _form(sides[0])) if re.fullmatch(_VARIABLE, right) else value
     if len(sides) > 2:  # Working that ends in a value, or else a line such as x/2 = y/3 = z.
         constant = not re.search("[a-zA-Z]", re.sub(r"\\(?:begin|end)\{\w+\}|\\[a-zA-Z]+", "", right))
-        return _form(sides[-1]) if constant else Ordered(tuple(Quantity(latex(side)) for side in sides), "==")
+        return value if constant else Ordered(tuple(Quantity(latex(side)) for side in sides), "==")
     return Relation(left, right, "=")
 
 
@@ -156,6 +156,7 @@ def _region(text: str) -> Form | None:
     return None
 
 
+@lru_cache(maxsize=4096)  # A list in brackets is read twice, and brackets nest.
 def _form(text: str) -> Form:
     text = text.strip()
     if re.fullmatch(_THOUSANDS, text):

@@ -92,7 +92,7 @@ def _is_placeholder(statement: Statement) -> bool:
     return bool(pattern.fullmatch(statement.text)) or not re.search(r"[^\W_]|[∅∞]|\\\{", statement.text)
 
 
-def statements(text: str) -> Iterator[Statement]:
+def statements_in(text: str) -> Iterator[Statement]:
     """What the text gives as its answer, the last first. An aside does not replace an answer that was given."""
     boxes = boxed_answers(text)[-20:]
     found = [Statement(box.start, box.text, True) for box in boxes]

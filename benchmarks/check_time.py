@@ -9,7 +9,7 @@ import time
 
 from metareason.metrics import MathTask, check_solution
 
-SIZES = (12_000, 96_000)
+SIZES = (6_000, 48_000)
 # Each is repeated, with a rising number for {n}.
 PIECES = {
     "sound sums": "{n} + 1 - 1 = {n}. ",

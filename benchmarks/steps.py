@@ -6,7 +6,6 @@ Usage: python benchmarks/steps.py [--shared DIR]
 import argparse
 import gzip
 import json
-import time
 import zlib
 from collections import Counter
 from pathlib import Path
@@ -37,7 +36,6 @@ def labelled_steps(shared: Path) -> None:
     task = MathTask()
     for name in LABELLED:
         found: dict[str, list[tuple[bool, bool]]] = {"arithmetic": [], "all": [], "all, held-out third": []}
-        start = time.perf_counter()
         for row in read(shared, name):
             first, steps = row["first_wrong_step"], row["steps"]
             for index, step in enumerate(steps[: None if first is None else first + 1]):
@@ -48,8 +46,9 @@ def labelled_steps(shared: Path) -> None:
                     found["all, held-out third"].append((index == first, refuted))
         for checks, pairs in found.items():
             groups = ([refuted for is_wrong, refuted in pairs if is_wrong == wrong] for wrong in (True, False))
-            print(f"| {name} | {checks} | {' | '.join(share(sum(group), len(group)) for group in groups)} |")
-        print(f"| {name} | {1000 * (time.perf_counter() - start) / len(found['all']):.1f} ms a step | | |", flush=True)
+            print(
+                f"| {name} | {checks} | {' | '.join(share(sum(group), len(group)) for group in groups)} |", flush=True
+            )
 
 
 def verdict(numbers: list[int], path: list[str]) -> str:

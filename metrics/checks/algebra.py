@@ -10,7 +10,8 @@ from metareason.metrics import symbolic
 from metareason.metrics.checks.arithmetic import MAX_CHARACTERS
 from metareason.metrics.checks.checker import StepCheck
 from metareason.metrics.checks.derivation import Derivation
-from metareason.metrics.checks.formulas import Chain
+from metareason.metrics.checks.formulas import Chain, chains
+from metareason.metrics.checks.phrases import in_symbols
 from metareason.runtime.errors import MetareasonError
 
 logger = logging.getLogger(__name__)
@@ -27,7 +28,7 @@ _UNCHECKED = StepCheck(None)
 
 def check_algebra(step: str, previous: Sequence[str] = ()) -> StepCheck:
     """Refute a step by a counter-example to an identity, to a value, or to an equation drawn from the one before."""
-    if len(step) > MAX_CHARACTERS:
+    if len(step) > MAX_CHARACTERS or not _has_algebra(step):
         return _UNCHECKED
     earlier = "".join(f"{text[-_CONTEXT:]}\n" for text in previous[-8:])[-_CONTEXT:]
     derivation, holds = Derivation(earlier, step), None
@@ -42,6 +43,10 @@ def check_algebra(step: str, previous: Sequence[str] = ()) -> StepCheck:
         logger.warning("Algebra is not checked. %s", error)
         return _UNCHECKED
     return StepCheck(holds)
+
+
+def _has_algebra(step: str) -> bool:
+    return any(chain.variables or _BEYOND_ARITHMETIC.search(str(chain)) for chain in chains(in_symbols(step)))
 
 
 def _checks(derivation: Derivation) -> Iterator[tuple[Chain, StepCheck]]:

@@ -48,12 +48,13 @@ def check_arithmetic(text: str) -> list[Claim]:
     """
     if not isinstance(text, str):
         raise TypeError(f"check_arithmetic needs a string, not {type(text).__name__}.")
+    return list(claims(text))
+
+
+def claims(text: str) -> Iterator[Claim]:
+    """The same claims, each checked only when it is asked for."""
     if len(text) > MAX_CHARACTERS or not _RELATION.search(text):
-        return []
-    return list(_claims(text))
-
-
-def _claims(text: str) -> Iterator[Claim]:
+        return
     for equation in _without_detours(list(equations(tokenize(text)))):
         left, right = equation.left, equation.right
         if not equation.sure or (stated_number(left) and stated_number(right)):

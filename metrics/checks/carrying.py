@@ -7,7 +7,7 @@ from decimal import Decimal
 from fractions import Fraction
 
 from metareason.metrics.answers.extract import extract_answer
-from metareason.metrics.checks.arithmetic import Claim, check_arithmetic
+from metareason.metrics.checks.arithmetic import Claim, check_arithmetic, claims
 from metareason.metrics.checks.passage import NUMBER, Passage, number_value, numbers_in, sets_own_rules
 from metareason.metrics.checks.sides import equations
 from metareason.metrics.checks.tokens import Token, tokenize
@@ -57,7 +57,7 @@ class _Carrier:
 
     def rewrite(self, working: str) -> Iterator[str]:
         done = 0
-        for claim in check_arithmetic(working):
+        for claim in claims(working):
             if claim.start >= done:
                 yield self._prose(working[done : claim.start], numbers_in(claim.text))
             yield self._replaced(working[max(done, claim.start) : claim.result_start])
@@ -94,7 +94,7 @@ class _Carrier:
             if numbers_in(right) & self.corrections.keys():  # The same number, for another reason.
                 raise _GuessError
             return self._replaced(right)
-        if claim.holds and re.search(r"\d.*[-+*×/÷].*\d", right) and numbers_in(right) & self.corrections.keys():
+        if claim.holds and stated is None and numbers_in(right) & self.corrections.keys():
             return self._replaced(right)  # A link of a chain, which passes the value on.
 
         redone = check_arithmetic(self._replaced(left) + right)

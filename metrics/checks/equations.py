@@ -2,21 +2,21 @@
 
 from collections.abc import Sequence
 
-from metareason.metrics.checks.arithmetic import Claim, check_arithmetic
+from metareason.metrics.checks.arithmetic import Claim, claims
 from metareason.metrics.checks.checker import StepCheck
 from metareason.metrics.checks.values import spell
 
 
 def check_equations(step: str, previous: Sequence[str] = ()) -> StepCheck:
     """Check the arithmetic of a step or of a whole reply, and repair its first wrong value."""
-    claims = check_arithmetic(step)
-    wrong = next((claim for claim in claims if not claim.holds), None)
-    if wrong is None:
-        return StepCheck(True if claims else None)
-    reason = (
-        f"{' '.join(wrong.text.split())} is wrong: the left side comes to {wrong.correction or spell(wrong.value)}."
-    )
-    return StepCheck(False, reason, _repair(step, wrong))
+    holds = None
+    for claim in claims(step):
+        if not claim.holds:
+            value = claim.correction or spell(claim.value)
+            reason = f"{' '.join(claim.text.split())} is wrong: the left side comes to {value}."
+            return StepCheck(False, reason, _repair(step, claim))
+        holds = True
+    return StepCheck(holds)
 
 
 def _repair(step: str, wrong: Claim) -> str | None:

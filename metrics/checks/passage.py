@@ -18,8 +18,8 @@ def cue(words: str) -> re.Pattern[str]:
 
 
 _DENIED = re.compile(
-    r"contradict|false|impossible|absurd|incorrect|wrong|invalid|mistake|\\neq?\b|[≠✗✘❌]|\bno (?:solution|good)"
-    r"|\bnope\b|\bno(?:[.,!]|$)|\bfail|untrue|nonsense|\breject|rules? (?:\w+ )?out|\btoo (?:small|big|large|low|high)"
+    r"contradict|false|impossible|absurd|incorrect|wrong|invalid|mistake|\\neq?\b|[≠✗✘❌]|\bno (?:solution|good|such)"
+    r"|\bis out\b|\bexcluded|\bnope\b|\bno(?:[.,!]|$)|\bfail|untrue|nonsense|\breject|rules? (?:\w+ )?out|\btoo (?:small|big|large|low|high)"
     r"|(?:not|n't|never) (?:\w+ )?(?:true|possible|hold|correct|right|valid|work|satisf|equal|so\b|match|happen"
     r"|the case|a (?:solution|root))|(?:it|this|that|which) (?:is|does|can) ?(?:not|n't)[.,!]|cannot be[.,!]",
     re.IGNORECASE,
@@ -27,6 +27,7 @@ _DENIED = re.compile(
 _ASKED = re.compile(
     r"\b(?:whether|if|unless|suppose|assume|assuming|claims?|said|says|wrote)\b[^.,:\n]*\Z"
     r"|\b(?:would|'d) (?:\w+ )?(?:need|require|mean|imply|force|give|get|have)\b[^.,\n]*\Z"
+    r"|\b(?:forces|requires)\b[^.,a-z\n]*\Z"
     r"|\b(?:try|trying|guess)\b[^.\n]*\b(?:becomes|reads|says|requires|needs)\b[^.\n]*\Z",
     re.IGNORECASE,
 )
@@ -41,13 +42,14 @@ _SERIES = re.compile(
 )
 _OTHER_ARITHMETIC = cue(
     r"in base|base[- ]\$?(?:\d+|two|three|four|five|six|seven|eight|nine|twelve|sixteen)|radix|binary|ternary|octal"
+    r"|qu(?:i|ater)nary|se(?:pte)?nary|sexagesimal"
     r"|duodecimal|hex|hexadecimal|xor|boolean|nim|without carr\w+|concatenat\w+"
 )
 _NEW_OPERATION = re.compile(r"\b[a-z] ?(?:\*|\\ast) ?[a-z][ $]{0,3}(?:=|:=|means|denotes?|is defined|as\b|to be)")
 _MODULUS = re.compile(r"\b[pb]?mod(?:ulo|ular|ulus)?\b[ {}$\\(]{0,6}(\d{1,30}(?![\d^]))?", re.IGNORECASE)
 _SECOND_THOUGHT = cue(
     r"wait|oops|whoops|hmm+|sorry|actually|rather|i meant?|should (?:be|have)|correction|scratch that|hold on"
-    r"|(?:re|double)[- ]?(?:check|do|calculat|comput|count)\w*|let me|again|miscalculat\w+|error|mistake|typo|slip"
+    r"|(?:re|double)[- ]?(?:check|do|calculat|comput|count)\w*|check\w*|verif\w+|let me|again|miscalculat\w+|error|mistake|typo|slip"
 )
 
 

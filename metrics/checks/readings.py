@@ -28,12 +28,16 @@ _NUMBERS_WRAP = cue(
 _MODULI = {
     cue(r"(?:last|units?|ones|final)'?(?: \w+)? (?:digits?|place)|ends? (?:in|with)"): (10, 100, 1000),
     cue(r"parity"): (2,),
+    cue(r"overflow\w*|bit|bytes?"): (2**8, 2**16, 2**32),
+    cue(r"(?-i:January|February|March|April|June|July|August|September|October|November|December)|calendar"): (12,),
     cue(r"weekdays?|days? of the week|(?:mon|tues|wednes|thurs|fri|satur|sun)day"): (7,),
     cue(r"clock|o'clock|noon|midnight|morning|afternoon|evening|[ap]\.?m"): (12, 24, 60),
     cue(r"bearing|heading|compass|coterminal|rotat\w+|full turn"): (360,),
 }
-_TIME = cue(r"clock|o'clock|time|[ap]\.?m|arriv\w+|depart\w+|(?:leaves|starts|begins|ends) at|minutes")
-_ROUNDED = cue(r"nearest|round(?:ed|ing|s)?|significant|sig\.? figs?|s\.f|estimat\w+|roughly|approximat\w+|ballpark")
+_TIME = cue(r"clock|o'clock|time|[ap]\.?m|arriv\w+|depart\w+|(?:leav|start|begin|end|finish)\w* at|minutes")
+_ROUNDED = cue(
+    r"nearest|round(?:ed|ing|s)?|significant|sig\.? figs?|s\.f|estimat\w+|about|around|roughly|approximat\w+|ballpark"
+)
 _ESTIMATED = cue(r"estimat\w+|rough(?:ly)?|ballpark")
 _CHANGE = cue(
     r"(?:in|de)crease\w*|ris(?:e|es)|rose|gain\w*|grow\w*|profit|mark-?up|more|higher|up|change|"

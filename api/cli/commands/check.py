@@ -118,6 +118,8 @@ def _solutions(table: "Table", args: argparse.Namespace) -> list[Solution | Inpu
     from metareason.data._cells import cell_text, columns_of, find_column, listing
     from metareason.data._own import PROBLEM_NAMES
 
+    if not table.rows:
+        raise InputError(f"{table.path} has no rows.")
     columns = columns_of(table.rows)
     problems = find_column(table.path, columns, args.problem_column, PROBLEM_NAMES)
     solutions = find_column(table.path, columns, args.solution_column, _SOLUTION_NAMES)
@@ -130,7 +132,7 @@ def _solutions(table: "Table", args: argparse.Namespace) -> list[Solution | Inpu
         except InputError as error:
             read.append(error)
     if all(isinstance(each, InputError) for each in read):
-        raise InputError(f"{table.path} has no solution that can be checked. {read[0] if read else ''}")
+        raise InputError(f"{table.path} has no solution that can be checked. {read[0]}")
     return read
 
 

@@ -39,9 +39,8 @@ def seconds(piece: str, size: int) -> float:
 
 def main() -> None:
     check_solution("", "Expanding, (x + 1)^2 = x^2 + 1.")  # Starts the worker.
-    print(
-        f"| CPU seconds for so many characters | {' | '.join(f'{size:,}' for size in SIZES)} |\n|---|{'---|' * len(SIZES)}"
-    )
+    sizes = " | ".join(f"{size:,}" for size in SIZES)
+    print(f"| CPU seconds for so many characters | {sizes} |\n|---|{'---|' * len(SIZES)}")
     for name, piece in PIECES.items():
         print(f"| {name} | {' | '.join(f'{seconds(piece, size):.2f}' for size in SIZES)} |", flush=True)
 

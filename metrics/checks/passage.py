@@ -19,7 +19,8 @@ def cue(words: str) -> re.Pattern[str]:
 
 _DENIED = re.compile(
     r"contradict|false|impossible|absurd|incorrect|wrong|invalid|mistake|\\neq?\b|[≠✗✘❌]|\bno (?:solution|good|such)"
-    r"|\bis out\b|\bexcluded|\bnope\b|\bno(?:[.,!]|$)|\bfail|untrue|nonsense|\breject|rules? (?:\w+ )?out|\btoo (?:small|big|large|low|high)"
+    r"|\bis out\b|\bexcluded|\bnope\b|\bno(?:[.,!]|$)"
+    r"|\bfail|untrue|nonsense|\breject|rules? (?:\w+ )?out|\btoo (?:small|big|large|low|high)"
     r"|(?:not|n't|never) (?:\w+ )?(?:true|possible|hold|correct|right|valid|work|satisf|equal|so\b|match|happen"
     r"|the case|a (?:solution|root))|(?:it|this|that|which) (?:is|does|can) ?(?:not|n't)[.,!]|cannot be[.,!]",
     re.IGNORECASE,
@@ -49,7 +50,8 @@ _NEW_OPERATION = re.compile(r"\b[a-z] ?(?:\*|\\ast) ?[a-z][ $]{0,3}(?:=|:=|means
 _MODULUS = re.compile(r"\b[pb]?mod(?:ulo|ular|ulus)?\b[ {}$\\(]{0,6}(\d{1,30}(?![\d^]))?", re.IGNORECASE)
 _SECOND_THOUGHT = cue(
     r"wait|oops|whoops|hmm+|sorry|actually|rather|i meant?|should (?:be|have)|correction|scratch that|hold on"
-    r"|(?:re|double)[- ]?(?:check|do|calculat|comput|count)\w*|check\w*|verif\w+|let me|again|miscalculat\w+|error|mistake|typo|slip"
+    r"|(?:re|double)[- ]?(?:check|do|calculat|comput|count)\w*|check\w*|verif\w+"
+    r"|let me|again|miscalculat\w+|error|mistake|typo|slip"
 )
 
 

@@ -2,6 +2,7 @@
 
 from metareason.evaluate.identity import problem_key
 from metareason.evaluate.records import read_run
+from metareason.evaluate.regrading import regrade
 from metareason.evaluate.runner import run
 
-__all__ = ["problem_key", "read_run", "run"]
+__all__ = ["problem_key", "read_run", "regrade", "run"]

@@ -1,19 +1,18 @@
 """Solving problems on Ray's workers. The calling process still hands them out and writes the folder."""
 
 import logging
-import os
 import socket
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from queue import SimpleQueue
 from typing import Any
-from unittest.mock import patch
 from urllib.parse import urlsplit
 
 import dspy
 
-from metareason.evaluate.records import Outcome, Record
+from metareason.evaluate.ray_compat import kept_to_this_machine
+from metareason.evaluate.records import Outcome, Place, Record
 from metareason.evaluate.solving import Solver, new_record, replies_on_disk_only
 from metareason.runtime.budget import Budget, Meter, active_meters, admit
 from metareason.runtime.errors import BudgetSpent, InputError, MetareasonError, RunStopped
@@ -39,15 +38,15 @@ class _Worker:
         self._cache = replies_on_disk_only()
         self._cache.__enter__()
 
-    def ready(self) -> None:
-        pass
+    def ready(self, tasks: Collection[type]) -> None:
+        """Fails if this node cannot load one of these classes."""
 
-    def solve(self, index: int, example: dspy.Example) -> tuple[Record | BaseException, Usage, Usage]:
+    def solve(self, place: Place, example: dspy.Example) -> tuple[Record | BaseException, Usage, Usage]:
         # With the limit on dollars at hand, a model without a price is refused here too.
         meter = Meter(Budget(dollars=self._dollars), fatal=True)
         with dspy.context(**self._settings), within(gate=self._gate), meter.running():
             try:
-                return self._solver(index, example), meter.usage, meter.paid
+                return self._solver(place, example), meter.usage, meter.paid
             except (RunStopped, InputError) as error:  # Raised, Ray would wrap it in an error of its own.
                 return error, meter.usage, meter.paid
 
@@ -62,18 +61,18 @@ class _Pool:
         for place in range(requests):
             self._free.put(workers[place % len(workers)])
 
-    def __call__(self, index: int, example: dspy.Example) -> Record:
+    def __call__(self, place: Place, example: dspy.Example) -> Record:
         with self._lock:
             admit()
         worker = self._free.get()
         try:
             if self._closed:
                 raise BudgetSpent("The run has ended.")
-            result, usage, paid = ray.get(worker.solve.remote(index, example))
+            result, usage, paid = ray.get(worker.solve.remote(place, example))
         except ray.exceptions.RayError as error:
             # Its text names machines, which a run folder must not.
             said = f"Ray could not finish the problem: {type(error).__name__}."
-            return new_record(index, example, outcome=Outcome.ERROR, error=said)
+            return new_record(place, example, outcome=Outcome.ERROR, error=said)
         finally:
             self._free.put(worker)
         with self._lock:
@@ -95,11 +94,18 @@ class _Pool:
 
 @contextmanager
 def on_ray(
-    solver: Solver, address: str | None, requests: int, *, one_a_node: bool, dollars: float | None
-) -> Iterator[Callable[[int, dspy.Example], Record]]:
+    solver: Solver,
+    tasks: Collection[type],
+    address: str | None,
+    requests: int,
+    *,
+    one_a_node: bool,
+    dollars: float | None,
+) -> Iterator[Callable[[Place, dspy.Example], Record]]:
     """A function that solves a problem on Ray. A worker that dies is replaced, and its problems are tried again.
 
     Args:
+        tasks: The classes of the problems' tasks.
         address: A cluster. Without one, the Ray that this process already uses, or else a new local one.
         requests: The most in flight, which the workers share out.
         one_a_node: Whether each worker loads a model's weights, so that a second would only take memory.
@@ -107,9 +113,9 @@ def on_ray(
     """
     settings = {name: dspy.settings.get(name) for name in ("lm", "adapter", "role_lms") if dspy.settings.get(name)}
     try:
-        ray.cloudpickle.dumps((solver, settings))
+        ray.cloudpickle.dumps((solver, settings, tasks))
     except Exception as error:  # noqa: BLE001  Any object may raise anything while it is pickled.
-        raise InputError(f"The program or its model cannot be sent to Ray's workers: {error}") from None
+        raise InputError(f"The program, its model, metric or task cannot be sent to Ray's workers: {error}") from None
     with _connection(address):
         cores = [node["Resources"]["CPU"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
         wanted = 0 if one_a_node else min(int(sum(cores)), requests // _REQUESTS_A_WORKER)
@@ -123,18 +129,18 @@ def on_ray(
         ]
         pool = _Pool(workers, requests)
         try:
-            _await_start(workers)
+            _await_start(workers, tasks)
             yield pool
         finally:
             pool.close()
 
 
-def _await_start(workers: list[Any]) -> None:
+def _await_start(workers: list[Any], tasks: Collection[type]) -> None:
     try:
-        ray.get([worker.ready.remote() for worker in workers])
+        ray.get([worker.ready.remote(tasks) for worker in workers])
     except ray.exceptions.RayError as error:
         cause = str(error).strip().rpartition("\n")[2]
-        raise MetareasonError(f"Ray's workers did not start. Is the program installed on every node? {cause}") from None
+        raise MetareasonError(f"Ray's workers did not start. Is your code installed on every node? {cause}") from None
 
 
 @contextmanager
@@ -148,7 +154,7 @@ def _connection(address: str | None) -> Iterator[None]:
     if address and not local and address != "auto":
         _check_reachable(address)
     options: dict[str, Any] = {"include_dashboard": False, "object_store_memory": _OBJECT_STORE_BYTES} if local else {}
-    private: AbstractContextManager[None] = _kept_to_this_machine() if local else nullcontext()
+    private: AbstractContextManager[None] = kept_to_this_machine() if local else nullcontext()
     try:
         with private:
             try:
@@ -158,21 +164,6 @@ def _connection(address: str | None) -> Iterator[None]:
             yield
     finally:
         ray.shutdown()
-
-
-@contextmanager
-def _kept_to_this_machine() -> Iterator[None]:
-    """Have a new Ray instance listen on loopback only, and contact nothing else.
-
-    Ray starts its dashboard's process even with the dashboard and usage statistics off, and that process asks the
-    metadata services of three clouds where it runs. No option prevents this, so the process is left out.
-    """
-    with (
-        patch.dict(os.environ, RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"),
-        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
-        patch("ray._private.node.Node.start_api_server"),
-    ):
-        yield
 
 
 def _check_reachable(address: str) -> None:

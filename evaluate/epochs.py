@@ -28,8 +28,8 @@ def cluster_of(record: Record) -> str:
 
 def mean_accuracy(records: Iterable[Record]) -> Mean:
     """The share of the records that are right."""
-    scored = [record for record in records if record.scored]
-    return clustered_mean([_is_right(record) for record in scored], [cluster_of(record) for record in scored])
+    scored = [(_is_right(record), hash(cluster_of(record))) for record in records if record.scored]
+    return clustered_mean([right for right, _ in scored], [cluster for _, cluster in scored])
 
 
 def accuracy_difference(pairs: Iterable[tuple[Record, Record]]) -> Difference:

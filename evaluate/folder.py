@@ -12,18 +12,22 @@ from typing import IO
 import dspy
 from filelock import FileLock, Timeout
 
+from metareason.evaluate.export import write_csv
 from metareason.evaluate.identity import differences
 from metareason.evaluate.records import (
     HEADER_FILE,
     RECORDS_FILE,
     Header,
     Outcome,
+    Place,
     Record,
     parse_record,
     read_header,
     scan_records,
 )
+from metareason.evaluate.totals import Result, Totals
 from metareason.runtime.errors import InputError, MetareasonError
+from metareason.runtime.usage import Usage
 
 logger = logging.getLogger(__name__)
 
@@ -33,35 +37,61 @@ _SECONDS_BETWEEN_SYNCS = 1
 
 
 class Folder:
-    """The records of a run that we hold the lock of. Only each record's place in the file stays in memory."""
+    """The records of a run that we hold the lock of. Only where each record is in the file stays in memory."""
 
     def __init__(self, path: Path, header: Header, file: IO[bytes]) -> None:
-        self.path, self._file, self._n = path, file, header.n
-        self._offsets: dict[int, int] = {}
-        self._failed: set[int] = set()
+        self.path, self.header, self._file = path, header, file
+        self.tokens_paid = 0  # For the records added since it was opened.
+        self._offsets: dict[Place, int] = {}
+        self._failed: set[Place] = set()
         self._synced = time.monotonic()
         for offset, record in scan_records(path, header):
             self._note(offset, record)
         self._mend_end()
 
-    def pending(self) -> list[int]:
-        """The problems still to do. Those that failed come last, so that they cannot keep the others waiting."""
-        return [index for index in range(self._n) if index not in self._offsets] + sorted(self._failed)
+    @classmethod
+    @contextmanager
+    def opened(cls, path: Path, header: Header) -> Iterator["Folder"]:
+        """The records of a folder that is `locked`."""
+        with (path / RECORDS_FILE).open("ab", buffering=0) as file:
+            folder = cls(path, header, file)
+            yield folder
+            folder.sync()
 
-    def get(self, index: int) -> Record | None:
-        """A problem's latest record."""
-        if index not in self._offsets:
+    def pending(self) -> list[Place]:
+        """What is still to do. What failed comes last, so that it cannot keep the rest waiting."""
+        return [place for place in self._places() if place not in self._offsets] + sorted(self._failed)
+
+    def get(self, place: Place) -> Record | None:
+        """The latest record of a problem in an epoch."""
+        if place not in self._offsets:
             return None
         with (self.path / RECORDS_FILE).open("rb") as file:
-            file.seek(self._offsets[index])
+            file.seek(self._offsets[place])
             return parse_record(file.readline())
 
     def records(self) -> Iterator[Record]:
-        """The latest record of each problem, in the problems' order."""
-        return filter(None, map(self.get, range(self._n)))
+        """The latest records, in order of epoch and then of problem."""
+        return filter(None, map(self.get, self._places()))
 
-    def add(self, record: Record) -> None:
-        """Append a record. Once this returns, killing the process cannot lose it."""
+    def finish(self, paid: Usage, stopped: str | None) -> Result:
+        """Write `results.csv`, and return the totals."""
+        totals = Totals.of(self.records())
+        with replacing(self.path / CSV_FILE, "utf-8-sig") as file:  # Without the mark, Excel misreads UTF-8.
+            write_csv(self.records(), totals.scores, file)
+        return totals.result(self.path, self.header, self.records(), paid, stopped)
+
+    def mark_paid(self, *, lower_bound: bool) -> None:
+        """Note in the header whether the records may lack some of what was paid."""
+        if lower_bound != self.header.paid_is_lower_bound:
+            self.header = self.header.model_copy(update={"paid_is_lower_bound": lower_bound})
+            write_header(self.path, self.header)
+
+    def add(self, record: Record) -> bool:
+        """Append a record, and return whether it is the first try. Killing the process cannot lose it after that."""
+        self.tokens_paid += record.paid.tokens
+        if before := self.get(record.place):
+            record = record.model_copy(update={"paid": before.paid + record.paid})
         line = json.dumps(record.model_dump(exclude_defaults=True)).encode() + b"\n"
         offset = self._file.seek(0, os.SEEK_END)
         with _writing(self.path / RECORDS_FILE):
@@ -70,6 +100,7 @@ class Folder:
         self._note(offset, record)
         if time.monotonic() - self._synced > _SECONDS_BETWEEN_SYNCS:
             self.sync()
+        return before is None
 
     def sync(self) -> None:
         """Return once the records are on the disk."""
@@ -77,9 +108,12 @@ class Folder:
             os.fsync(self._file.fileno())
         self._synced = time.monotonic()
 
+    def _places(self) -> Iterator[Place]:
+        return ((epoch, index) for epoch in range(self.header.epochs) for index in range(self.header.n))
+
     def _note(self, offset: int, record: Record) -> None:
-        self._offsets[record.index] = offset
-        (self._failed.add if record.outcome is Outcome.ERROR else self._failed.discard)(record.index)
+        self._offsets[record.place] = offset
+        (self._failed.add if record.outcome is Outcome.ERROR else self._failed.discard)(record.place)
 
     def _mend_end(self) -> None:
         """Drop a record that was cut short, or the next one would run on from it."""
@@ -98,6 +132,13 @@ class Folder:
 @contextmanager
 def open_folder(path: Path, header: Header, examples: Sequence[dspy.Example]) -> Iterator[Folder]:
     """Begin or continue a run. Raises `InputError` if the folder is in use, or holds another run."""
+    with locked(path), Folder.opened(path, _settle_header(path, header, examples)) as folder:
+        yield folder
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Have a folder to ourselves, making it if need be."""
     # The system frees this lock when its holder dies, so a kill leaves none behind.
     lock = FileLock(path / LOCK_FILE, blocking=False)
     try:
@@ -110,38 +151,53 @@ def open_folder(path: Path, header: Header, examples: Sequence[dspy.Example]) ->
     except PermissionError as error:
         raise InputError(f"The run folder {path} cannot be written: {error.strerror}.") from None
     try:
-        _settle_header(path, header, examples)
-        with (path / RECORDS_FILE).open("ab", buffering=0) as file:
-            folder = Folder(path, header, file)
-            yield folder
-            folder.sync()
+        yield
     finally:
         lock.release()
 
 
-def _settle_header(path: Path, header: Header, examples: Sequence[dspy.Example]) -> None:
+def check_continues(path: Path, old: Header, new: Header, examples: Sequence[dspy.Example]) -> bool:
+    """Raise `InputError` unless the new run may use the old one's folder. Returns whether it has anything to add."""
+    done = {record.place for _, record in scan_records(path, old) if record.outcome is not Outcome.ERROR}
+    adds = len(done) < new.n * new.epochs
+    if found := differences(old, new, examples, finished=not adds):
+        raise InputError(
+            f"{path} holds a run with other settings: {'; '.join(found)}. Restore them, or use another folder. "
+            "`metareason report` still opens this one."
+        )
+    return adds
+
+
+def _settle_header(path: Path, header: Header, examples: Sequence[dspy.Example]) -> Header:
+    """The header that the folder has from now on."""
     records = path / RECORDS_FILE
     if not (path / HEADER_FILE).exists():
         if taken := [name for name in (RECORDS_FILE, CSV_FILE) if (path / name).exists()]:
             raise InputError(f"{path} has a {taken[0]} but no {HEADER_FILE}, so it is no run. Choose another folder.")
-    else:
-        old = read_header(path)
-        # With nothing recorded, as after a mistyped model, there is nothing to mix up.
-        if records.exists() and records.stat().st_size:
-            if found := differences(old, header, examples):
-                why = "; ".join(found)
-                raise InputError(f"{path} holds a run with other settings: {why}. Restore them, or use another folder.")
-            if old.release != header.release:
-                logger.warning(
-                    "%s was begun by release %s, whose programs may work differently. Its records are kept.",
-                    path,
-                    old.release,
-                )
-            if header.n == old.n:
-                return
-            header = header.model_copy(update={"release": old.release, "created": old.created})
+        return write_header(path, header)
+    old = read_header(path)
+    # With nothing recorded, as after a mistyped model, there is nothing to mix up.
+    if not (records.exists() and records.stat().st_size):
+        lost = old.paid_is_lower_bound and not differences(old, header, examples)
+        return write_header(path, header.model_copy(update={"paid_is_lower_bound": lost}))
+    adds = check_continues(path, old, header, examples)
+    if old.release != header.release or not old.prompts:
+        logger.warning(
+            "%s was begun by release %s, whose programs may work differently. Its records are kept.", path, old.release
+        )
+    if not adds:
+        return old
+    kept = old.model_dump(include={"release", "created", "grader"})
+    # Format 1 did not say whether it had been stopped half-way.
+    kept["paid_is_lower_bound"] = old.paid_is_lower_bound or not old.prompts
+    return write_header(path, header.model_copy(update=kept))
+
+
+def write_header(path: Path, header: Header) -> Header:
+    """Replace the header of a locked folder, and return it."""
     with replacing(path / HEADER_FILE, "ascii") as file:
         print(json.dumps(header.model_dump(), indent=2), file=file)
+    return header
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import hashlib
 import inspect
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -12,14 +13,18 @@ import dspy
 from pydantic_core import to_jsonable_python
 
 from metareason.data import fingerprint
+from metareason.evaluate.grading import BUILT_IN, Metric, grader_name
+from metareason.evaluate.prompts import ADAPTER, TASKS, prompt_parts, task_prompts
 from metareason.evaluate.records import Header, Model
 from metareason.programs.core.role import Role
 from metareason.programs.storage.catalog import PROGRAMS
 from metareason.programs.storage.learned import modules_of, parts_of, predictors_of, trained_on
 from metareason.runtime.models.building import temperature_is_ours
 
-# Any other text among a model's settings may be a key or an address.
-_WORDED_SETTINGS = {"reasoning_effort", "effort", "verbosity", "stop", "rollout_id"}
+# Any other text among a model's settings may be private, so only its hash is kept.
+_WORDED_SETTINGS = {"reasoning_effort", "effort", "verbosity", "stop", "rollout_id", "thinking"}
+# Keys and addresses may change during a run.
+_ACCESS = re.compile(r"(?i)key|token|secret|password|auth|credential|session|base|url|host|endpoint|proxy")
 _TRANSPORT_SETTINGS = {"timeout", "num_retries", "cache", "headers", "extra_headers"}
 
 
@@ -29,7 +34,13 @@ def problem_key(example: dspy.Example) -> str:
 
 
 def describe_run(
-    program: dspy.Module, examples: Sequence[dspy.Example], judge: dspy.BaseLM | None, data: str
+    program: dspy.Module,
+    examples: Sequence[dspy.Example],
+    judge: dspy.BaseLM | None,
+    data: str,
+    *,
+    metric: Metric | None = None,
+    epochs: int = 1,
 ) -> Header:
     """The header of a run under DSPy's current model and adapter."""
     predictors, seen = predictors_of(program), set(trained_on(program))
@@ -40,32 +51,60 @@ def describe_run(
         program=next((name for name, kind in PROGRAMS.items() if kind is type(program)), type(program).__name__),
         settings=json.loads(_json(_settings(program))),
         state={name: _hash(_json(_prompt(predictor))) for name, predictor in predictors.items()},
+        prompts={name: _hash(_json(part)) for name, part in prompt_parts(program, examples).items()},
         adapter=type(dspy.settings.adapter).__name__ if dspy.settings.adapter else None,
         model=_describe_model(dspy.settings.lm) if dspy.settings.lm else None,
         role_models={name: _describe_model(lm) for name, lm in models.items() if lm and lm is not dspy.settings.lm},
         judge=_describe_model(judge) if judge else None,
         data=data,
         n=len(examples),
+        epochs=epochs,
+        grader=grader_name(metric),
         fingerprint=fingerprint(examples),
         trained_on=sum(problem_key(example) in seen for example in examples),
     )
 
 
-def differences(old: Header, new: Header, examples: Sequence[dspy.Example]) -> list[str]:
-    """Why the new run cannot continue the old one. It may add problems after those of the old one."""
+def differences(old: Header, new: Header, examples: Sequence[dspy.Example], finished: bool = False) -> list[str]:
+    """Why the new run cannot continue the old one. It may add epochs, and problems after those of the old one.
+
+    A run that is `finished` gets no new record, so what an upgrade changed cannot be mixed into it.
+    """
     if old.program != new.program:
         found = [f"the program was {old.program}, and is now {new.program}"]
     else:
         found = list(_changes("the setting ", old.settings, new.settings))
-        roles = sorted(name for name in old.state | new.state if old.state.get(name) != new.state.get(name))
-        if roles and not found:
-            found.append(f"the instructions or demonstrations of {', '.join(roles)} have changed")
-    found += _changes("the ", _models(old), _models(new))
+        upgraded = old.release != new.release or not old.prompts
+        if not found and not (finished and upgraded):
+            found += _prompt_changes(old, new, examples)
+    by_task = new.grader.startswith(BUILT_IN)
+    found += _changes("the ", _models(old, by_task), _models(new, by_task))
+    was_by_task = not old.grader or old.grader.startswith(BUILT_IN)
+    nothing_to_mix = finished or not old.grader or all(example.get("answer") is None for example in examples)
+    if old.grader != new.grader and not (by_task and was_by_task and nothing_to_mix):
+        was = old.grader or BUILT_IN
+        found.append(f"its grader was {was}, and is now {new.grader} (`metareason regrade` scores it again)")
+    if new.epochs < old.epochs:
+        found.append(f"it has {old.epochs:,} epochs, and only {new.epochs:,} are asked for")
     if new.n < old.n:
         found.append(f"it has {old.n:,} problems, and only {new.n:,} are asked for")
     elif old.fingerprint != (new.fingerprint if new.n == old.n else fingerprint(examples[: old.n])):
         found.append("its problems, their answers or their order were different")
     return found
+
+
+def _prompt_changes(old: Header, new: Header, examples: Sequence[dspy.Example]) -> list[str]:
+    if roles := _differing(old.state, new.state):
+        return [f"the instructions or demonstrations of {roles} have changed"]
+    if not old.prompts:
+        # Format 1 kept no prompts, and ours have changed since. Those of a user's own predictors are DSPy's.
+        return ["it was begun with the prompts of an earlier release"] if ADAPTER in new.prompts else []
+    parts = _differing(old.prompts, new.prompts | {TASKS: _hash(_json(task_prompts(examples[: old.n])))})
+    return [f"the prompts of {parts} have changed"] if parts else []
+
+
+def _differing(old: Mapping[str, str], new: Mapping[str, str]) -> str:
+    return ", ".join(sorted(name for name in {*old, *new} if old.get(name) != new.get(name)))
 
 
 def _model_of(predictor: dspy.Predict) -> dspy.BaseLM | None:
@@ -86,6 +125,8 @@ def _sampling(settings: Mapping[str, Any]) -> dict[str, Any]:
             kept[name] = value
         elif isinstance(value, Mapping) and (inner := _sampling(value)):
             kept[name] = inner
+        elif isinstance(value, str | list | tuple) and not _ACCESS.search(str(name)):
+            kept[name] = f"#{_hash(_json(value))}"
     return kept
 
 
@@ -118,10 +159,10 @@ def _prompt(predictor: dspy.Predict) -> list[Any]:
     ]
 
 
-def _models(header: Header) -> dict[str, Any]:
+def _models(header: Header, with_judge: bool) -> dict[str, Any]:
     roles = {f"model of {name}": model for name, model in header.role_models.items()}
     flat: dict[str, Any] = {"adapter": header.adapter}
-    for title, model in {"model": header.model, "judge": header.judge, **roles}.items():
+    for title, model in {"model": header.model, "judge": header.judge if with_judge else None, **roles}.items():
         if model:
             flat |= {title: model.name, **{f"{name} of the {title}": value for name, value in model.settings.items()}}
     return flat

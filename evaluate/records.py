@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -20,8 +20,14 @@ from metareason.programs.core.steps import Step
 from metareason.runtime.errors import InputError
 from metareason.runtime.usage import Usage
 
+if TYPE_CHECKING:
+    import pandas
+
 FORMAT = 2
 HEADER_FILE, RECORDS_FILE = "run.json", "records.jsonl"
+
+Place = tuple[int, int]
+"""An epoch, and a problem's index."""
 
 logger = logging.getLogger(__name__)
 
@@ -58,6 +64,7 @@ class Header(BaseModel):
         grader: The name and a hash of the grader or metric that scored the run. Empty if that is not known.
         fingerprint: `metareason.data.fingerprint` of those problems.
         trained_on: How many of them the program was compiled on.
+        paid_is_lower_bound: Whether requests were, or may have been, sent for problems that got no record.
     """
 
     format: int = FORMAT
@@ -77,6 +84,16 @@ class Header(BaseModel):
     grader: str = ""
     fingerprint: str
     trained_on: int = 0
+    paid_is_lower_bound: bool = False
+
+
+class Grading(BaseModel):
+    """How a grader scored a record, before the run was graded again."""
+
+    grader: str
+    outcome: Outcome
+    judged: bool = False
+    scores: dict[str, float] = {}
 
 
 class Record(BaseModel):
@@ -85,10 +102,12 @@ class Record(BaseModel):
     Attributes:
         index: Its place in the run, from 0.
         epoch: Which of the run's passes over the problems it belongs to, from 0.
-        task: The task's kind and the fields that differ from their defaults, without the passages.
+        task: The task's kind and the fields that differ from their defaults, without the passages. A user's own
+            task has its `class` too.
         gold: The expected answer, if there is one.
         judged: Whether the judge model, and not code, gave the outcome.
         scores: The task's further scores, such as HotpotQA's F1.
+        earlier: The grades that `regrade` replaced, oldest first.
         seconds: From the program's start to its end, including any wait for a free request.
         confidence: How sure the program was of `best_guess`, from 0 to 1, if it said.
         calibrated: Whether that confidence was fitted to data.
@@ -112,6 +131,7 @@ class Record(BaseModel):
     outcome: Outcome
     judged: bool = False
     scores: dict[str, float] = {}
+    earlier: list[Grading] = []
     seconds: float = 0
     error: str | None = None
     answer: str | None = None
@@ -126,6 +146,10 @@ class Record(BaseModel):
     judge_usage: Usage = Usage()
     paid: Usage = Usage()
     steps: list[Step] = []
+
+    @property
+    def place(self) -> Place:
+        return self.epoch, self.index
 
     @property
     def abstained(self) -> bool:
@@ -146,12 +170,18 @@ class Run:
     header: Header
     records: list[Record]
 
+    def to_pandas(self) -> "pandas.DataFrame":
+        """A row for each record, with the columns of `results.csv`."""
+        from metareason.evaluate.export import to_frame
+
+        return to_frame(self.records)
+
 
 def read_run(folder: str | os.PathLike[str]) -> Run:
     """Read a run folder, even one that is being written. Raises `InputError` if it is not one."""
     path = Path(folder).expanduser()
     header = read_header(path)
-    latest = {(record.epoch, record.index): record for _, record in scan_records(path, header)}
+    latest = {record.place: record for _, record in scan_records(path, header)}
     return Run(path, header, [latest[place] for place in sorted(latest)])
 
 

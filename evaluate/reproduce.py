@@ -11,14 +11,14 @@ import dspy
 
 from metareason.data import load
 from metareason.evaluate.estimate import Estimate, assumed, scaled
-from metareason.evaluate.identity import describe_run, differences
+from metareason.evaluate.folder import check_continues
+from metareason.evaluate.identity import describe_run
 from metareason.evaluate.papers import Cell
 from metareason.evaluate.records import HEADER_FILE, Outcome, read_run
-from metareason.evaluate.runner import run
+from metareason.evaluate.runner import budget_left, run
 from metareason.evaluate.totals import Result, Totals
 from metareason.programs.baselines.few_shot import choose_examples
 from metareason.programs.storage.catalog import PROGRAMS
-from metareason.runtime.errors import InputError
 from metareason.runtime.usage import Usage
 
 
@@ -56,11 +56,7 @@ def survey(job: Job, out: Path | None) -> tuple[Usage, Estimate]:
     earlier = read_run(job.folder(out)) if out and (job.folder(out) / HEADER_FILE).exists() else None
     if earlier and earlier.records:
         header = describe_run(job.program, job.problems, None, job.cell.data)
-        if found := differences(earlier.header, header, job.problems):
-            raise InputError(
-                f"{earlier.folder} holds a run with other settings: {'; '.join(found)}. "
-                "Restore them, or choose another folder."
-            )
+        check_continues(earlier.folder, earlier.header, header, job.problems)
         if done := [record for record in earlier.records if record.outcome is not Outcome.ERROR]:
             spent = Totals.of(done).usage
             return spent, scaled(spent, len(done), len(job.problems) - len(done))
@@ -77,10 +73,7 @@ def run_jobs(
     spent, started = list(spent), time.monotonic()
     for index, job in enumerate(jobs):
         others = sum(spent[:index] + spent[index + 1 :], Usage())
-        used = {"calls": others.calls, "tokens": others.tokens, "dollars": others.cost or 0}
-        used["seconds"] = time.monotonic() - started
-        left = {kind: limit - used[kind] for kind, limit in budget.items()}
-        if any(amount <= 0 for amount in left.values()):
+        if (left := budget_left(budget, others, started)) is None:
             return
         result = run(
             job.program,

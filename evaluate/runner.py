@@ -3,6 +3,7 @@
 import contextvars
 import logging
 import os
+import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
@@ -14,12 +15,12 @@ from typing import Any
 
 import dspy
 
-from metareason.evaluate.export import write_csv
-from metareason.evaluate.folder import CSV_FILE, Folder, open_folder, replacing
+from metareason.evaluate.folder import Folder, open_folder
+from metareason.evaluate.grading import Metric, check_metric
 from metareason.evaluate.identity import describe_run
 from metareason.evaluate.problems import Caller, prepare
 from metareason.evaluate.progress import ProgressBar
-from metareason.evaluate.records import Header, Outcome, Record
+from metareason.evaluate.records import Header, Outcome, Place, Record
 from metareason.evaluate.solving import Solver, replies_on_disk_only
 from metareason.evaluate.totals import Result, Totals
 from metareason.runtime.branches import at_most
@@ -29,9 +30,10 @@ from metareason.runtime.models.building import is_local
 from metareason.runtime.usage import Usage
 
 MOST_CONCURRENCY = 1024
+MOST_EPOCHS = 1024
 MOST_ERRORS_IN_A_ROW = 20
 
-Solve = Callable[[int, dspy.Example], Record]
+Solve = Callable[[Place, dspy.Example], Record]
 
 logger = logging.getLogger(__name__)
 
@@ -41,6 +43,8 @@ def run(
     examples: Iterable[dspy.Example | Mapping[str, Any]],
     out: str | os.PathLike[str],
     *,
+    metric: Metric | None = None,
+    epochs: int = 1,
     concurrency: int = 8,
     budget: Mapping[str, float] | None = None,
     judge: dspy.BaseLM | None = None,
@@ -50,12 +54,14 @@ def run(
 ) -> Result:
     """Solve and score problems with DSPy's current model, recording each in a folder as it finishes.
 
-    Called again with the same folder, it solves only the unfinished, failed and added problems.
+    Called again with the same folder, it solves only the unfinished, failed and added problems and epochs.
 
     Args:
         program: Any `dspy.Module` whose result has an `answer`.
         examples: Each has a `problem` and, to be scored, an `answer`.
         out: The run folder.
+        metric: A DSPy metric to score with, in place of each task's grader. Only its full score, 1, is right.
+        epochs: How often each problem is solved, with fresh samples each time.
         concurrency: The most requests in flight, over all problems and branches.
         budget: Limits on the whole run's `calls`, `tokens`, `dollars` or `seconds`. All but the last count what the
             folder already holds. At a limit the run returns, with the reason in `stopped`.
@@ -72,9 +78,9 @@ def run(
     Example:
         >>> run(MDToC(), load("gsm8k")[:50], out="runs/mdtoc").accuracy
     """
-    solver, problems, path = Solver(Caller(program), judge), prepare(examples), Path(out).expanduser()
-    limits = _check(solver, problems, out, concurrency, budget or {})
-    header = describe_run(program, problems, judge, data_name)
+    solver, problems, path = Solver(Caller(program), judge, metric), prepare(examples), Path(out).expanduser()
+    limits = _check(solver, problems, out, concurrency, epochs, budget or {})
+    header = describe_run(program, problems, judge, data_name, metric=metric, epochs=epochs)
     if header.model is None and not header.role_models and header.state:
         raise InputError('No model is set. Call dspy.configure(lm=metareason.lm("local")) first.')
     if header.trained_on:
@@ -82,6 +88,8 @@ def run(
             "Warning: the program was compiled on %d of these %d problems. A score on training problems is too high.",
             *(header.trained_on, header.n),
         )
+    if epochs > 1 and header.model and header.model.settings.get("temperature") == 0:
+        logger.warning("Warning: at temperature 0 every epoch is likely to give the same answers.")
     with open_folder(path, header, problems) as folder:
         pending, stopped = folder.pending(), None
         done = Totals.of(record for record in folder.records() if record.outcome is not Outcome.ERROR)
@@ -89,22 +97,45 @@ def run(
         if pending:
             try:
                 with (
-                    _workers(solver, header, concurrency, ray, limits) as solve,
+                    _workers(solver, problems, header, concurrency, ray, limits) as solve,
+                    _accounting(folder, meter),
                     meter.running(),
-                    ProgressBar(done, header.n, progress) as bar,
+                    ProgressBar(done, header.n * epochs, progress) as bar,
                     closing(_as_finished(solve, problems, pending, concurrency, meter)) as records,
                 ):
                     _record(records, folder, bar)
             except BudgetSpent as error:
                 stopped = str(error)
-        totals = Totals.of(folder.records())
-        with replacing(path / CSV_FILE, "utf-8-sig") as file:  # Without the mark, Excel misreads UTF-8.
-            write_csv(folder.records(), totals.scores, file)
-    return totals.result(path, header.n, meter.paid, header.trained_on, stopped)
+        return folder.finish(meter.paid, stopped)
+
+
+def budget_left(budget: Mapping[str, float], spent: Usage, started: float) -> dict[str, float] | None:
+    """What the next of several runs may spend, or None if a limit is reached. `started` is by `time.monotonic`."""
+    used = {"calls": spent.calls, "tokens": spent.tokens, "dollars": spent.cost or 0}
+    left = {kind: limit - used.get(kind, time.monotonic() - started) for kind, limit in budget.items()}
+    return left if all(amount > 0 for amount in left.values()) else None
+
+
+@contextmanager
+def _accounting(folder: Folder, meter: Meter) -> Iterator[None]:
+    """A kill leaves no time to say that paid requests have no record. So that is said first, and then taken back."""
+    lost = folder.header.paid_is_lower_bound
+    folder.mark_paid(lower_bound=True)
+    try:
+        yield
+    except RunStopped:
+        folder.mark_paid(lower_bound=lost or meter.paid.tokens > folder.tokens_paid)
+        raise
+    folder.mark_paid(lower_bound=lost)
 
 
 def _check(
-    solver: Solver, problems: Sequence[dspy.Example], out: Any, concurrency: int, budget: Mapping[str, float]
+    solver: Solver,
+    problems: Sequence[dspy.Example],
+    out: Any,
+    concurrency: int,
+    epochs: int,
+    budget: Mapping[str, float],
 ) -> Budget:
     if not os.fspath(out).strip():
         raise InputError("The run folder's name is empty.")
@@ -112,6 +143,10 @@ def _check(
         raise InputError(f"The concurrency must be a whole number from 1 to {MOST_CONCURRENCY}, not {concurrency!r}.")
     if not isinstance(solver.judge, dspy.BaseLM | None):
         raise InputError("The judge must be a dspy.LM, such as metareason.lm(NAME).")
+    if not isinstance(epochs, int) or not 1 <= epochs <= MOST_EPOCHS:
+        raise InputError(f"The epochs must be a whole number from 1 to {MOST_EPOCHS}, not {epochs!r}.")
+    if solver.metric is not None and check_metric(solver.metric) and solver.judge:
+        raise InputError("A metric scores every answer, which leaves none for a judge. Give only one of them.")
     for example in problems:
         solver.call.arguments(example)
     kinds = [field.name for field in fields(Budget)]
@@ -131,7 +166,9 @@ def _meter(budget: Budget, spent: Usage) -> Meter:
 
 
 @contextmanager
-def _workers(solver: Solver, header: Header, requests: int, ray: bool | str, budget: Budget) -> Iterator[Solve]:
+def _workers(
+    solver: Solver, problems: Sequence[dspy.Example], header: Header, requests: int, ray: bool | str, budget: Budget
+) -> Iterator[Solve]:
     if not ray:
         with at_most(requests), replies_on_disk_only():
             yield solver
@@ -141,12 +178,13 @@ def _workers(solver: Solver, header: Header, requests: int, ray: bool | str, bud
     weights = any(
         model and is_local(model.name) for model in (header.model, header.judge, *header.role_models.values())
     )
-    with on_ray(solver, None if ray is True else ray, requests, one_a_node=weights, dollars=budget.dollars) as solve:
+    tasks, address = {type(example["task"]) for example in problems}, None if ray is True else ray
+    with on_ray(solver, tasks, address, requests, one_a_node=weights, dollars=budget.dollars) as solve:
         yield solve
 
 
 def _as_finished(
-    solve: Solve, problems: Sequence[dspy.Example], pending: Sequence[int], at_once: int, meter: Meter
+    solve: Solve, problems: Sequence[dspy.Example], pending: Sequence[Place], at_once: int, meter: Meter
 ) -> Generator[Record, None, None]:
     """Each problem's record as it finishes. A problem is started once, however slow it is.
 
@@ -159,8 +197,8 @@ def _as_finished(
     try:
         while True:
             # A place is filled only after its record is written, so a kill loses at most `at_once` problems.
-            for index in islice(waiting, 0 if stop else at_once - running):
-                future = pool.submit(contextvars.copy_context().run, solve, index, problems[index])
+            for epoch, index in islice(waiting, 0 if stop else at_once - running):
+                future = pool.submit(contextvars.copy_context().run, solve, (epoch, index), problems[index])
                 future.add_done_callback(finished.put)
                 running += 1
             if not running:
@@ -182,11 +220,9 @@ def _as_finished(
 def _record(records: Iterable[Record], folder: Folder, bar: ProgressBar) -> None:
     errors = 0
     for record in records:
-        if before := folder.get(record.index):
-            record = record.model_copy(update={"paid": before.paid + record.paid})
-        folder.add(record)
+        is_new = folder.add(record)
         bar.add(record)
-        # A problem that fails again says nothing about the others.
-        errors = errors + (before is None) if record.outcome is Outcome.ERROR else 0
+        # A problem that fails again, on resuming or in a later epoch, says nothing about the others.
+        errors = errors + (is_new and not record.epoch) if record.outcome is Outcome.ERROR else 0
         if errors == MOST_ERRORS_IN_A_ROW:
             raise RunStopped(f"{errors} problems in a row ended in an error. The last: {record.error}")

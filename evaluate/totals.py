@@ -4,14 +4,23 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import fmean
+from typing import TYPE_CHECKING
 
-from metareason.evaluate.records import Outcome, Record, read_run
+from metareason.evaluate import epochs
+from metareason.evaluate.records import Header, Outcome, Record, read_run
+from metareason.evaluate.statistics import Interval, Mean
 from metareason.runtime.usage import Usage
+
+if TYPE_CHECKING:
+    import pandas
+
+_WITHOUT_WORKING = {"solution": "", "steps": [], "usage": Usage(), "judge_usage": Usage(), "paid": Usage()}
 
 
 @dataclass(frozen=True)
 class Result:
-    """The totals of a run folder. The counts add up to `n`.
+    """The totals of a run folder. The counts add up to `n`, which is the problems times the `epochs`.
 
     Attributes:
         unscored: Problems that were solved, and have no gold answer.
@@ -23,6 +32,15 @@ class Result:
         paid: What this call to `run` really sent, the judge's calls included.
         trained_on: How many of the problems the program was compiled on.
         stopped: Why the budget ended the run early, or None.
+        interval: The 95% interval of the accuracy. A problem's epochs and duplicates count as one cluster.
+        pass_at: By k, the chance that one of k epochs is right. Empty with one epoch.
+        majority_at: By k, the chance that a vote of k epochs is right.
+        abstained: How often the program held its answer back. Where there is a gold answer, that is `no_answer`.
+        confidence: The mean confidence, over the records that have one.
+        calibrated: Whether all of those were fitted to data.
+        grader: What scored the run.
+        paid_in_all: What was sent for the folder's records, by this call and earlier ones.
+        paid_is_lower_bound: Whether more may have been sent, for problems that were under way when a run was stopped.
     """
 
     folder: Path
@@ -42,10 +60,30 @@ class Result:
     paid: Usage
     trained_on: int
     stopped: str | None
+    epochs: int
+    interval: Interval
+    pass_at: dict[int, Mean]
+    majority_at: dict[int, Mean]
+    abstained: int
+    confidence: float | None
+    calibrated: bool
+    grader: str
+    paid_in_all: Usage
+    paid_is_lower_bound: bool
 
     def records(self) -> list[Record]:
         """Read each problem's record from the folder."""
         return read_run(self.folder).records
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """A row for each record, with the columns of `results.csv`."""
+        return read_run(self.folder).to_pandas()
+
+    def _repr_html_(self) -> str:
+        """A notebook shows the accuracy and a table of the records."""
+        table = self.to_pandas()[["id", "epoch", "problem", "gold", "answer", "outcome", "confidence"]]
+        score = "Nothing was scored" if self.accuracy is None else f"{self.accuracy:.1%} right"
+        return f"<p>{score}</p>{table.to_html(index=False, max_rows=40, na_rep='')}"
 
 
 @dataclass
@@ -56,6 +94,10 @@ class Totals:
     judged: int = 0
     usage: Usage = field(default_factory=Usage)
     judge_usage: Usage = field(default_factory=Usage)
+    paid: Usage = field(default_factory=Usage)
+    abstained: int = 0
+    _confidences: list[float] = field(default_factory=list)
+    _calibrated: int = 0
     _scores: dict[str, tuple[float, int]] = field(default_factory=dict)
 
     @classmethod
@@ -70,6 +112,11 @@ class Totals:
         self.judged += record.judged
         self.usage += record.usage
         self.judge_usage += record.judge_usage
+        self.paid += record.paid
+        self.abstained += record.abstained
+        if record.confidence is not None:
+            self._confidences.append(record.confidence)
+            self._calibrated += record.calibrated
         for name, score in record.scores.items():
             total, count = self._scores.get(name, (0.0, 0))
             self._scores[name] = total + score, count + 1
@@ -88,7 +135,14 @@ class Totals:
         """The mean of each further score, over the records that have it."""
         return {name: total / count for name, (total, count) in self._scores.items()}
 
-    def result(self, folder: Path, n: int, paid: Usage, trained_on: int, stopped: str | None) -> Result:
+    def result(
+        self, folder: Path, header: Header, records: Iterable[Record], paid: Usage, stopped: str | None
+    ) -> Result:
+        """The result of the run whose `records` were added up."""
+        n, sizes = header.n * header.epochs, epochs.sizes_to_show(header.epochs)
+        if sizes:  # They are read several times, and whole they might not fit in memory.
+            records = [each.model_copy(update=_WITHOUT_WORKING) for each in records]
+        _, low, high = epochs.mean_accuracy(records)
         return Result(
             folder=folder,
             n=n,
@@ -105,6 +159,16 @@ class Totals:
             usage=self.usage,
             judge_usage=self.judge_usage,
             paid=paid,
-            trained_on=trained_on,
+            trained_on=header.trained_on,
             stopped=stopped,
+            epochs=header.epochs,
+            interval=Interval(low, high),
+            pass_at={k: mean for k in sizes if (mean := epochs.pass_at(records, k))},
+            majority_at={k: mean for k in sizes if (mean := epochs.majority_at(records, k))},
+            abstained=self.abstained,
+            confidence=fmean(self._confidences) if self._confidences else None,
+            calibrated=0 < self._calibrated == len(self._confidences),
+            grader=header.grader,
+            paid_in_all=self.paid,
+            paid_is_lower_bound=header.paid_is_lower_bound,
         )

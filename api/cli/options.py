@@ -53,6 +53,7 @@ def add_data_options(parser: argparse.ArgumentParser, split: str) -> None:
     add_sample_options(add)
     add("--problem-column", metavar="NAME", help="the column of the problems, if its name is unusual")
     add("--answer-column", metavar="NAME", help="the column of the answers, if its name is unusual")
+    add("--context-column", action="append", default=[], metavar="NAME", help="a further column to show the model")
     add("--passages", choices=["supporting", "all"], default="supporting", help="what HotpotQA's search looks in")
 
 
@@ -96,7 +97,7 @@ def _load_split(args: argparse.Namespace, split: str) -> list["dspy.Example"]:
     from metareason.data import load
 
     columns = {"problem_column": args.problem_column, "answer_column": args.answer_column}
-    return load(args.data, split, args.data_dir, passages=args.passages, **columns)
+    return load(args.data, split, args.data_dir, passages=args.passages, context_columns=args.context_column, **columns)
 
 
 def _training_examples(args: argparse.Namespace) -> list["dspy.Example"] | None:

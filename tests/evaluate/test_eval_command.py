@@ -145,6 +145,7 @@ def test_a_stopped_process_resumes(command, tmp_path, capsys, stop, code):
             assert process.returncode == code
         released.set()
         assert cli.run(command(server.url)) == 0
+    assert "Paid in all: at least 12 calls" in capsys.readouterr().out
     assert sorted(map(number, server.requests[7:])) == list(range(5, 12))
     assert [record.outcome for record in read_run(tmp_path / "run").records] == ["right"] * 12
 

@@ -8,7 +8,7 @@ import pytest
 
 import metareason as mr
 from metareason import cli
-from metareason.evaluate import problem_key, read_run
+from metareason.evaluate import problem_key, read_run, regrade
 from metareason.metrics import ChoiceTask, Game24Task, TextTask
 from metareason.programs.core.steps import Rejection, Step
 from support import ROOT
@@ -88,6 +88,26 @@ def test_format_1_resumes(tmp_path, caplog):
         result = mr.run(Stored(), PROBLEMS, out=folder, judge=model("judge", "yes"))
     assert (result.n, result.correct, result.wrong, result.errors, result.paid.calls) == (9, 3, 3, 0, 2)
     assert "begun by release 0.1.0" in caplog.text
+
+
+def test_format_2_opens_whole():
+    folder = FORMAT_1.with_name("run-format-2")
+    run, lines = read_run(folder), (folder / "records.jsonl").read_text().splitlines()
+    assert holds(run.header.model_dump(), json.loads((folder / "run.json").read_text()))
+    assert holds([record.model_dump() for record in run.records], [json.loads(line) for line in lines])
+    assert [record.place for record in run.records] == [(0, 0), (0, 1), (1, 0), (1, 1)]
+    assert [record.abstained for record in run.records] == [False, False, True, False]
+    assert [record.earlier[0].outcome for record in run.records] == ["right", "right", "no_answer", "wrong"]
+    assert cli.run(["report", str(folder)]) == 0
+
+
+def test_format_1_is_graded_again_and_keeps_its_grades(tmp_path):
+    folder = shutil.copytree(FORMAT_1, tmp_path / "run")
+    regrade(folder, lambda gold, pred: True)
+    *graded, failed = read_run(folder).records
+    *before, error = read_run(FORMAT_1).records
+    assert [each.earlier[0].outcome for each in graded] == [each.outcome for each in before]
+    assert (failed, graded[0].steps) == (error, before[0].steps)
 
 
 def test_a_later_format_is_refused(tmp_path):

@@ -150,15 +150,15 @@ def _total(estimates: Sequence["Estimate"]) -> dict[str, Any]:
 
 
 def _outcome(result: "Result") -> dict[str, Any]:
-    from metareason.evaluate.statistics import interval
-
     scored = result.correct + result.wrong + result.no_answer + result.ungradable
     counts = {name: getattr(result, name) for name in ("accuracy", "correct", "errors", "unfinished", "scores")}
-    details = {"scored": scored, "interval": interval(result.correct, scored), "usage": result.usage.model_dump()}
+    details = {"scored": scored, "interval": result.interval, "usage": result.usage.model_dump()}
     return {**counts, **details, "folder": str(result.folder)}
 
 
 def _print_estimate(title: str, summary: Mapping[str, Any], file: TextIO) -> None:
+    from metareason.cli.run_summary import columns
+
     def figures(estimate: Mapping[str, Any]) -> list[str]:
         cost = "unknown" if estimate["cost"] is None else f"${estimate['cost']:,.2f}"
         return [*(f"{estimate[name]:,}" for name in ("problems", "calls", "tokens")), cost]
@@ -168,7 +168,7 @@ def _print_estimate(title: str, summary: Mapping[str, Any], file: TextIO) -> Non
         basis = f"{cell['estimate']['measured_on']:,} finished" if cell["estimate"]["measured_on"] else "assumed"
         rows.append([cell["benchmark"], cell["row"], *figures(cell["estimate"]), basis])
     rows.append(["total", "", *figures(summary["estimate"]), ""])
-    print(f"{title}. The likely cost:\n\n{_columns(rows)}", file=file)
+    print(f"{title}. The likely cost:\n\n{columns(rows, names=2)}", file=file)
     if any(row[-1] == "assumed" for row in rows):
         print(
             "\nAssumed figures can be several times off, and omit the thinking of a reasoning model. To measure them,"
@@ -179,6 +179,8 @@ def _print_estimate(title: str, summary: Mapping[str, Any], file: TextIO) -> Non
 
 
 def _print_results(cells: Sequence[Mapping[str, Any]], out: Path) -> None:
+    from metareason.cli.run_summary import columns
+
     rows = [["benchmark", "row", "right", "accuracy", "95% interval", "F1", "tokens a problem", "missing"]]
     for cell in cells:
         result, usage = cell["result"], cell["result"]["usage"]
@@ -195,14 +197,6 @@ def _print_results(cells: Sequence[Mapping[str, Any]], out: Path) -> None:
                 f"{result['errors'] + result['unfinished'] or ''}",
             ]
         )
-    print(f"\n{_columns(rows)}\n\nFor paired differences: metareason report {out / cells[0]['benchmark'] / '*'}")
-
-
-def _columns(rows: Sequence[Sequence[str]]) -> str:
-    """Two columns of names, then figures. A column with only its heading is left out."""
-    columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
-    padded = [
-        [(text.ljust if at < 2 else text.rjust)(max(map(len, column))) for text in column]
-        for at, column in enumerate(columns)
-    ]
-    return "\n".join("  ".join(line).rstrip() for line in zip(*padded, strict=True))
+    print(
+        f"\n{columns(rows, names=2)}\n\nFor paired differences: metareason report {out / cells[0]['benchmark'] / '*'}"
+    )

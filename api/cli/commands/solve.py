@@ -3,6 +3,7 @@
 import argparse
 import json
 import sys
+from contextlib import redirect_stdout
 
 from metareason.cli import model_options, options
 from metareason.runtime.errors import InputError
@@ -23,6 +24,7 @@ def execute(args: argparse.Namespace) -> None:
     import dspy
 
     from metareason.cli.display import GrowingTree, print_result
+    from metareason.evaluate.solving import solve_once
     from metareason.programs.core.program import check_problem
     from metareason.programs.core.results import result_to_json
     from metareason.runtime.branches import at_most
@@ -33,8 +35,9 @@ def execute(args: argparse.Namespace) -> None:
         GrowingTree(sys.stderr if args.json else sys.stdout) as tree,
         dspy.context(lm=lm, watch=tree.add),
         at_most(args.concurrency),
+        redirect_stdout(sys.stderr),  # A user's own code may print.
     ):
-        result = program(problem=problem)
+        result = solve_once(program, problem)
     if args.json:
         print(json.dumps({**result_to_json(result), "model": lm.model}))
     else:

@@ -1,0 +1,120 @@
+"""Score a program at several settings, each in a run folder of its own. Runs share their samples through the cache."""
+
+import argparse
+import itertools
+import json
+import shlex
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import quote
+
+from metareason.cli import options, plain
+from metareason.cli.arguments import pairs, positive
+from metareason.cli.commands import eval as eval_command
+from metareason.runtime.errors import InputError
+
+if TYPE_CHECKING:
+    from metareason.evaluate.totals import Result
+
+PURPOSE = "score a program at several settings"
+_MOST_RUNS = 100
+# Any other key is a setting of the program.
+_OPTIONS = {"program": str, "model": str, "thinking": str, "temperature": float, "max_tokens": positive(int)}
+_OVER_HELP = f"the values of a setting, or of {', '.join(_OPTIONS)}; when repeated, every combination is run"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--over", action="append", required=True, metavar="KEY=A,B,C", help=_OVER_HELP)
+    eval_command.configure(parser, out="the folder that gets a run folder for each setting")
+
+
+def execute(args: argparse.Namespace) -> int:
+    from metareason.cli.run_summary import report_trouble, result_to_json
+    from metareason.evaluate.runner import budget_left
+    from metareason.runtime.usage import Usage
+
+    if not args.out.strip():
+        raise InputError("The folder's name is empty.")
+    points, examples = _points(args), options.load_examples(args)
+    # All are built first, so that a bad value is met before anything is spent.
+    runs = [eval_command.prepare_run(_options_at(point, args), examples) for point in points]
+    results: list[Result] = []
+    code, spent, started = 0, Usage(), time.monotonic()
+    for number, (point, start) in enumerate(zip(points, runs, strict=True), 1):
+        if (left := budget_left(dict(args.budget), spent, started)) is None:
+            print("metareason: The budget is spent. Raise it, and the sweep resumes.", file=sys.stderr)
+            code = 1
+            break
+        print(plain(f"Run {number} of {len(points)}: {_label(point)}"), file=sys.stderr)
+        results.append(result := start(left))
+        code, spent = max(code, report_trouble(result)), spent + result.usage + result.judge_usage
+        if result.stopped:
+            break
+    done = list(zip(points, results, strict=False))
+    if args.json:
+        print(json.dumps({"runs": [{"over": point, **result_to_json(result)} for point, result in done]}))
+    else:
+        print(plain(_summary(done, Path(args.out))))
+    return code
+
+
+def _points(args: argparse.Namespace) -> list[dict[str, str]]:
+    """Each combination of the values."""
+    given = {key.replace("-", "_").lower(): text for key, text in pairs("--over", args.over).items()}
+    if len(given) < len(args.over):
+        raise InputError("--over names a key twice. List all its values at once, as in samples=1,2,4.")
+    values = {key: list(dict.fromkeys(part.strip() for part in text.split(","))) for key, text in given.items()}
+    for key, listed in values.items():
+        if not all(listed):
+            raise InputError(f"--over {key} has an empty value. List them as in samples=1,2,4.")
+        if key in options.read_settings(args.set):
+            raise InputError(f"{key} is given by both --set and --over.")
+    combinations = list(itertools.islice(itertools.product(*values.values()), _MOST_RUNS + 1))
+    if len(combinations) > _MOST_RUNS:
+        raise InputError(f"A sweep has at most {_MOST_RUNS} runs.")
+    return [dict(zip(values, each, strict=True)) for each in combinations]
+
+
+def _options_at(point: Mapping[str, str], args: argparse.Namespace) -> argparse.Namespace:
+    """The options of the `eval` that runs this point."""
+    at = argparse.Namespace(**vars(args))
+    at.set = [*args.set, *(f"{key}={value}" for key, value in point.items() if key not in _OPTIONS)]
+    for key in point.keys() & _OPTIONS:
+        try:
+            setattr(at, key, _OPTIONS[key](point[key]))  # type: ignore[operator]
+        except (ValueError, argparse.ArgumentTypeError):
+            raise InputError(f"--over {key} cannot be {point[key]!r}.") from None
+    # With the program in the name, the sweeps of several programs can share a folder.
+    program = [] if "program" in point else [Path(at.program).name]
+    # A server's address, after the @ of a model's name, may hold a key.
+    names = [*program, *(f"{key}={value.partition('@http')[0]}" for key, value in point.items())]
+    at.out = str(Path(args.out) / quote("_".join(names), safe="="))
+    return at
+
+
+def _label(point: Mapping[str, str]) -> str:
+    return ", ".join(f"{key}={value}" for key, value in point.items())
+
+
+def _summary(done: Sequence[tuple[Mapping[str, str], "Result"]], out: Path) -> str:
+    from metareason.cli.display import describe_usage
+    from metareason.cli.run_summary import columns
+    from metareason.runtime.usage import Usage
+
+    rows = [["setting", "accuracy", "95% interval", "tokens a problem", "cost", "cut off", "abstained", "missing"]]
+    for point, result in done:
+        rows.append(
+            [
+                _label(point),
+                "" if result.accuracy is None else f"{result.accuracy:.1%}",
+                "" if result.accuracy is None else "{:.1%} to {:.1%}".format(*result.interval),
+                f"{result.usage.tokens / max(result.n - result.unfinished, 1):,.0f}",
+                f"${result.usage.cost:.4f}" if result.usage.cost else "",
+                *(f"{n or ''}" for n in (result.usage.cut_off, result.abstained, result.errors + result.unfinished)),
+            ]
+        )
+    paid = describe_usage(sum((result.paid for _, result in done), Usage()))
+    return f"{columns(rows, names=1)}\n\nPaid now: {paid}\nFor the curves: metareason report {shlex.quote(str(out))}/*"

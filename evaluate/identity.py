@@ -20,6 +20,7 @@ from metareason.programs.core.role import Role
 from metareason.programs.storage.catalog import PROGRAMS
 from metareason.programs.storage.learned import modules_of, parts_of, predictors_of, trained_on
 from metareason.runtime.models.building import temperature_is_ours
+from metareason.runtime.models.profile import declared_profile
 
 # Any other text among a model's settings may be private, so only its hash is kept.
 _WORDED_SETTINGS = {"reasoning_effort", "effort", "verbosity", "stop", "rollout_id", "thinking"}
@@ -113,7 +114,8 @@ def _model_of(predictor: dspy.Predict) -> dspy.BaseLM | None:
 
 def _describe_model(lm: dspy.BaseLM) -> Model:
     left_to_us = {"temperature_is_default": True} if temperature_is_ours(lm) else {}
-    return Model(name=lm.model, settings=json.loads(_json(_sampling(lm.kwargs))) | left_to_us)
+    switches = {name: value for name, value in declared_profile(lm).chosen.items() if isinstance(value, bool)}
+    return Model(name=lm.model, settings=json.loads(_json(_sampling(lm.kwargs))) | switches | left_to_us)
 
 
 def _sampling(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import Any, get_origin
 
 import dspy
 
-from metareason.metrics import Task
+from metareason.metrics import MathTask, Task
 from metareason.metrics.stored_tasks import task_to_dict
 from metareason.programs.adapter.plain import PlainAdapter
 from metareason.programs.baselines import FewShot
@@ -14,7 +14,7 @@ from metareason.programs.core.interpreter import describe_tools
 from metareason.programs.core.role import Role
 from metareason.programs.storage.learned import modules_of, predictors_of
 from metareason.runtime.calls import MeteredAdapter
-from metareason.runtime.models.profile import profile_of
+from metareason.runtime.models.profile import declared_profile
 
 ADAPTER, TASKS = "our adapter", "the tasks"
 
@@ -23,7 +23,7 @@ def prompt_parts(program: dspy.Module, examples: Iterable[dspy.Example]) -> dict
     """Each part, under the name that a message gives it."""
     parts = {name: _rendered(predictor) for name, predictor in predictors_of(program).items()}
     if ours := [role for role in predictors_of(program).values() if isinstance(role, Role)]:
-        parts[ADAPTER] = [dict(profile_of(role.model).openings) for role in ours if role.model]
+        parts[ADAPTER] = [dict(declared_profile(role.model).openings) for role in ours if role.model]
     modules = [module for _, module in modules_of(program)]
     if any(isinstance(module, FewShot) and not module.examples for module in modules):
         parts["few-shot's built-in examples"] = WORKED_EXAMPLES
@@ -34,7 +34,7 @@ def prompt_parts(program: dspy.Module, examples: Iterable[dspy.Example]) -> dict
 
 def task_prompts(examples: Iterable[dspy.Example]) -> list[tuple[str, ...]]:
     """What the examples' tasks add to prompts, with the class of each that is a user's own."""
-    tasks: Iterable[Task] = (example["task"] for example in examples if isinstance(example.get("task"), Task))
+    tasks: Iterable[Task] = (example.get("task") or MathTask() for example in examples)
     return sorted(
         {(_own_class(task), task.answer_hint, task.step_hint, describe_tools(task.tools())) for task in tasks}
     )

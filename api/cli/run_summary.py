@@ -10,8 +10,7 @@ from metareason.cli import plain
 from metareason.cli.display import describe_usage
 from metareason.evaluate.statistics import Mean
 from metareason.evaluate.totals import Result
-
-_CURE = "Raise --max-tokens, or lower --thinking."
+from metareason.runtime.usage import cut_off_advice
 
 
 def result_to_json(result: Result) -> dict[str, Any]:
@@ -45,6 +44,7 @@ def summary(result: Result) -> str:
         "Confidence": _confidence(result),
         "Scores": ", ".join(f"{name.replace('_', ' ')} {score:.1%}" for name, score in result.scores.items()),
         "Usage": describe_usage(result.usage),
+        "Thinking": f"{thought:,} of the completion tokens" if (thought := result.usage.reasoning_tokens) else "",
         "Cut off": _advice(result),
         "Judge": judged if result.judge_usage.calls else "",
         "Paid now": describe_usage(result.paid) if result.paid != result.usage else "",
@@ -77,7 +77,7 @@ def columns(rows: Sequence[Sequence[str]], names: int) -> str:
 
 def _advice(result: Result) -> str | None:
     usage = result.usage
-    return f"{usage.cut_off:,} of {usage.calls:,} replies. {_CURE}" if usage.cut_off else None
+    return f"{usage.cut_off:,} of {usage.calls:,} replies. {cut_off_advice(usage)}" if usage.cut_off else None
 
 
 def _confidence(result: Result) -> str:

@@ -120,6 +120,22 @@ def test_errors_are_reported_and_only_a_run_of_nothing_else_fails(command, capsy
     assert "\x1b" not in err
 
 
+def test_a_problem_that_is_always_refused_never_stops_the_run(command, capsys):
+    with chat_server(lambda body: Refusal(403) if "#1." in str(body["messages"]) else r"\boxed{0}") as server:
+        for _ in range(2):
+            assert cli.run(command(server.url, "--limit", "3", "--json")) == 0
+            assert json.loads(capsys.readouterr().out)["errors"] == 1
+
+
+def test_thinking_and_model_options_belong_to_the_run(command, capsys):
+    same = ["--limit", "1", "--thinking", "low", "--model-option", "service_tier=flex"]
+    with chat_server(echo) as server:
+        assert cli.run(command(server.url, *same)) == cli.run(command(server.url, *same, "--timeout", "50")) == 0
+        for other in ("--thinking=high", "--model-option=service_tier=auto", "--model-option=structured_output=true"):
+            assert cli.run(command(server.url, *same, other)) == 2
+            assert "of the model was" in capsys.readouterr().err
+
+
 def test_a_spent_budget_prints_the_totals_and_fails(command, capsys):
     with chat_server(echo) as server:
         assert cli.run(command(server.url, "--budget", "calls=5", "--json")) == 1

@@ -43,13 +43,13 @@ def execute(args: argparse.Namespace) -> int:
     runs = [eval_command.prepare_run(_options_at(point, args), examples) for point in points]
     results: list[Result] = []
     code, spent, started = 0, Usage(), time.monotonic()
-    for number, (point, start) in enumerate(zip(points, runs, strict=True), 1):
+    for number, point in enumerate(points, 1):
         if (left := budget_left(dict(args.budget), spent, started)) is None:
             print("metareason: The budget is spent. Raise it, and the sweep resumes.", file=sys.stderr)
             code = 1
             break
         print(plain(f"Run {number} of {len(points)}: {_label(point)}"), file=sys.stderr)
-        results.append(result := start(left))
+        results.append(result := runs.pop(0)(left))  # Popped, so that a finished run's model is freed.
         code, spent = max(code, report_trouble(result)), spent + result.usage + result.judge_usage
         if result.stopped:
             break

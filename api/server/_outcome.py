@@ -11,7 +11,10 @@ from metareason.server._question import PROSE
 
 
 class Outcome(BaseModel):
-    """A result. Its `ending` is `answered`, `abstained`, `no_answer`, or `prose`, which needs no short answer."""
+    """A result. Its `ending` is `answered`, `abstained`, `no_answer`, or `prose`, which needs no short answer.
+
+    `tags` are the fields that a DSPy client expects: one for the answer, perhaps after one for the working.
+    """
 
     answer: str | None
     confidence: float | None
@@ -23,9 +26,10 @@ class Outcome(BaseModel):
     paid: Usage
     solution: str
     ending: str
+    tags: list[str]
 
     @classmethod
-    def of(cls, result: dspy.Prediction, meter: Meter) -> Self:
+    def of(cls, result: dspy.Prediction, meter: Meter, tags: list[str]) -> Self:
         answer = _text(result.get("answer"))
         guess = _text(result.get("best_guess", answer))
         if answer is None:
@@ -44,6 +48,7 @@ class Outcome(BaseModel):
             paid=meter.paid,
             solution=str(result.get("solution") or ""),
             ending=ending,
+            tags=tags,
         )
 
     @property
@@ -53,6 +58,9 @@ class Outcome(BaseModel):
 
     def content(self) -> str:
         """The working, then a last line of one fixed form. Prose is left as it is."""
+        if self.tags and self.ending in ("answered", "prose"):
+            values = [self.solution, self.answer or self.solution][-len(self.tags) :]
+            return "\n".join(f"<{tag}>{value}</{tag}>" for tag, value in zip(self.tags, values, strict=True))
         if self.ending == "prose":
             return self.solution.strip()
         if self.answer is None:
@@ -65,7 +73,7 @@ class Outcome(BaseModel):
 
     def details(self) -> dict[str, Any]:
         """The field of a reply that is ours."""
-        return {"metareason": self.model_dump(exclude={"solution"})}
+        return {"metareason": self.model_dump(exclude={"solution", "tags"})}
 
 
 def _text(value: object) -> str | None:

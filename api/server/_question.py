@@ -12,8 +12,16 @@ PROSE = "(prose)"
 """What a reply with no short answer votes for. Such replies agree with each other, so a program stops early."""
 
 _NOW = "The problem to solve now:\n"
+_DSPY_ASKS = "Output format (replace placeholders):"
 _PROGRAM = re.compile(r"(?s)```.*?(?:```|\Z)")
 _RESULT = re.compile(r"=[\s$€£*(-]{0,9}(?:\d|\\[a-z])")
+
+
+def dspy_fields(problem: str) -> list[str]:
+    """The output fields that a `dspy.Predict` or `dspy.ChainOfThought` asks for, if a result can fill them."""
+    _, asks, request = problem.rpartition(_DSPY_ASKS)
+    fields = re.findall(r"(?m)^<(\w+)>$", request) if asks else []
+    return fields if fields[:-1] in ([], ["reasoning"], ["plan"]) else []
 
 
 def with_transcript(earlier: Sequence[str], problem: str) -> str:
@@ -21,15 +29,7 @@ def with_transcript(earlier: Sequence[str], problem: str) -> str:
     return "\n\n".join(["Earlier in this conversation:", *earlier, _NOW + problem]) if earlier else problem
 
 
-class ChatMathTask(MathTask):
-    """Mathematics in a conversation, whose earlier messages hold numbers that the working need not use."""
-
-    def doubt(self, problem: str, working: str, answer: str) -> str | None:
-        in_context = super().doubt(problem, working, answer)
-        return in_context and super().doubt(problem.rpartition(_NOW)[2], working, answer)
-
-
-class OpenTask(ChatMathTask):
+class OpenTask(MathTask):
     """Any question. A reply that calculates is read as mathematics, and no number is picked out of any other."""
 
     def extract(self, text: str) -> str | None:
@@ -44,7 +44,7 @@ class OpenTask(ChatMathTask):
         return last and (short_answer(last, words=False) or PROSE)
 
     def doubt(self, problem: str, working: str, answer: str) -> str | None:
-        return super().doubt(problem, working, answer) if _calculates(working) else None
+        return super().doubt(problem.rpartition(_NOW)[2], working, answer)  # Earlier messages asked other things.
 
 
 def _calculates(text: str) -> bool:

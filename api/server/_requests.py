@@ -7,12 +7,12 @@ from fastapi import Request
 from pydantic import BaseModel, Field, ValidationError
 from starlette.requests import ClientDisconnect
 
-from metareason.metrics import MathTask, Task, task_from_dict
+from metareason.metrics import Task, task_from_dict
 from metareason.programs.core.program import LONGEST_PROBLEM, check_problem
 from metareason.runtime.budget import Budget
 from metareason.runtime.errors import InputError
 from metareason.server._errors import ApiError
-from metareason.server._question import ChatMathTask, with_transcript
+from metareason.server._question import with_transcript
 
 LARGEST_BODY = 1_000_000
 _SECONDS_TO_SEND = 60
@@ -70,10 +70,9 @@ class Asked(BaseModel):
         if self.task is None:
             return None
         try:
-            task = task_from_dict(self.task)
+            return task_from_dict(self.task)
         except (InputError, TypeError) as error:
             raise ApiError(400, f"The task cannot be used: {error}", "invalid_value", "task") from None
-        return ChatMathTask(**dict(task)) if type(task) is MathTask else task
 
     def problem(self) -> str:
         """The last message, after a transcript of the earlier ones."""

@@ -25,7 +25,7 @@ from metareason.server._log import logger, request_id
 from metareason.server._memory import replies_kept_out_of_memory
 from metareason.server._monitoring import Metrics
 from metareason.server._outcome import Outcome
-from metareason.server._question import OpenTask
+from metareason.server._question import OpenTask, dspy_fields
 from metareason.server._requests import Asked
 
 Watch = Callable[[tuple[int, ...], Step], None]
@@ -128,7 +128,7 @@ def _run(job: Job, meter: Meter) -> Outcome:
         if job.asked.budget_dollars and "price" in str(error):
             raise ApiError(400, str(error), "unsupported_value", "budget_dollars") from None
         raise
-    outcome = Outcome.of(result, meter)
+    outcome = Outcome.of(result, meter, dspy_fields(job.inputs["problem"]))
     if outcome.ending == "no_answer" and "outgrew the model's context" in outcome.stopped:
         raise ApiError(400, f"No answer was reached: {outcome.stopped}.", "context_length_exceeded", job.asked.param)
     return outcome

@@ -8,14 +8,15 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from metareason.evaluate.epochs import accuracy_difference, cluster_of
 from metareason.evaluate.records import Outcome, Record, Run
-from metareason.evaluate.report.figures import Figures, figures_of, is_done, is_scored
+from metareason.evaluate.report.figures import Figures, figures_of, is_done
 from metareason.evaluate.report.labels import label_runs
-from metareason.evaluate.statistics import Interval, paired_difference
+from metareason.evaluate.statistics import Interval
 from metareason.runtime.errors import InputError
 
 Problem = list[Record | None]
-"""What each run made of one problem."""
+"""What each run made of one problem, in one epoch."""
 
 
 class Pair(BaseModel):
@@ -41,8 +42,14 @@ class Report:
 
     @property
     def same_problems(self) -> bool:
-        """Whether the runs have all finished the same problems."""
-        return all(len(set(map(is_done, problem))) == 1 for problem in self.problems)
+        """Whether the runs have all finished the same problems, in however many epochs."""
+        runs = zip(*self.problems, strict=True)
+        return len({frozenset(_asked(record) for record in run if is_done(record)) for run in runs}) < 2
+
+    @property
+    def distinct_problems(self) -> int:
+        """How many problems there are, with their epochs and duplicates counted once."""
+        return len({_asked(record) for problem in self.problems for record in problem if record})
 
     def to_json(self) -> dict[str, Any]:
         """The figures, without the problems."""
@@ -63,33 +70,35 @@ def compare(runs: Sequence[Run], shared: bool = False) -> Report:
     return Report(figures, list(_pairs(labels, problems)), problems, shared)
 
 
+def _asked(record: Record) -> Hashable:
+    return cluster_of(record), str(record.task.get("choices")), record.gold
+
+
 def _match(runs: Sequence[Run]) -> list[Problem]:
     """Match problems by what they ask, since ids and places differ from one file or sample to the next."""
-    problems: dict[Hashable, Problem] = {}
+    problems: dict[Hashable, dict[int, Problem]] = {}
     for place, run in enumerate(runs):
         seen: Counter[Hashable] = Counter()
         for record in run.records:
-            asked = (" ".join(record.problem.split()), str(record.task.get("choices")), record.gold)
-            seen[asked] += 1
-            problems.setdefault((asked, seen[asked]), [None] * len(runs))[place] = record
-    return list(problems.values())
+            asked = _asked(record)
+            seen[asked, record.epoch] += 1
+            epochs = problems.setdefault((asked, seen[asked, record.epoch]), {})
+            epochs.setdefault(record.epoch, [None] * len(runs))[place] = record
+    return [epochs[epoch] for epochs in problems.values() for epoch in sorted(epochs)]
 
 
 def _pairs(labels: Sequence[str], problems: Sequence[Problem]) -> Iterator[Pair]:
     for earlier, later in combinations(range(len(labels)), 2):
-        both = [
-            (a.outcome is Outcome.RIGHT, b.outcome is Outcome.RIGHT)
-            for problem in problems
-            if (a := problem[later]) and (b := problem[earlier]) and is_scored(a) and is_scored(b)
-        ]
+        both = [(a, b) for each in problems if (a := each[later]) and (b := each[earlier]) and a.scored and b.scored]
         if both:
-            difference, low, high = paired_difference([a for a, _ in both], [b for _, b in both])
+            difference, low, high = accuracy_difference(both)
+            right = [(a.outcome is Outcome.RIGHT, b.outcome is Outcome.RIGHT) for a, b in both]
             yield Pair(
                 run=labels[later],
                 against=labels[earlier],
                 n=len(both),
-                wins=both.count((True, False)),
-                losses=both.count((False, True)),
+                wins=right.count((True, False)),
+                losses=right.count((False, True)),
                 difference=difference,
                 interval=Interval(low, high),
             )

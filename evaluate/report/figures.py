@@ -2,14 +2,16 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
 from pydantic import BaseModel
 
+from metareason.evaluate.epochs import cluster_of, majority_at, mean_accuracy, pass_at, sizes_to_show
 from metareason.evaluate.records import Outcome, Record, Run
-from metareason.evaluate.statistics import Interval, interval
+from metareason.evaluate.report.confidence import Confidence, confidence_of
+from metareason.evaluate.statistics import Interval, Mean
 from metareason.evaluate.totals import Totals
 from metareason.programs.core.steps import Step
 from metareason.runtime.usage import Usage
@@ -18,14 +20,19 @@ _MOST_SEQUENCES = 5
 
 
 class Score(BaseModel):
-    """How `n` recorded problems went. `accuracy` is `correct` over `scored`. The means leave out errors too."""
+    """How `n` records went. `accuracy` is `correct` over `scored`, which are of so many distinct `problems`.
+
+    The means leave out errors too.
+    """
 
     n: int
+    problems: int
     scored: int
     correct: int
     accuracy: float | None
     interval: Interval | None
     tokens_per_problem: float | None
+    reasoning_tokens_per_problem: float | None
     calls_per_problem: float | None
     cost_per_problem: float | None
     seconds_per_problem: float | None
@@ -37,6 +44,15 @@ class RoleMeans(BaseModel):
     calls: float
     prompt_tokens: float
     completion_tokens: float
+    reasoning_tokens: float
+
+
+class AtK(BaseModel):
+    """The chance that one of `k` epochs is right (pass@k), or that their vote is (maj@k)."""
+
+    k: int
+    accuracy: float
+    interval: Interval
 
 
 class Calculations(BaseModel):
@@ -67,6 +83,11 @@ class Figures(Score):
     settings: dict[str, Any]
     model: str | None
     data: str
+    grader: str
+    epochs: int
+    pass_at: list[AtK]
+    majority_at: list[AtK]
+    confidence: Confidence | None
     unfinished: int
     trained_on: int
     outcomes: dict[Outcome, int]
@@ -81,11 +102,6 @@ class Figures(Score):
     by_level: dict[str, Score]
     calculations: Calculations
     sequences: list[MethodologySequence]
-
-
-def is_scored(record: Record) -> bool:
-    """Whether the problem counts towards accuracy."""
-    return record.outcome not in (Outcome.ERROR, Outcome.UNSCORED)
 
 
 def is_done(record: Record | None) -> bool:
@@ -104,7 +120,12 @@ def figures_of(run: Run, label: str, records: Sequence[Record]) -> Figures:
         settings=run.header.settings,
         model=run.header.model.name if run.header.model else None,
         data=run.header.data,
-        unfinished=run.header.n - len(run.records),
+        grader=run.header.grader,
+        epochs=run.header.epochs,
+        pass_at=_at_each_k(pass_at, records, run.header.epochs),
+        majority_at=_at_each_k(majority_at, records, run.header.epochs),
+        confidence=confidence_of(records),
+        unfinished=run.header.n * run.header.epochs - len(run.records),
         trained_on=run.header.trained_on,
         outcomes={outcome: totals.outcomes[outcome] for outcome in Outcome},
         judged=totals.judged,
@@ -137,19 +158,28 @@ def _score(records: Sequence[Record]) -> Score:
     def mean(values: Sequence[float]) -> float | None:
         return sum(values) / len(done) if values else None
 
-    scored = sum(map(is_scored, records))
+    scored = sum(record.scored for record in records)
     correct = sum(record.outcome is Outcome.RIGHT for record in records)
     return Score(
         n=len(records),
+        problems=len({cluster_of(record) for record in records if record.scored}),
         scored=scored,
         correct=correct,
         accuracy=correct / scored if scored else None,
-        interval=interval(correct, scored) if scored else None,
+        interval=Interval(*mean_accuracy(records)[1:]) if scored else None,
         tokens_per_problem=mean([record.usage.tokens for record in done]),
+        reasoning_tokens_per_problem=mean([record.usage.reasoning_tokens for record in done]),
         calls_per_problem=mean([record.usage.calls for record in done]),
         cost_per_problem=mean([record.usage.cost for record in done if record.usage.cost is not None]),
         seconds_per_problem=mean([record.seconds for record in done]),
     )
+
+
+def _at_each_k(
+    chance: Callable[[Sequence[Record], int], Mean | None], records: Sequence[Record], epochs: int
+) -> list[AtK]:
+    means = {k: chance(records, k) for k in sizes_to_show(epochs)}
+    return [AtK(k=k, accuracy=at.mean, interval=Interval(at.low, at.high)) for k, at in means.items() if at]
 
 
 def _score_by(field: str, records: Sequence[Record]) -> dict[str, Score]:

@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Callable
 from xml.etree.ElementTree import Element
 
 from latex2mathml.converter import convert_to_element
@@ -43,11 +44,23 @@ _ATTRIBUTE = re.compile(
     r"|minsize|movablelimits|notation|scriptlevel|stretchy|width)=(?:[a-z-]+|-?\d?(?:\.\d+)?(?:em|ex|pt|px)?)"
 )
 _PARTS = dict.fromkeys(["mfrac", "mroot", "msub", "msup", "mover", "munder"], 2) | {"msubsup": 3, "munderover": 3}
+# TeX raises one character, but who writes 2^10, 2^-3 or 2^(n+1) means them all. Not so in \sin^22x or \int_0^12x.
+_EXPONENT = re.compile(r"(?<!\\sin|\\cos|\\tan)(?<!_\w)\^ ?(?:(-?\d+\.\d+|[-\d]\d+|-[a-z])|\(([^()]*)\))")
+_FACTORS = re.compile(r"\^\d\d+\^")  # 2^23^35 is meant as TeX reads it.
+# Commands, lone letters, digits and signs, up to a word, a line's end or the punctuation of a sentence.
+_BARE = re.compile(
+    r"""(?<![\w\\])(?![-*+][ ]|[ ])
+    (?: \\(?:text\w*|mbox|mathrm|operatorname)\{[^{}]*\} | \\[a-zA-Z]+ | \\[,;!%{}$ ]
+      | (?<![a-zA-Z'])(?![aAI][ ](?![-+*/=<>]))[a-zA-Z](?![a-zA-Z']) | (?<!\d)[ ] | [ ](?!\d) | [.,:!](?=\S)
+      | (?<!\*)\*(?!\*) | [-+/=<>^_(){}\[\]|%\d×÷·−±≤≥≠≈]
+    )+""",
+    re.VERBOSE,
+)
 _ENTITY = re.compile(r"&#x([0-9A-Fa-f]{1,6});")
 
 
-def typeset(text: str) -> Markup:
-    """The text as HTML. A formula that cannot be read stays as it was written."""
+def typeset(text: str, between: Callable[[str], Markup] = escape) -> Markup:
+    """The text as HTML. A formula that cannot be read stays as it was written. `between` renders the rest."""
     parts: list[str] = []
     done = start = 0
     while span := _SPAN.search(text, start):
@@ -57,8 +70,27 @@ def typeset(text: str) -> Markup:
         before = text[done : span.start()]
         shown = _render(span)
         is_block = shown.startswith(("<pre", '<math display="block"'))
-        parts += [escape(before.rstrip() if is_block else before), shown]
+        parts += [between(before.rstrip() if is_block else before), shown]
         done = start = span.end()
+    return Markup("").join([*parts, between(text[done:])])
+
+
+def typeset_working(text: str) -> Markup:
+    """A step or a reason as HTML. These often hold LaTeX with no dollars around it."""
+    return typeset(text, _typeset_bare)
+
+
+def _typeset_bare(text: str) -> Markup:
+    parts: list[str] = []
+    done = 0
+    for run in _BARE.finditer(text):
+        latex = run[0].rstrip(" (")
+        if latex.count("{") != latex.count("}") or not re.search(r"\\[a-zA-Z]|[\w)}]\^\S", latex):
+            continue
+        formula = _mathml(latex, "inline")
+        if formula and "\\" not in formula:  # An unknown command is likelier a path or an escape.
+            parts += [text[done : run.start()], formula]
+            done = run.start() + len(latex)
     return Markup("").join([*parts, text[done:]])
 
 
@@ -106,6 +138,8 @@ def _mathml(latex: str, display: str) -> Markup | None:
         return None
     for spelling, known in _SPELLINGS:
         latex = spelling.sub(known, latex)
+    if not _FACTORS.search(latex):
+        latex = _EXPONENT.sub(lambda power: f"^{{{power[1] or power[2]}}}", latex)
     try:
         return Markup(_serialize(convert_to_element(latex.strip(), display=display)))
     except Exception:  # noqa: BLE001  The converter's errors share no other base.

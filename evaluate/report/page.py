@@ -12,10 +12,12 @@ from typing import Any
 from markupsafe import Markup
 
 from metareason.evaluate.records import Outcome, Record
+from metareason.evaluate.report.cautions import cautions_of
 from metareason.evaluate.report.comparison import Problem, Report
 from metareason.evaluate.report.figures import natural_order, steps_of
 from metareason.evaluate.report.plot import plot
-from metareason.evaluate.report.tables import cautions_of, tables_of
+from metareason.evaluate.report.tables import tables_of
+from metareason.evaluate.report.tally import explanation_of, votes_of
 from metareason.evaluate.report.templates import COLOURS, TEMPLATES, source, writable
 from metareason.programs.core.steps import Step
 
@@ -25,6 +27,8 @@ def page(report: Report) -> Iterator[str]:
     style = source("page.css") + "".join(f".c{n} {{ --run: {colour}; }}\n" for n, colour in enumerate(COLOURS))
     script = source("page.js")
     posed = [next(filter(None, problem)) for problem in report.problems]
+    priced = any(run.cost_per_problem for run in report.runs)
+    plots = {"tokens": plot(report), "dollars": plot(report, "dollars") if priced else None}
     pieces = TEMPLATES.get_template("page.html").generate(
         report=report,
         problems=list(zip(posed, report.problems, strict=True)),
@@ -35,8 +39,10 @@ def page(report: Report) -> Iterator[str]:
         colours={run.label: f"c{place % len(COLOURS)}" for place, run in enumerate(report.runs)},
         tables=tables_of(report),
         cautions=cautions_of(report),
-        plot=Markup(plot(report) or ""),
+        plots={against: Markup(picture) for against, picture in plots.items() if picture},
         outline=_outline,
+        votes_of=votes_of,
+        explanation_of=explanation_of,
         style=Markup(style),
         script=Markup(script),
         # Should escaping ever fail, the browser still runs and loads nothing but these two.
@@ -47,15 +53,17 @@ def page(report: Report) -> Iterator[str]:
 
 def _facts(posed: Record, problem: Problem) -> dict[str, Any]:
     """What the filters ask of a problem."""
-    answers = [record.answer for record in problem if record]
     return {
-        "text": " ".join(filter(None, [posed.id, posed.problem, posed.gold, *answers])),
+        "text": " ".join(filter(None, [posed.id, posed.problem, posed.gold])).lower(),
         "subject": posed.subject,
         "level": posed.level,
         "runs": [
             record
             and {
                 "outcome": record.outcome.value,
+                "answer": (record.answer or "").lower(),
+                "abstained": record.abstained,
+                "cut_off": record.usage.cut_off > 0,
                 "tokens": record.usage.tokens,
                 "rejected": any(step.rejected for step in steps_of(record)),
                 "code": any(step.code for step in steps_of(record)),

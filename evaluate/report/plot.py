@@ -1,13 +1,14 @@
-"""Accuracy against tokens, as an SVG picture that stands alone or sits in the page."""
+"""Accuracy against tokens or dollars, as an SVG picture that stands alone or sits in the page."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from metareason.evaluate.report.comparison import Report
 from metareason.evaluate.report.figures import Figures
-from metareason.evaluate.report.tables import percent
+from metareason.evaluate.report.tables import dollars, percent
 from metareason.evaluate.report.templates import COLOURS, TEMPLATES, writable
 
 
@@ -29,6 +30,7 @@ _LETTER, _LINE = 7.2, 18  # A label's size is estimated, since the font is the r
 @dataclass
 class _Point:
     run: Figures
+    spent: str
     colour: str
     x: float
     y: float
@@ -42,44 +44,58 @@ class _Point:
         return f"{self.run.label} {percent(self.run.accuracy)}"
 
 
-def plot(report: Report) -> str | None:
-    """A point for each run that has an accuracy, with its 95% interval. None if no run has one."""
+def plot(report: Report, against: Literal["tokens", "dollars"] = "tokens") -> str | None:
+    """A point for each run, with its 95% interval, and a line through the runs of one program on one model and data.
+
+    A run with no accuracy or no known cost is left out. None if all are.
+    """
+    spending = [run.cost_per_problem if against == "dollars" else run.tokens_per_problem for run in report.runs]
     drawn = [
-        (place, run, run.tokens_per_problem or 0, run.accuracy, run.interval)
-        for place, run in enumerate(report.runs)
-        if run.accuracy is not None and run.interval
+        (place, run, spent, run.accuracy, run.interval)
+        for place, (run, spent) in enumerate(zip(report.runs, spending, strict=True))
+        if run.accuracy is not None and run.interval and spent is not None
     ]
     if not drawn:
         return None
-    across, token_ticks, logarithmic = _token_axis([tokens for _, _, tokens, _, _ in drawn])
+    smallest = 1e-6 if against == "dollars" else 1
+    across, ticks, logarithmic = _axis([spent / smallest for _, _, spent, _, _ in drawn])
     floor = math.floor(min(bounds.low for *_, bounds in drawn) * 10) * 10
     ceiling = math.ceil(max(bounds.high for *_, bounds in drawn) * 10) * 10
 
-    def x(tokens: float) -> float:
-        return round(_FRAME.left + across(tokens) * (_FRAME.right - _FRAME.left), 1)
+    def x(spent: float) -> float:
+        return round(_FRAME.left + across(spent / smallest) * (_FRAME.right - _FRAME.left), 1)
 
     def y(share: float) -> float:
         return round(_FRAME.bottom - (share * 100 - floor) / (ceiling - floor) * (_FRAME.bottom - _FRAME.top), 1)
 
-    points = [
-        _Point(run, COLOURS[place % len(COLOURS)], x(tokens), y(accuracy), y(bounds.high), y(bounds.low))
-        for place, run, tokens, accuracy, bounds in drawn
-    ]
+    lines: dict[tuple[str, str | None, str], list[_Point]] = defaultdict(list)
+    for place, run, spent, accuracy, bounds in drawn:
+        line = lines[run.program, run.model, run.data]
+        colour = line[0].colour if line else COLOURS[place % len(COLOURS)]
+        said = dollars(spent) if against == "dollars" else f"{spent:,.0f} tokens"
+        line.append(_Point(run, said, colour, x(spent), y(accuracy), y(bounds.high), y(bounds.low)))
+    points = [point for line in lines.values() for point in line]
     _place_labels(points)
     picture = TEMPLATES.get_template("plot.html").render(
         frame=_FRAME,
         points=points,
-        x_ticks=[(x(tick), f"{tick:,.0f}") for tick in token_ticks],
+        lines=[sorted(line, key=lambda point: point.x) for line in lines.values() if len(line) > 1],
+        against=against,
+        x_ticks=[(x(tick * smallest), _tick(tick * smallest, against)) for tick in ticks],
         y_ticks=[(y(tick / 100), f"{tick}%") for tick in range(floor, ceiling + 1, 10 if ceiling - floor > 30 else 5)],
         logarithmic=logarithmic,
-        n=points[0].run.scored if report.same_problems else None,
+        n=points[0].run.problems if report.same_problems else None,
     )
     return writable(picture)
 
 
-def _token_axis(tokens: Sequence[float]) -> tuple[Callable[[float], float], list[float], bool]:
+def _tick(spent: float, against: str) -> str:
+    return f"${spent:,.6f}".rstrip("0").rstrip(".") if against == "dollars" else f"{spent:,.0f}"
+
+
+def _axis(counts: Sequence[float]) -> tuple[Callable[[float], float], list[float], bool]:
     """A count's place from 0 to 1, the ticks, and whether the scale is logarithmic, as it is for a wide spread."""
-    least, most = min(tokens), max(*tokens, 5)
+    least, most = min(counts), max(*counts, 5)
     rounds = [digit * 10.0**power for power in range(math.ceil(math.log10(most)) + 1) for digit in (1, 2, 5)]
     if least >= 1 and most / least > 8:
         low, high = least / 1.5, most * 1.8

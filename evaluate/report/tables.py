@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from metareason.evaluate.records import Outcome
 from metareason.evaluate.report.comparison import Report
-from metareason.evaluate.report.figures import Figures, Score, natural_order
+from metareason.evaluate.report.figures import AtK, Figures, Score, natural_order
 
 _MOST_PAIRS = 6
 _NONE = "-"
@@ -47,6 +47,8 @@ def tables_of(report: Report) -> list[Table]:
     tables = [
         _accuracy(runs),
         _pairs(report),
+        _epochs(runs),
+        _confidence(runs),
         _further_scores(runs),
         _outcomes(runs),
         _breakdown("subject", {run.label: run.by_subject for run in runs}),
@@ -60,24 +62,6 @@ def tables_of(report: Report) -> list[Table]:
     return [table for table in tables if table.rows]
 
 
-def cautions_of(report: Report) -> list[str]:
-    """What a reader must know before trusting the figures."""
-    cautions = []
-    if report.shared:
-        cautions.append(f"Only the problems that every run has finished are counted: {len(report.problems):,}.")
-    elif not report.same_problems:
-        cautions.append("The runs do not all have the same problems. Compare paired differences, or use --shared.")
-    for run in report.runs:
-        counts = {
-            "problems not finished yet": run.unfinished,
-            "errors, left out of the accuracy until the run is resumed": run.outcomes[Outcome.ERROR],
-            "outcomes given by the judge model": run.judged,
-            "problems that the program was compiled on": run.trained_on,
-        }
-        cautions += [f"{run.label}: {what}: {count:,}." for what, count in counts.items() if count]
-    return cautions
-
-
 def percent(share: float | None) -> str:
     """A share of 1 as a percentage."""
     return _NONE if share is None else f"{share:.1%}"
@@ -87,25 +71,62 @@ def _number(value: float | None, places: int = 0) -> str:
     return _NONE if value is None else f"{value:,.{places}f}"
 
 
-def _dollars(cost: float | None) -> str:
+def dollars(cost: float | None) -> str:
+    """A cost, with enough places to show it."""
     return _NONE if cost is None else f"${cost:,.{2 if cost >= 1 or not cost else 4 if cost >= 0.001 else 6}f}"
+
+
+def _bounds(low: float, high: float) -> str:
+    return f"{low * 100:.1f} to {high * 100:.1f}"
 
 
 def _scored_row(label: str, names: list[str], score: Score, *more: str) -> Row:
     if score.accuracy is None or score.interval is None:
         return Row(label, [*names, _NONE, _NONE, _NONE, _number(score.tokens_per_problem), *more])
     low, high = score.interval
-    cells = [f"{score.correct}/{score.scored}", percent(score.accuracy), f"{low * 100:.1f} to {high * 100:.1f}"]
+    cells = [f"{score.correct}/{score.scored}", percent(score.accuracy), _bounds(low, high)]
     return Row(label, [*names, *cells, _number(score.tokens_per_problem), *more], Bar(low, score.accuracy, high))
 
 
 def _accuracy(runs: Sequence[Figures]) -> Table:
+    rows, thinks = [], any(run.usage.reasoning_tokens for run in runs)
+    for run in runs:
+        spent = [_number(run.reasoning_tokens_per_problem)] * thinks
+        spent += [_number(run.calls_per_problem, 1), dollars(run.cost_per_problem), _number(run.seconds_per_problem, 1)]
+        rows.append(_scored_row(run.label, [run.label], run, *spent))
+    columns = ["Run", "Right", "Accuracy", "95% interval", "Tokens", *["Thinking"] * thinks, "Calls", "Cost", "Seconds"]
+    note = "Tokens, calls, cost and seconds are means per problem."
+    if thinks:
+        note += " Thinking is a part of the tokens."
+    if any(run.problems < run.scored for run in runs):
+        note += " In an interval, a problem's epochs and duplicates are one cluster."
+    return Table("Accuracy", columns, rows, note=note)
+
+
+def _epochs(runs: Sequence[Figures]) -> Table:
+    def cells(chance: AtK) -> list[str]:
+        return [percent(chance.accuracy), _bounds(*chance.interval)]
+
+    rows = [
+        Row(run.label, [run.label, str(passed.k), percent(run.accuracy), *cells(passed), *cells(voted)])
+        for run in runs
+        for passed, voted in zip(run.pass_at, run.majority_at, strict=True)
+    ]
+    note = "Of k epochs drawn at random, pass@k is the chance that one is right, and maj@k that their vote is."
+    return Table("Epochs", ["Run", "k", "Mean", "pass@k", "95% interval", "maj@k", "95% interval"], rows, note=note)
+
+
+def _confidence(runs: Sequence[Figures]) -> Table:
     rows = []
     for run in runs:
-        spent = [_number(run.calls_per_problem, 1), _dollars(run.cost_per_problem), _number(run.seconds_per_problem, 1)]
-        rows.append(_scored_row(run.label, [run.label], run, *spent))
-    columns = ["Run", "Right", "Accuracy", "95% interval", "Tokens", "Calls", "Cost", "Seconds"]
-    return Table("Accuracy", columns, rows, note="Tokens, calls, cost and seconds are means per problem.")
+        if sure := run.confidence:
+            calibrated = "yes" if sure.calibrated == sure.n else "in part" if sure.calibrated else "no"
+            shares = map(percent, (sure.mean, sure.accuracy, sure.surer_half))
+            cells = [calibrated, _number(sure.n), _number(sure.abstained), *shares, _number(sure.error, 3)]
+            rows.append(Row(run.label, [run.label, *cells]))
+    columns = ["Run", "Calibrated", "Guesses", "Abstained", "Confidence", "Right", "Surer half", "Calibration error"]
+    note = "Over the best guesses, those held back included. A calibrated confidence was fitted to data beforehand."
+    return Table("Confidence", columns, rows, names=2, note=note)
 
 
 def _pairs(report: Report) -> Table:
@@ -165,18 +186,19 @@ def _roles(runs: Sequence[Figures]) -> Table:
         for role, mean in run.by_role.items():
             tokens, used = mean.prompt_tokens + mean.completion_tokens, run.usage.roles[role]
             cells = [_number(mean.calls, 1), _number(mean.prompt_tokens), _number(mean.completion_tokens)]
+            cells += [_number(mean.reasoning_tokens)]
             cells += [percent(tokens / run.tokens_per_problem if run.tokens_per_problem else None)]
-            rows.append(Row(run.label, [run.label, role, *cells, _number(used.unparsable + used.cut_off)]))
-    note = "Calls and tokens are means per problem. Unusable is the count of replies cut off or not understood."
-    columns = ["Run", "Role", "Calls", "Prompt", "Completion", "Share", "Unusable"]
+            rows.append(Row(run.label, [run.label, role, *cells, _number(used.cut_off), _number(used.unparsable)]))
+    note = "Calls and tokens are means per problem. Cut off and unparsable are counts of replies."
+    columns = ["Run", "Role", "Calls", "Prompt", "Completion", "Thinking", "Share", "Cut off", "Unparsable"]
     return Table("Tokens by role", columns, rows, names=2, note=note)
 
 
 def _totals(runs: Sequence[Figures]) -> Table:
     rows = []
     for run in runs:
-        needed = [_number(run.usage.calls), _number(run.usage.tokens), _dollars(run.usage.cost), _number(run.seconds)]
-        rows.append(Row(run.label, [run.label, *needed, _number(run.paid.tokens), _dollars(run.paid.cost)]))
+        needed = [_number(run.usage.calls), _number(run.usage.tokens), dollars(run.usage.cost), _number(run.seconds)]
+        rows.append(Row(run.label, [run.label, *needed, _number(run.paid.tokens), dollars(run.paid.cost)]))
     note = "Paid leaves out replies from the cache, and includes the judge and earlier tries."
     return Table("Totals", ["Run", "Calls", "Tokens", "Cost", "Seconds", "Paid tokens", "Paid cost"], rows, note=note)
 

@@ -55,7 +55,9 @@ def test_means_leave_out_errors_and_totals_do_not(tmp_path, figures):
     ]
     assert (run["tokens_per_problem"], run["calls_per_problem"], run["cost_per_problem"]) == (200, 2, 0.5)
     assert run["seconds_per_problem"] == pytest.approx(1.9)
-    assert run["by_role"] == {"solver": {"calls": 2, "prompt_tokens": 190, "completion_tokens": 10}}
+    assert run["by_role"] == {
+        "solver": {"calls": 2, "prompt_tokens": 190, "completion_tokens": 10, "reasoning_tokens": 0}
+    }
     assert (run["usage"]["calls"], run["usage"]["cost"]) == (6, 1)
 
 
@@ -85,7 +87,7 @@ def test_problems_are_paired_by_their_text_and_not_their_place(tmp_path, figures
     assert [(run["correct"], run["n"]) for run in figures(a, b, "--shared")["runs"]] == [(1, 3), (3, 3)]
 
 
-def test_a_problem_asked_twice_counts_twice(tmp_path, figures):
+def test_a_problem_asked_twice_counts_twice_in_the_accuracy(tmp_path, figures):
     twice = [{"problem": "same"}, {"problem": "same", "outcome": "wrong"}]
     report = figures(write_run(tmp_path / "a", twice), write_run(tmp_path / "b", twice))
     assert [run["accuracy"] for run in report["runs"]] == [0.5, 0.5]
@@ -233,7 +235,7 @@ def test_the_terminal_gets_only_text(tmp_path, command):
 def test_bad_paths_are_named_and_nothing_is_lost(tmp_path, command):
     folder = write_run(tmp_path / "a", "R")
     records = (folder / "records.jsonl").read_bytes()
-    assert "is not a run folder" in command(tmp_path, code=2)
+    assert "is not a run folder" in command(tmp_path / "absent", code=2)
     assert "is not a file" in command(folder, "--html", tmp_path, code=2)
     assert "run's own file" in command(folder, "--html", folder / "records.jsonl", code=2)
     assert "the same file" in command(folder, "--html", tmp_path / "x", "--svg", tmp_path / "x", code=2)
@@ -245,3 +247,83 @@ def test_half_a_surrogate_pair_is_replaced(tmp_path, command):
     folder = write_run(tmp_path / "a", [{"problem": "a\ud800b", "subject": "c\ud800d"}])
     assert "c?d" in command(folder, "--html", tmp_path / "page.html")
     assert "a\ufffdb" in (tmp_path / "page.html").read_text(encoding="utf-8")
+
+
+def test_thinking_and_cut_off_replies_are_reported(tmp_path, figures, command):
+    used = {"calls": 4, "completion_tokens": 900, "reasoning_tokens": 700, "cut_off": 1}
+    folder = write_run(tmp_path / "a", [{"usage": {**used, "roles": {"solver": used}}}] * 2)
+    assert figures(folder)["runs"][0]["reasoning_tokens_per_problem"] == 700
+    printed = " ".join(command(folder).split())
+    assert "900 700 4.0" in printed
+    assert "cot: replies cut off: 2 of 8. Raise --max-tokens, or lower --thinking." in printed
+
+
+def test_different_graders_are_named(tmp_path, figures):
+    a, b, c = (write_run(tmp_path / name, "R", program=name, grader=by) for name, by in zip("abc", "xxy", strict=True))
+    assert figures(a, b)["cautions"] == []
+    assert "different graders: a, b by x; c by y." in figures(a, b, c)["cautions"][0]
+    assert "by an unrecorded one" in figures(a, write_run(tmp_path / "old", "R"))["cautions"][0]
+
+
+def epochs(*problems):
+    """A record for each answer of each problem. The right answer is 1."""
+    return [
+        {"index": index, "epoch": epoch, "problem": f"Problem {index}", "answer": answer}
+        | {"outcome": "right" if answer == "1" else "wrong"}
+        for index, answers in enumerate(problems)
+        for epoch, answer in enumerate(answers)
+    ]
+
+
+def test_epochs_give_the_mean_pass_at_k_and_maj_at_k(tmp_path, figures, command):
+    folder = write_run(tmp_path / "a", epochs("112", "122", "233"), n=3, epochs=3)
+    (run,) = figures(folder)["runs"]
+    assert (run["problems"], run["scored"], run["unfinished"], run["accuracy"]) == (3, 9, 0, pytest.approx(1 / 3))
+    assert {each["k"]: each["accuracy"] for each in run["pass_at"]} == pytest.approx({2: 5 / 9, 3: 2 / 3})
+    assert run["majority_at"][-1]["accuracy"] == pytest.approx(1 / 3)
+    assert "cot 3 33.3% 66.7%" in " ".join(command(folder).split())
+
+
+def test_epochs_and_duplicates_that_add_nothing_narrow_no_interval(tmp_path, figures):
+    def intervals(name, copies, **header):
+        runs = [epochs(*(answer * copies for answer in answers)) for answers in ("1122", "1112")]
+        if not header:
+            runs = [[record | {"index": n, "epoch": 0} for n, record in enumerate(run)] for run in runs]
+        report = figures(*(write_run(tmp_path / f"{name}{n}", run, **header) for n, run in enumerate(runs)))
+        return [*report["runs"][0]["interval"], *report["pairs"][0]["interval"]]
+
+    once = pytest.approx(intervals("once", 1))
+    assert intervals("duplicates", 5) == once
+    assert intervals("epochs", 5, n=4, epochs=5) == once
+    assert figures(tmp_path / "once0", tmp_path / "epochs0")["cautions"] == []
+
+
+def test_coverage_and_calibration_count_the_guesses_that_were_held_back(tmp_path, figures):
+    def guess(confidence, outcome):
+        return {"confidence": confidence, "outcome": outcome, "answer": "1", "calibrated": True}
+
+    held = {"confidence": 0.25, "outcome": "no_answer", "best_guess": "1", "best_guess_right": True}
+    records = [guess(1, "right"), guess(0.75, "wrong"), guess(0.75, "right"), held, "N", "E"]
+    sure, plain = figures(write_run(tmp_path / "a", records), write_run(tmp_path / "b", "R"))["runs"]
+    found = sure["confidence"]
+    assert (found["n"], found["abstained"], found["calibrated"], plain["confidence"]) == (4, 1, 3, None)
+    assert [list(point.values()) for point in found["coverage"]] == [[1, 0.2, 1], [0.75, 0.6, 2 / 3], [0.25, 0.8, 0.75]]
+    assert found["error"] == pytest.approx((0 + 2 * 0.25 + 0.75) / 4)
+    assert found["surer_half"] == pytest.approx((1 + 1.5 * 0.5) / 2.5)
+
+
+@pytest.mark.parametrize(("against", "ticks"), [("tokens", ["100", "2,000"]), ("dollars", ["$0.001", "$0.02"])])
+def test_a_folder_of_runs_is_drawn_with_one_line_a_program(tmp_path, command, against, ticks):
+    for program, size in [("a", 20), ("a", 1), ("a", 5), ("b", 2), ("b", 10), ("alone", 3)]:
+        records = [{"usage": {"prompt_tokens": 100 * size, "cost": size / 1000}}]
+        write_run(tmp_path / "sweep" / f"{program}{size}", records, program=program, settings={"size": size})
+    command(tmp_path / "sweep", "--svg", tmp_path / "plot.svg", "--against", against)
+    picture = ElementTree.parse(tmp_path / "plot.svg")
+    places = {text.text.strip(): text.get("x") for text in picture.iter(f"{SVG}text")}
+    a, b = ([point.split(",")[0] for point in line.get("points").split()] for line in picture.iter(f"{SVG}polyline"))
+    assert (len(a), len(b), [a[0], a[-1]]) == (3, 2, [places[tick] for tick in ticks])
+
+
+def test_dollars_need_a_price(tmp_path, command):
+    folder = write_run(tmp_path / "a", "R")
+    assert "known price" in command(folder, "--svg", tmp_path / "plot.svg", "--against", "dollars", code=2)

@@ -1,12 +1,13 @@
 import gzip
 import json
+import random
 import re
 from xml.etree import ElementTree
 
 import pytest
 from markupsafe import escape
 
-from metareason.evaluate.report.maths import typeset, typeset_answer
+from metareason.evaluate.report.maths import typeset, typeset_answer, typeset_working
 from support import shared
 
 
@@ -71,6 +72,43 @@ def test_the_power_of_a_matrix_has_one_base():
 def test_an_answer_needs_no_dollars():
     assert "<mfrac>" in typeset_answer(r"\frac{1}{2}")
     assert [typeset_answer(plain) for plain in ("007", "$5", "snake_case", r"\$5")] == ["007", "$5", "snake_case", "$5"]
+
+
+@pytest.mark.parametrize(
+    ("latex", "raised"),
+    [
+        ("2^10", ["10"]),
+        ("2^-3 + 4^0.5", ["−3", "0.5"]),
+        ("2^(n+1)", ["n+1"]),
+        ("x^2y", ["2"]),
+        ("2^23^35", ["2", "3"]),
+        (r"\sin^22x", ["2"]),
+    ],
+)
+def test_an_exponent_is_raised_as_it_was_meant(latex, raised):
+    for shown in (typeset(f"${latex}$"), typeset_answer(latex), typeset_working(latex)):
+        assert ["".join(power[1].itertext()) for power in ElementTree.fromstring(shown).iter("msup")] == raised
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        (r"\frac{3}{4} \times 8 = 5 is wrong: it comes to \frac{12}{2}.", "@ is wrong: it comes to @."),
+        (r"- It's a 3 \times 4 grid, so **2^12** ways (or $x$)", "- It&#39;s a @ grid, so **@** ways (or @)"),
+        (r"5 \text{ m} \cdot 2, and <b>", "@, and &lt;b&gt;"),
+        *((plain, plain) for plain in ["6 * 7 = 42", r"C:\users\me", r"\frac{1 over two}", "12 cm^2", "a ^ b"]),
+    ],
+)
+def test_working_needs_no_dollars(text, shown):
+    assert re.sub(r"(?s)<math.*?</math>", "@", typeset_working(text)) == shown
+
+
+def test_any_working_gives_only_text_and_mathml():
+    pieces = [*"^_{}()<>&$ \n.a2-", "<b>", " word ", r"\frac", r"\text{", r"\times", "\\"]
+    draw = random.Random(0)
+    for _ in range(1000):
+        shown = typeset_working("".join(draw.choices(pieces, k=12)))
+        assert all(element.tag.startswith("m") for element in ElementTree.fromstring(f"<main>{shown}</main>").iter())
 
 
 def problems(path, column):

@@ -38,7 +38,7 @@ def visit(browser, tmp_path):
 
     yield open_report
     page.close()
-    assert (requests, errors) == ([file.as_uri()], [])
+    assert (set(requests), errors) == ({file.as_uri()}, [])
 
 
 def step(kind, text, *children, **fields):
@@ -90,7 +90,7 @@ def test_separate_attempts_are_not_drawn_as_one_chain(tmp_path, visit):
 
 
 def test_markup_stays_text_in_every_field(tmp_path, visit):
-    fields = dict.fromkeys(["name", "reason", "code", "output", "error", "answer"], MARKUP)
+    fields = dict.fromkeys(["name", "reason", "code", "output", "error", "answer", "thinking"], MARKUP)
     tried = {"text": MARKUP, "reason": MARKUP, "by": "evaluator"}
     record = dict.fromkeys(["id", "problem", "gold", "subject", "level", "answer", "error", "stopped"], MARKUP) | {
         "votes": {MARKUP: 1},
@@ -154,3 +154,118 @@ def test_a_deep_tree_and_a_long_word_fit_a_phone(tmp_path, visit):
     page.set_viewport_size({"width": 390, "height": 800})
     expect(page.locator(".step")).to_have_count(121)
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+@pytest.fixture
+def two_runs(tmp_path):
+    """The first is wrong on problem 3, and the second on 2 and on 4 to 30."""
+    tokens = [{"usage": {"prompt_tokens": n}, "outcome": "wrong"} for n in range(1000, 1027)]
+    return write_run(tmp_path / "a", "RRW" + "R" * 27), write_run(tmp_path / "b", [*"RWR", *tokens], program="com")
+
+
+def test_a_link_opens_the_same_view(two_runs, visit):
+    page = visit(*two_runs)
+    page.select_option("[name=run]", label="com")
+    page.select_option("[name=show]", "wrong")
+    page.get_by_role("link", name="Breakdown").click()
+    page.click("#list .posed")
+    link = page.url
+    page.goto("about:blank")
+    page.goto(link)
+    expect(page.locator("[aria-current]")).to_contain_text("com")
+    page.keyboard.press("ArrowRight")
+    expect(page.locator("#shown .eyebrow")).to_contain_text("Problem 4 ")
+    page.keyboard.press("Escape")
+    expect(page.locator("[name=run] :checked")).to_have_text("com")
+    expect(page.locator("#count")).to_have_text("1 to 25 of 28")
+
+
+def test_the_run_that_matches_the_filter_opens(two_runs, visit):
+    page = visit(*two_runs)
+    page.select_option("[name=show]", "wrong")
+    page.click("#list a")
+    for label in ("com", "cot", "com"):
+        expect(page.locator("[aria-current]")).to_have_text(f"✕ {label}")
+        page.keyboard.press("ArrowRight")
+
+
+def test_history_and_focus_follow_the_view(two_runs, visit):
+    page = visit(*two_runs)
+    count, focused = page.locator("#count"), page.locator(":focus")
+    page.select_option("[name=show]", "wrong")
+    page.locator("[name=text]").press_sequentially("p29")
+    expect(count).to_have_text("1 to 1 of 1")
+    page.go_back()
+    expect(page.locator("[name=text]")).to_have_value("")
+    expect(count).to_have_text("1 to 25 of 29")
+    page.go_back()
+    expect(focused).to_have_attribute("name", "show")
+    expect(focused).to_have_value("")
+    expect(count).to_have_text("1 to 25 of 30")
+
+    page.get_by_role("link", name="25", exact=True).press("Enter")
+    page.get_by_role("link", name="com").press("Enter")
+    expect(focused).to_contain_text("com")
+    page.keyboard.press("ArrowRight")
+    page.keyboard.press("Escape")
+    expect(count).to_have_text("26 to 30 of 30")
+    expect(focused).to_have_text("26")
+    page.go_back()
+    expect(page.locator("dialog[open] .eyebrow")).to_contain_text("Problem 26 ")
+    page.go_back()
+    expect(page.locator("dialog")).to_be_hidden()
+    page.locator("#later").press("Enter")
+    expect(focused).to_have_id("earlier")
+
+
+def test_the_column_of_tokens_sorts_both_ways(two_runs, visit):
+    page = visit(*two_runs, at="#?show=wrong&run=2&level=absent&page=99")
+    for tokens, order in [("1,026", "descending"), ("0", "ascending"), ("0", "none")]:
+        page.click("#sort")
+        expect(page.locator(".tokens").first).to_have_text(tokens)
+        expect(page.locator("[aria-sort]")).to_have_attribute("aria-sort", order)
+
+
+def test_thinking_is_folded_away_and_a_reason_is_typeset(tmp_path, visit):
+    tried = {"text": "2^10 = 20", "reason": r"\frac{1}{2} is wrong.", "by": "code"}
+    steps = [step("calculation", "Done.", thinking="Let me see.", rejected=[tried])]
+    page = visit(write_run(tmp_path / "a", [{"steps": steps}]), at="#problem-1")
+    expect(page.locator(".rejected mfrac")).to_be_visible()
+    expect(page.locator(".tried msup > :last-child")).to_have_text("10")
+    expect(page.get_by_text("Let me see.")).to_be_hidden()
+    page.click("summary")
+    expect(page.get_by_text("Let me see.")).to_be_visible()
+
+
+def test_the_tally_explains_the_answer(tmp_path, visit):
+    doubted = step("solution", "", answer="7.0", reason="It never uses the 3.")
+    behind = {"answer": "5", "votes": {"7": 2, "5": 1}}
+    cases = [
+        (behind | {"steps": [doubted] * 2}, "5 1 chosen 7 2 2 doubted Another answer has more votes. A doubted"),
+        (behind | {"usage": {"roles": {"reviewer": {}}}}, "The reviewer compared"),
+        (behind, "does not weigh all attempts alike"),
+        ({"answer": "5", "votes": {"5": 1, "7": 1}}, "A tie goes to the earlier"),
+        ({"best_guess": "5", "votes": {"5": 2}, "outcome": "no_answer"}, "5 2 best guess The program held"),
+        ({"answer": "9", "votes": {"5": 2}}, "The answer is none of these"),
+    ]
+    page = visit(write_run(tmp_path / "a", [record for record, _ in cases]), at="#problem-1")
+    for _, said in cases:
+        expect(page.locator(".votes")).to_contain_text(said, use_inner_text=True)
+        page.keyboard.press("ArrowRight")
+
+
+def test_a_long_formula_scrolls_to_both_of_its_ends_on_a_phone(tmp_path, visit):
+    formula = "$$" + " + ".join(map(str, range(100))) + "$$"
+    record = {"problem": formula, "confidence": 0.5, "steps": [step("solution", formula)]}
+    page = visit(write_run(tmp_path / "a", [record], program="long" * 30), at="#problem-1")
+    page.set_viewport_size({"width": 360, "height": 800})
+    for text in page.locator("dialog .text").all():
+        expect(text.locator("mn").first).to_be_in_viewport(ratio=0.9)
+        text.hover()
+        page.mouse.wheel(9000, 0)
+        expect(text.locator("mn").last).to_be_in_viewport(ratio=0.9)
+    expect(page.locator(".curve circle")).to_have_count(2)
+    assert (
+        page.evaluate("[document.documentElement, document.querySelector('dialog')].map(e => e.scrollWidth)")
+        == [360] * 2
+    )

@@ -31,8 +31,8 @@ def remote(server):
     return mr.lm("m", api_base=server.url, api_key="upstream-secret", cache=False, num_retries=0)
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 20
+def wait_until(condition, seconds=20):
+    deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.01)

@@ -18,32 +18,51 @@ PURPOSE = "compare runs, and see each problem's working"
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("folders", nargs="+", type=Path, metavar="DIR", help="run folders; each is compared with those before it")
+    add(
+        "folders",
+        nargs="+",
+        type=Path,
+        metavar="DIR",
+        help="runs, or folders of runs; each is set against those before",
+    )
     add("--html", type=Path, metavar="FILE", help="write a page with every problem's working; it needs no network")
     add("--svg", type=Path, metavar="FILE", help="write the plot of accuracy against tokens")
+    add("--against", choices=["tokens", "dollars"], default="tokens", help="that plot's axis (default: tokens)")
     add("--shared", action="store_true", help="count only the problems that every run has finished")
     add("--json", action="store_true", help="print one JSON object instead of the tables")
 
 
 def execute(args: argparse.Namespace) -> None:
     from metareason.evaluate.records import read_run
+    from metareason.evaluate.report.cautions import cautions_of
     from metareason.evaluate.report.comparison import compare
     from metareason.evaluate.report.page import page
     from metareason.evaluate.report.plot import plot
 
     _check_targets([path for path in (args.html, args.svg) if path])
-    folders = {os.path.realpath(folder.expanduser()): folder for folder in args.folders}
+    folders = {os.path.realpath(folder): folder for given in args.folders for folder in _runs_in(given)}
     report = compare([read_run(folder) for folder in folders.values()], args.shared)
     if args.svg:
-        if not (picture := plot(report)):
-            raise InputError("There is nothing to plot: no run has a scored problem.")
+        if not (picture := plot(report, args.against)):
+            price = " and a known price" if args.against == "dollars" else ""
+            raise InputError(f"There is nothing to plot: no run has a scored problem{price}.")
         _write(args.svg, [picture, "\n"])
     if args.html:
         _write(args.html, page(report))
     if args.json:
-        print(json.dumps(report.to_json()))
+        print(json.dumps({**report.to_json(), "cautions": cautions_of(report)}))
     else:
         _print_tables(report)
+
+
+def _runs_in(given: Path) -> list[Path]:
+    """A run's folder, or the runs in a folder such as `sweep` writes."""
+    from metareason.evaluate.records import HEADER_FILE
+    from metareason.evaluate.report.figures import natural_order
+
+    folder = given.expanduser()
+    inside = [] if os.path.isfile(folder / HEADER_FILE) else [file.parent for file in folder.glob(f"*/{HEADER_FILE}")]
+    return sorted(inside, key=lambda run: natural_order(run.name)) or [folder]
 
 
 def _check_targets(paths: Sequence[Path]) -> None:
@@ -83,7 +102,8 @@ def _print_tables(report: "Report") -> None:
     from rich.text import Text
 
     from metareason.cli.display import plain
-    from metareason.evaluate.report.tables import cautions_of, tables_of
+    from metareason.evaluate.report.cautions import cautions_of
+    from metareason.evaluate.report.tables import tables_of
 
     # In a file or a pipe, a row stays on one line.
     console = Console(highlight=False, width=None if sys.stdout.isatty() else 1000)

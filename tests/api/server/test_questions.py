@@ -1,7 +1,6 @@
 import pytest
 
 import metareason as mr
-from metareason.metrics import MathTask
 from metareason.programs.baselines import CoT, SelfConsistency
 from metareason.server._question import PROSE, OpenTask, with_transcript
 from support.scripted import scripted
@@ -38,9 +37,7 @@ def test_prose_is_returned_as_it_is(kind):
     assert found == ["prose", None, None, None, {}]
 
 
-def test_only_the_numbers_of_the_last_message_must_be_used():
-    problem = with_transcript(["System: You are assistant 7.", "User: What is 12 * 13?"], "What is 6 * 9?")
-    assert MathTask().doubt(problem, "6 * 9 = 54", "54")
-    assert OpenTask().doubt(problem, "6 * 9 = 54", "54") is None
-    assert "9" in OpenTask().doubt(problem, "6 * 8 = 48", "48")
-    assert OpenTask().doubt("Who won the cup in 2018?", "France did.", "France") is None
+def test_earlier_messages_raise_no_doubt():
+    earlier = ["System: You are assistant 7.", "User: How many are 12 dozen and 2.5 more?"]
+    assert OpenTask().doubt(with_transcript(earlier, "What is 6 - 9?"), "6 - 9 = -3", "-3") is None
+    assert OpenTask().doubt(with_transcript(earlier, "How many of 6 are left?"), "6 - 9 = -3", "-3")

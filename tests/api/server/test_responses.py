@@ -53,12 +53,14 @@ def test_earlier_output_can_be_sent_back(serve):
 
 
 def test_dspy_is_a_client_at_its_defaults(serve, caplog):
-    client = serve(CoT(), scripted(default=[WORKING, "6 * 7 = 42\n<answer>42</answer>"]))
+    client = serve(CoT(), scripted(default=WORKING))
     lm = dspy.LM("openai/metareason", api_base=str(client.base_url), api_key="right", cache=False)
     predict = dspy.Predict("question -> answer: int")
     with caplog.at_level("INFO", "metareason.server"), dspy.context(lm=lm):
         assert lm(lm15.Request(model=lm.model, messages=(lm15.Message.user("What is 6 * 7?"),))).text == REPLY
         assert predict(question="What is 6 * 7?").answer == 42
+        reasoned = dspy.ChainOfThought("question -> total: int")(question="What is 6 * 7?")
+        assert (reasoned.total, "6 * 7 = 42" in reasoned.reasoning) == (42, True)
         *chunks, streamed = dspy.streamify(predict, async_streaming=False)(question="What is 6 * 7?")
     assert (streamed.answer, bool(chunks)) == (42, True)
     assert "/v1/responses 200" in caplog.text

@@ -5,47 +5,19 @@ import itertools
 import socket
 import threading
 import uuid
-from types import SimpleNamespace
 
 import dspy
 import pytest
 
 import metareason as mr
-from metareason.programs.storage.catalog import PROGRAMS
-from metareason.runtime import sending
 from metareason.runtime.branches import at_most, fan_out
 from metareason.runtime.budget import Budget, Meter
 from metareason.runtime.errors import BudgetSpent, ModelError
 from support.everyone import answers_42
 from support.scripted import CutOff, Refusal, Trickle, chat_server, scripted
+from support.served import PROBLEM, RIGHT, in_turn, served, solve
 
-PROBLEM = "What is six times seven?"
-RIGHT = "The answer is: 42"
 KEY = "sk-made-up-for-this-test"
-routes = pytest.mark.parametrize("route", ["", "llama.cpp/"])
-
-
-@pytest.fixture
-def waits(monkeypatch):
-    """The pauses between retries, which take no time."""
-    waited = []
-    monkeypatch.setattr(sending, "time", SimpleNamespace(sleep=waited.append))
-    return waited
-
-
-def served(server, route="", **settings):
-    return mr.lm(f"{route}{uuid.uuid4().hex}", api_base=server.url, **settings)
-
-
-def solve(lm, name="cot-sc", **settings):
-    with dspy.context(lm=lm):
-        return PROGRAMS[name](**settings)(problem=PROBLEM)
-
-
-def in_turn(*replies):
-    """A server's replies in order. The last repeats."""
-    rest = itertools.chain(replies, itertools.repeat(replies[-1]))
-    return lambda body: next(rest)
 
 
 def counting():
@@ -61,10 +33,9 @@ def spent(usage):
     return usage.calls, usage.prompt_tokens, usage.completion_tokens
 
 
-@routes
-def test_five_samples_are_five_requests_and_a_rerun_sends_none(route):
+def test_five_samples_are_five_requests_and_a_rerun_sends_none():
     with chat_server(counting()) as server:
-        lm = served(server, route)
+        lm = served(server)
         first, again = solve(lm), solve(lm)
     assert len(server.requests) == len(first.votes) == 5 and not any("n" in body for body in server.requests)
     assert list(again.votes) == list(first.votes) and again.usage == first.usage == first.paid
@@ -76,18 +47,16 @@ def test_more_samples_pay_only_for_the_new_ones():
     assert [solve(lm, "cot").paid.calls, solve(lm).paid.calls, solve(lm, samples=7).paid.calls] == [1, 4, 2]
 
 
-@routes
-def test_a_seed_gives_each_sample_a_seed_of_its_own(route):
+def test_a_seed_gives_each_sample_a_seed_of_its_own():
     with chat_server(RIGHT) as server:
-        lm = served(server, route, seed=7, cache=False)
+        lm = served(server, seed=7, cache=False)
         solve(lm), solve(lm)
     seeds = [body["seed"] for body in server.requests]
     assert len(set(seeds[:5])) == 5 and set(seeds[5:]) == set(seeds[:5])
 
 
-@routes
-def test_two_servers_with_one_models_name_share_no_replies(route):
-    name = f"{route}{uuid.uuid4().hex}"
+def test_two_servers_with_one_models_name_share_no_replies():
+    name = uuid.uuid4().hex
     with chat_server(RIGHT) as one, chat_server("The answer is: 13") as other:
         assert [solve(mr.lm(name, api_base=each.url), "cot").answer for each in (one, other)] == ["42", "13"]
 
@@ -105,26 +74,23 @@ def test_a_whole_method_replays_from_the_cache(name):
     assert [step.model_dump() for step in again.steps] == [step.model_dump() for step in first.steps]
 
 
-@routes
-def test_paid_is_what_the_server_saw_with_every_kind_of_failed_reply(route):
+def test_paid_is_what_the_server_saw_with_every_kind_of_failed_reply():
     replies = in_turn("", CutOff("It is 4"), Refusal(429), Refusal(500), Refusal(400, "over the context length"), RIGHT)
     with chat_server(replies, latency=0.01) as server:
-        result = solve(served(server, route), samples=12)
+        result = solve(served(server), samples=12)
     assert spent(result.paid) == seen(server) and result.usage == result.paid
     assert (result.paid.calls, result.paid.unparsable, result.paid.cut_off, result.paid.failed) == (15, 1, 1, 3)
     assert result.votes == {"42": 10} and spent(result.paid.roles["solver"]) == seen(server)
 
 
-@routes
-def test_a_reply_that_a_filter_ended_casts_no_vote(route):
+def test_a_reply_that_a_filter_ended_casts_no_vote():
     with chat_server(in_turn(CutOff("The answer is: 4", "content_filter"), RIGHT)) as server:
-        assert solve(served(server, route)).votes == {"42": 4}
+        assert solve(served(server)).votes == {"42": 4}
 
 
-@routes
-def test_half_a_character_in_a_reply_does_not_spoil_the_next_prompt(route):
+def test_half_a_character_in_a_reply_does_not_spoil_the_next_prompt():
     with chat_server(f"Easy \ud83d\nMethodology: Analysis\n{RIGHT}") as server:
-        assert solve(served(server, route), "com", k=2).answer == "42"
+        assert solve(served(server), "com", k=2).answer == "42"
     assert any("Easy \ufffd" in message["content"] for message in server.requests[-1]["messages"])
 
 
@@ -216,19 +182,17 @@ def test_cancelling_a_task_stops_its_calls():
     assert len(lm.engine.calls) == 1
 
 
-@routes
 @pytest.mark.parametrize("status", [429, 500, 503])
-def test_rate_limits_and_server_errors_are_retried_when_the_server_says(route, status, waits):
+def test_rate_limits_and_server_errors_are_retried_when_the_server_says(status, waits):
     with chat_server(in_turn(Refusal(status), Refusal(status), RIGHT)) as server:
-        assert solve(served(server, route), "cot", budget_calls=1).answer == "42"
+        assert solve(served(server), "cot", budget_calls=1).answer == "42"
     assert waits == [0, 0]
 
 
-@routes
 @pytest.mark.parametrize(("status", "requests"), [(500, 4), (400, 1)])
-def test_a_lasting_error_is_an_error_and_not_a_wrong_answer(route, status, requests):
+def test_a_lasting_error_is_an_error_and_not_a_wrong_answer(status, requests):
     with chat_server(Refusal(status, "out of order")) as server, pytest.raises(ModelError, match="out of order"):
-        solve(served(server, route), "cot")
+        solve(served(server), "cot")
     assert len(server.requests) == requests
 
 
@@ -257,19 +221,17 @@ def test_a_failure_gives_the_servers_words_without_advice_on_dspys_client(status
     assert str(failure.value).endswith(f": not now ({status})")
 
 
-@routes
-def test_an_unreachable_server_is_retried_with_backoff_and_then_stops_the_run(route, waits):
+def test_an_unreachable_server_is_retried_with_backoff_and_then_stops_the_run(waits):
     with socket.socket() as closed, at_most(1), pytest.raises(mr.RunStopped, match="cannot be reached"):
         closed.bind(("127.0.0.1", 0))
-        solve(mr.lm(f"{route}m", api_base=f"http://127.0.0.1:{closed.getsockname()[1]}/v1"), budget_calls=2)
+        solve(mr.lm("m", api_base=f"http://127.0.0.1:{closed.getsockname()[1]}/v1"), budget_calls=2)
     assert waits == [1, 2, 4]
 
 
-@routes
 @pytest.mark.parametrize(("status", "said"), [(401, "key"), (403, "key"), (404, "cannot be used")])
-def test_a_refusal_stops_every_problem_within_the_calls_in_flight(route, status, said):
+def test_a_refusal_stops_every_problem_within_the_calls_in_flight(status, said):
     with chat_server(Refusal(status, f"We do not know {KEY}.")) as server:
-        lm = served(server, route, api_key=KEY)
+        lm = served(server, api_key=KEY)
         with Meter().running(), at_most(3), pytest.raises(mr.RunStopped, match=said) as stop:
             fan_out(lambda _: solve(lm), range(6))
     assert len(server.requests) <= (6 if status == 403 else 3) and KEY not in str(stop.value)
@@ -282,7 +244,6 @@ def test_dspys_evaluate_does_not_score_a_refused_key():
         evaluate(mr.MDToC())
 
 
-@routes
 @pytest.mark.parametrize(
     "said",
     [
@@ -291,8 +252,8 @@ def test_dspys_evaluate_does_not_score_a_refused_key():
         "The prompt is longer than the maximum model length of 4096.",
     ],
 )
-def test_a_prompt_that_outgrows_the_context_ends_only_its_branch(route, said):
+def test_a_prompt_that_outgrows_the_context_ends_only_its_branch(said):
     with chat_server(in_turn(Refusal(400, said), RIGHT)) as server:
-        result = solve(served(server, route))
+        result = solve(served(server))
     assert result.votes == {"42": 4}
     assert ["outgrew" in step.text for step in result.steps if step.kind == "failure"] == [True]

@@ -20,7 +20,7 @@ from metareason.runtime.budget import (
     run_out_of_tokens,
     seconds_left,
 )
-from metareason.runtime.dspy_compat import estimate_cost, route, share_cache_connections
+from metareason.runtime.dspy_compat import estimate_cost, hide_truncation_warning, route, share_cache_connections
 from metareason.runtime.errors import BranchError, CutOffError, InputError
 from metareason.runtime.models.lessons import learn, lessons_of, server_of
 from metareason.runtime.models.profile import ModelProfile, declared_profile, profile_of
@@ -88,7 +88,7 @@ class MeteredLM:
         """
         lm, profile = self._lm, profile_of(self._lm)
         first = self._exchange(request, profile, options)
-        if profile.thinks:
+        if profile.thinks or not profile.learns:
             return first
         thinking = replace(profile, thinks=True)
         if first.reply.thought:
@@ -183,6 +183,10 @@ class MeteredLM:
             cost=_set_price(self._lm, prompt, reply.completion_tokens) or price(self._lm, reply.response),
             cut_off=cut_off,
         )
+
+
+# We report a cut-off reply ourselves, and only if it was lost.
+hide_truncation_warning(when=lambda: isinstance(dspy.settings.usage_tracker, MeteredLM))
 
 
 class MeteredAdapter:

@@ -1,5 +1,6 @@
 """Every name of DSPy's that is not public. A new release of DSPy can break this file, and no other."""
 
+import logging
 import os
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -33,6 +34,7 @@ __all__ = [
     "estimate_cost",
     "forget_reply",
     "format_field_value",
+    "hide_truncation_warning",
     "infer_prefix",
     "input_keys",
     "is_openai_reasoning_model",
@@ -77,6 +79,11 @@ def forget_reply(lm: dspy.BaseLM, request: lm15.Request, options: Mapping[str, A
         with dspy.cache._lock:
             dspy.cache.memory_cache.pop(key, None)
         dspy.cache.disk_cache.pop(key, None)
+
+
+def hide_truncation_warning(when: Callable[[], bool]) -> None:
+    """Silence DSPy's warning of a cut-off reply in the calls for which `when` holds."""
+    logging.getLogger("dspy.clients.lm").addFilter(lambda record: not ("truncated" in str(record.msg) and when()))
 
 
 def keep_error_bodies() -> None:

@@ -174,8 +174,8 @@ def _answers_others(lm: dspy.BaseLM, role: str) -> bool:
 
 def without_keys(text: str, lm: dspy.BaseLM) -> str:
     """The text with every key blanked, since servers quote the key that they refuse."""
-    keys = [value for name, value in os.environ.items() if name.endswith(("_KEY", "_TOKEN")) and len(value) > 5]
-    for key in [*keys, lm.kwargs.get("api_key")]:
-        if isinstance(key, str) and key not in ("", "none"):
+    keys = [value for name, value in os.environ.items() if name.endswith(("_KEY", "_TOKEN"))]
+    for key in [*keys, lm.kwargs.get("api_key"), getattr(getattr(lm.engine, "send", None), "key", None)]:
+        if isinstance(key, str) and len(key) > 5:  # A shorter one is a dummy, and would garble the words.
             text = text.replace(key, "[key]")
     return re.sub(r"(?<=://)[^/@\s]+@", "", text)

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import logging
 import re
 from typing import TYPE_CHECKING, Any
 
@@ -58,8 +57,6 @@ def build_model(args: argparse.Namespace, name: str | None = None) -> "dspy.LM":
     """The main model, or another with the same options. `NAME@URL` gives that one a server of its own."""
     from metareason.runtime.models.building import is_local, lm
 
-    # We report a cut-off reply ourselves, in the place where it happened.
-    logging.getLogger("dspy.clients.lm").setLevel(logging.ERROR)
     api_base = None if name and is_local(name) else args.api_base
     if name and (own := re.fullmatch(r"(.+?)@(https?://.+)", name)):
         name, api_base = own.groups()

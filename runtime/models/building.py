@@ -127,6 +127,7 @@ def _chosen(settings: dict[str, Any], timeout: float | None, price: Sequence[flo
             raise InputError(f"The model option {name} is true or false, not {value!r}.")
     if chosen.get("grammar"):  # A grammar's frame starts with the words that we write.
         chosen = {"prefill": True, "openings": SMALL_MODEL_OPENINGS, **chosen}
+    chosen |= {"learns": False} if "thinks" in chosen else {}
     chosen |= {"timeout": timeout} if timeout else {}
     return chosen | ({"price": tuple(price)} if price else {})
 

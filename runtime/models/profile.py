@@ -39,6 +39,7 @@ class ModelProfile:
         openings: The words that are written for it at the start of a field, under a grammar.
         structured_output: Whether the provider can hold a reply to a JSON schema.
         thinks: Whether it thinks before it replies. None until something has shown it.
+        learns: Whether a reply with thinking in it may overrule `thinks`.
         levels: Whether it may be told how hard to think.
         sampling: The settings that are our choice and not the user's, the reply's length among them.
         thinking_sampling: What replaces them when it thinks. A setting that is left out is the server's own.
@@ -56,6 +57,7 @@ class ModelProfile:
     openings: Mapping[str, str] = field(default_factory=dict)
     structured_output: bool = False
     thinks: bool | None = None
+    learns: bool = True
     levels: bool = False
     sampling: Mapping[str, Any] = field(default_factory=dict)
     thinking_sampling: Mapping[str, Any] = field(default_factory=lambda: {"max_tokens": THINKING_TOKENS})
@@ -136,10 +138,11 @@ def local_profile(model: LocalModel) -> ModelProfile:
         timeout=None,
     )
     if model.family == "smollm3":
-        return replace(profile, thinks=False, sampling={**profile.sampling, **_OPEN_THINKING})
+        return replace(profile, thinks=False, learns=False, sampling={**profile.sampling, **_OPEN_THINKING})
     if not thinks and (_is_smollm2(model.name) or model.size < _SMALL_BYTES):
         crutches = _CRUTCHES if model.grammar else {"prefill": True}
-        return replace(profile, sampling={**_PLAIN, "max_tokens": 512}, **crutches)
+        learns = not _is_smollm2(model.name)
+        return replace(profile, learns=learns, sampling={**_PLAIN, "max_tokens": 512}, **crutches)
     return profile
 
 

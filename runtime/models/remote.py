@@ -33,22 +33,22 @@ class Remote:
     """
 
     def __init__(self, api_base: str, api_key: str, names: list[str], headers: Mapping[str, str]) -> None:
-        self._base, self._key, self._names = api_base.rstrip("/"), api_key, names
+        self.api_base, self.key, self.names = api_base.rstrip("/"), api_key, names
         self._headers = {"Authorization": f"Bearer {api_key}", **headers}
         if api_base.startswith("http:"):  # Without TLS a connection is cheap, and an idle one holds a llama.cpp thread.
             self._headers["Connection"] = "close"
 
     def __call__(self, body: dict[str, Any], timeout: float | None) -> dict[str, Any]:
         def ask(name: str) -> dict[str, Any]:
-            return self._fetch(f"{self._base}/chat/completions", {**body, "model": name, "stream": False}, timeout)
+            return self._fetch(f"{self.api_base}/chat/completions", {**body, "model": name, "stream": False}, timeout)
 
-        name, *others = self._names
+        name, *others = self.names
         try:
             return ask(name)
         except lm15.InvalidRequestError as error:
             if error.status != 404 or not others:
                 raise
-        reply, self._names = ask(others[0]), others
+        reply, self.names = ask(others[0]), others
         return reply
 
     def describe_model(self) -> dict[str, Any]:
@@ -56,16 +56,18 @@ class Remote:
         found: dict[str, Any] = {}
         # A server need not have these routes, nor answer them in the usual shape.
         with suppress(lm15.LM15Error, LookupError, TypeError, AttributeError):
-            entries = {each["id"]: each for each in self._fetch(f"{self._base}/models", None, _LISTING_SECONDS)["data"]}
-            if known := [name for name in self._names if name in entries]:
-                self._names = [max(known, key=len)]
+            entries = {
+                each["id"]: each for each in self._fetch(f"{self.api_base}/models", None, _LISTING_SECONDS)["data"]
+            }
+            if known := [name for name in self.names if name in entries]:
+                self.names = [max(known, key=len)]
             # llama.cpp answers to any name with its one model.
             alone = [each for each in entries.values() if len(entries) == 1 and each.get("owned_by") == "llamacpp"]
-            entry = entries[self._names[0]] if known else alone[0]
+            entry = entries[self.names[0]] if known else alone[0]
             found = {key: entry[key] for key in _LISTED if key in entry}
             if entry.get("owned_by") == "llamacpp":
                 found["n_params"] = (entry.get("meta") or {}).get("n_params")
-                properties = self._fetch(self._base.removesuffix("/v1") + "/props", None, _LISTING_SECONDS)
+                properties = self._fetch(self.api_base.removesuffix("/v1") + "/props", None, _LISTING_SECONDS)
                 found["chat_template"] = properties["chat_template"]
         return found
 
@@ -84,7 +86,6 @@ class Remote:
             raise lm15.TransportError(f"{url}: {error}") from None
         text = content.decode(errors="replace")
         if not reply.is_success:
-            text = text if self._key == "none" else text.replace(self._key, "[key]")
             raise failure(reply.status_code, text, reply.headers.get("Retry-After", ""))
         with suppress(ValueError):
             if isinstance(parsed := json.loads(text), dict):

@@ -23,10 +23,10 @@ SMOLLM3 = {"name": "local/mine", "family": "smollm3", "template": "<think>", "si
 def local(monkeypatch):
     """Builds a model on made-up weights. Its `sent` lists the requests."""
 
-    def build(weights, **settings):
+    def build(weights, reply=RIGHT, **settings):
         sent = []
         record = {"identity": "", "context": 16384, "template": "", "family": "llama", "grammar": True, **weights}
-        model = LocalModel(**record, send=lambda body, timeout: (sent.append(body), completion(RIGHT).body)[1])
+        model = LocalModel(**record, send=lambda body, timeout: (sent.append(body), completion(reply).body)[1])
         monkeypatch.setattr(building, "open_local", lambda name: model)
         lm = mr.lm("local", cache=False, **settings)
         lm.sent = sent
@@ -92,10 +92,22 @@ def test_a_profile_survives_copying_and_pickling():
         assert profile_of(moved) == profile_of(lm) and profile_of(lm).prefill and ask(moved).endswith(RIGHT)
 
 
+def test_a_stray_tag_does_not_make_smollm3_a_thinker(local):
+    lm = local(SMOLLM3, reply=f"Well.</think>{RIGHT}")
+    assert ask(lm) == RIGHT and len(lm.sent) == 1 and not profile_of(lm).thinks
+
+
+def test_dspy_can_save_a_model_on_a_server_without_its_key(tmp_path):
+    predictor, loaded = dspy.Predict("question -> answer"), dspy.Predict("question -> answer")
+    with chat_server(RIGHT) as server:
+        predictor.lm = mr.lm("m", api_base=server.url, api_key="made-up-key", cache=False)
+        predictor.save(tmp_path / "saved.json")
+        loaded.load(tmp_path / "saved.json", allow_unsafe_lm_state=True)
+        assert ask(loaded.lm) == RIGHT and "made-up-key" not in (tmp_path / "saved.json").read_text()
+
+
 def test_reading_the_table_does_not_import_litellm():
-    code = (
-        "import sys, metareason as mr; mr.lm('openai/gpt-5-mini', thinking='low'); sys.exit('litellm' in sys.modules)"
-    )
+    code = "import sys, metareason as mr; mr.lm('openai/o3', thinking='low'); sys.exit('litellm' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 

@@ -71,7 +71,7 @@ def test_a_request_that_trickles_ends_at_the_timeout_and_is_retried(model, waits
 
 
 def test_a_request_that_never_ends_is_an_error_that_names_the_flag(waits):
-    with chat_server(Trickle) as server, pytest.raises(ModelError, match="--timeout"):
+    with chat_server(in_turn(Trickle)) as server, pytest.raises(ModelError, match="--timeout"):
         ask(served(server, timeout=0.1))
 
 
@@ -105,7 +105,7 @@ def test_one_problem_that_is_always_refused_is_an_error_also_when_it_is_the_last
 
 @pytest.mark.parametrize(("refusal", "said"), [(Refusal(403), "key"), (Reset, "cannot be reached")])
 def test_a_server_that_refuses_everything_stops_the_run(refusal, said, model, waits):
-    with chat_server(refusal) as server, pytest.raises(mr.RunStopped, match=said):
+    with chat_server(in_turn(refusal)) as server, pytest.raises(mr.RunStopped, match=said):
         ask(model(server))
 
 

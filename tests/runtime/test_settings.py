@@ -44,6 +44,11 @@ def test_a_refused_setting_of_ours_is_dropped_once_remembered_and_mentioned_once
     assert (meter.usage.calls, meter.paid.calls, meter.paid.failed) == (3, 4, 1)
 
 
+def test_a_dummy_key_does_not_garble_a_refusal():
+    with chat_server(refusing("max_tokens", said=RENAME)) as server:
+        assert ask(served(server, api_key="x")) == RIGHT
+
+
 def test_a_hosted_model_may_refuse_ours_too(hosted):
     with chat_server(refusing("temperature")) as server:
         assert ask(hosted("groq/some-model", server)) == RIGHT
@@ -162,10 +167,10 @@ def test_a_prompt_that_the_server_cut_is_not_answered_nor_cached(words, owner, c
     assert caplog.text.count("cut short") == 1
 
 
-def test_a_roles_limit_gives_the_whole_lines():
+def test_a_roles_limit_gives_the_whole_lines(caplog):
     with chat_server(CutOff("one\ntwo\nthr")) as server, Meter().running() as meter:
         assert ask(served(server), reply_tokens=40) == "one\ntwo"
-    assert (server.requests[0]["max_tokens"], meter.usage.cut_off) == (40, 0)
+    assert (server.requests[0]["max_tokens"], meter.usage.cut_off, caplog.text) == (40, 0, "")
 
 
 def test_a_roles_limit_that_holds_no_line_is_lifted():

@@ -25,7 +25,9 @@ HARMONY = "<|channel|>analysis<|message|>It is 13.<|end|><|start|>assistant<|cha
 
 def in_every_role(program):
     names = {role.signature.instructions: role.name for role in roles(program)}
-    return lambda body: REPLIES.get(names.get(body["messages"][0]["content"]), REPLIES["default"])
+    # CoM's roles share their system message, so the rest get a reply that suits them all.
+    rest = f"{REPLIES['selector']}\n{REPLIES['default']}"
+    return lambda body: REPLIES.get(names.get(body["messages"][0]["content"]), rest)
 
 
 @pytest.mark.parametrize("form", ["reasoning_content", "tags"])

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from threading import Lock
 from typing import Any
 
@@ -129,16 +130,23 @@ class _OnOneThread:
         found = getattr(object.__getattribute__(self, "_inner"), name)
         if not callable(found):
             return found
-        return lambda *args, **kwargs: self._thread.submit(found, *args, **kwargs).result()
+        return partial(self._run, found)
+
+    def _run(self, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        try:
+            done = self._thread.submit(method, *args, **kwargs)
+        except RuntimeError:  # Python is exiting and has ended our thread, but not yet the caller's.
+            return method(*args, **kwargs)
+        return done.result()
 
     def __contains__(self, key: str) -> bool:
-        return self.__getattr__("__contains__")(key)
+        return self._run(self._inner.__contains__, key)
 
     def __len__(self) -> int:
-        return self.__getattr__("__len__")()
+        return self._run(len, self._inner)
 
     def __iter__(self) -> Any:
-        return iter(self._thread.submit(list, self._inner).result())
+        return iter(self._run(list, self._inner))
 
     def __getitem__(self, key: str) -> Any:
-        return self.__getattr__("__getitem__")(key)
+        return self._run(self._inner.__getitem__, key)

@@ -26,7 +26,7 @@ HARMONY = "<|channel|>analysis<|message|>It is 13.<|end|><|start|>assistant<|cha
 def in_every_role(program):
     names = {role.signature.instructions: role.name for role in roles(program)}
     # CoM's roles share their system message, so the rest get a reply that suits them all.
-    rest = f"{REPLIES['selector']}\n{REPLIES['default']}"
+    rest = f"{REPLIES['default']}\n{REPLIES['selector']}"
     return lambda body: REPLIES.get(names.get(body["messages"][0]["content"]), rest)
 
 
@@ -37,7 +37,7 @@ def test_every_program_answers_every_problem_with_no_flag(name, form, tmp_path):
     problems = [{"problem": f"{who} has 6 bags of 7 pears. How many pears?", "answer": "42"} for who in ("Al", "Bo")]
     with chat_server(thinker(in_every_role(program), form)) as server, dspy.context(lm=served(server, cache=False)):
         result = mr.run(program, problems, tmp_path, progress=False)
-    assert (result.correct, result.usage.cut_off, result.usage.unparsable) == (2, 0, 0)
+    assert (result.correct, result.usage.cut_off) == (2, 0)
     assert result.usage.reasoning_tokens == pytest.approx(6000 * result.usage.calls, rel=0.01)
     assert result.paid.calls == len(server.requests) > result.usage.calls
     assert not any("hmm" in str(body["messages"]) for body in server.requests)

@@ -76,10 +76,7 @@ def forget_reply(lm: dspy.BaseLM, request: lm15.Request, options: Mapping[str, A
     client = dict(options)
     call = prepare(lm, request, client, cache=client.pop("cache", None), rollout_id=client.pop("rollout_id", None))
     if call.cache:
-        key = dspy.cache.cache_key(call.key(lm), IGNORED_CACHE_KEYS)
-        with dspy.cache._lock:
-            dspy.cache.memory_cache.pop(key, None)
-        dspy.cache.disk_cache.pop(key, None)
+        dspy.cache.put(call.key(lm), {}, IGNORED_CACHE_KEYS)  # The cache cannot delete, but this reads as a miss.
 
 
 def hide_truncation_warning(when: Callable[[], bool]) -> None:
@@ -89,7 +86,7 @@ def hide_truncation_warning(when: Callable[[], bool]) -> None:
 
 def keep_error_bodies() -> None:
     """Make DSPy's client keep the body of an HTTP error for `error_body`. It reads only `error.message` from it."""
-    BaseProviderLM._http_error = _http_error_with_body
+    setattr(BaseProviderLM, "_http_error", _http_error_with_body)  # noqa: B010
 
 
 def error_body(error: BaseException) -> str:
@@ -109,7 +106,7 @@ _sharing = Lock()
 def share_cache_connections() -> None:
     """Make one thread do the disk cache's work. It opens its 16 SQLite files anew in every thread that uses it."""
     with _sharing:
-        if dspy.cache.enable_disk_cache and type(dspy.cache.disk_cache).__name__ == "FanoutCache":
+        if type(getattr(dspy.cache, "disk_cache", None)).__name__ == "FanoutCache":  # A user's own cache may lack it.
             dspy.cache.disk_cache.close()
             dspy.cache.disk_cache = _OnOneThread(dspy.cache.disk_cache)
 

@@ -42,7 +42,7 @@ def server_of(lm: dspy.BaseLM) -> str:
 
 def lessons_of(lm: dspy.BaseLM) -> Lessons:
     """The lessons of a model, which its copies share. The first call asks the server for its entry."""
-    known, key = vars(lm).setdefault("lessons", {}), _key(lm)
+    known, key = lm.__dict__.setdefault("lessons", {}), _key(lm)
     if key not in known:
         with _lock:
             if key not in known:

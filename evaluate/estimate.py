@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import sqrt
+from statistics import fmean, stdev
 from typing import NamedTuple
 
 import dspy
@@ -12,6 +14,8 @@ from metareason.runtime.calls import price
 from metareason.runtime.usage import Usage
 
 _CHARACTERS_A_TOKEN = 4
+# Until two problems show a spread, the true figure may be this many times lower or higher.
+_BLIND_FACTOR = 10
 # The assumed length of one whole solution, in tokens.
 _SOLUTION = {"aime": 900, "champ": 700, "math500": 600, "gsm8k": 250, "game24": 250, "arc": 200, "hotpotqa": 150}
 
@@ -52,23 +56,35 @@ class Estimate:
 
     Attributes:
         measured_on: The finished problems that it is scaled from. With none, it rests on assumed lengths.
+        factor: The range is from the usage divided by this to the usage times this.
     """
 
     left: int
     usage: Usage
     measured_on: int = 0
+    factor: float = _BLIND_FACTOR
 
 
-def scaled(spent: Usage, finished: int, left: int) -> Estimate:
+def scaled(finished: Sequence[Usage], left: int) -> Estimate:
     """If the problems that are left cost what the finished ones did."""
-    factor = left / finished
+    spent, factor = sum(finished, Usage()), left / len(finished)
     usage = Usage(
         calls=round(spent.calls * factor),
         prompt_tokens=round(spent.prompt_tokens * factor),
         completion_tokens=round(spent.completion_tokens * factor),
         cost=None if spent.cost is None else spent.cost * factor,
     )
-    return Estimate(left, usage, finished)
+    return Estimate(left, usage, len(finished), _uncertainty([each.tokens for each in finished], left))
+
+
+def _uncertainty(tokens: Sequence[int], left: int) -> float:
+    """Student's 95% prediction interval for the mean of those left, as a factor, since lengths have a long tail."""
+    from scipy.stats import t
+
+    if len(tokens) < 2 or not left or not any(tokens):
+        return _BLIND_FACTOR
+    error = stdev(tokens) / fmean(tokens) * sqrt(1 / len(tokens) + 1 / left)
+    return 1 + float(t.ppf(0.975, len(tokens) - 1)) * error
 
 
 def assumed(cell: Cell, problems: Sequence[dspy.Example], lm: dspy.BaseLM | None) -> Estimate:

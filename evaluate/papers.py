@@ -1,7 +1,7 @@
 """The two papers' tables, as cells: a program with its settings, on a benchmark."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from metareason.runtime.errors import InputError
@@ -9,12 +9,16 @@ from metareason.runtime.errors import InputError
 
 @dataclass(frozen=True)
 class Cell:
-    """One figure of a table. `row` is the program's name, with what was taken from it if it is an ablation."""
+    """One figure of a table. `row` is the program's name, with what was taken from it if it is an ablation.
+
+    With `one_model`, every role has the main model, whatever models the user gave to roles.
+    """
 
     data: str
     row: str
     program: str
     settings: Mapping[str, Any] = field(default_factory=dict)
+    one_model: bool = False
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,23 @@ def _mdtoc(data: str) -> list[Cell]:
     ]
 
 
+def _mdtoc_models(data: str) -> list[Cell]:
+    mdtoc = _mdtoc(data)[-1]
+    return [replace(mdtoc, row="mdtoc-one-model", one_model=True), mdtoc]
+
+
+def _mdtoc_sizes(data: str) -> list[Cell]:
+    names, paper = ("c_min", "c_max", "sc_min", "sc_max", "c_s", "t"), _mdtoc(data)[-1].settings
+    return [
+        Cell(data, "-".join(map(str, size)), "mdtoc", {**paper, **dict(zip(names, size, strict=True))})
+        for size in [(1, 1, 1, 1, 15, 5), (2, 4, 1, 2, 2, 10), (3, 5, 1, 2, 2, 10), (3, 5, 2, 4, 3, 15)]
+    ]
+
+
+def _mdtoc_searches(data: str) -> list[Cell]:
+    return [*(cell for cell in _mdtoc(data) if cell.row in ("got", "tot")), _mdtoc_models(data)[0]]
+
+
 def _com(data: str) -> list[Cell]:
     voting = ["cot-sc"] if data in ("aime", "gsm8k", "math500") else []
     return [*_plain(data, "cot", "mcot", "workflow", *voting), Cell(data, "com", "com", {"faithful": True})]
@@ -73,11 +94,15 @@ def _ablations(data: str) -> list[Cell]:
     return [Cell(data, row, "com", {"faithful": True, **change}) for row, change in changes.items()]
 
 
+_MDTOC_DATA = ("champ", "math500", "game24")
 _COM_SAMPLING = {"temperature": 0.2, "top_p": 0.95, "top_k": 40, "max_tokens": 1024}
 
 TABLES = {
-    "mdtoc": Table(
-        "MDToC, Tables 2 to 4", "mdtoc", [cell for data in ("champ", "math500", "game24") for cell in _mdtoc(data)]
+    "mdtoc": Table("MDToC, Tables 2 to 4", "mdtoc", [cell for data in _MDTOC_DATA for cell in _mdtoc(data)]),
+    "mdtoc-models": Table("MDToC, Table 5", "mdtoc", [cell for data in _MDTOC_DATA for cell in _mdtoc_models(data)]),
+    "mdtoc-sizes": Table("MDToC, Table 6", "mdtoc", [*_mdtoc_sizes("math500"), *_mdtoc_sizes("game24")]),
+    "mdtoc-searches": Table(
+        "MDToC, Table 8", "mdtoc", [cell for data in _MDTOC_DATA for cell in _mdtoc_searches(data)]
     ),
     "com": Table(
         "Chain of Methodologies, Figures 4 to 6 and Table 8",

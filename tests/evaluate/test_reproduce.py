@@ -150,10 +150,30 @@ def test_a_pilot_gives_a_measured_estimate_and_is_not_repeated(reproduce, server
     reproduce(*CHEAP, "--limit", 2, "--seed", 3, "--yes")
     pilot = server.prompt_tokens + server.completion_tokens
     summary = json.loads(reproduce(*CHEAP, "--limit", 6, "--seed", 3, "--yes", "--json")[1])
-    assert summary["estimate"] == {"problems": 8, "calls": 8, "tokens": 2 * pilot, "cost": None}
+    assert summary["estimate"].items() >= {"problems": 8, "calls": 8, "tokens": 2 * pilot, "cost": None}.items()
     assert [cell["estimate"]["measured_on"] for cell in summary["cells"]] == [2, 2]
     assert reproduce(*CHEAP, "--limit", 6, "--seed", 3)[0] == 0
     assert len(server.requests) == 12
+
+
+def test_an_estimate_from_a_pilot_has_a_range_that_holds_the_rest(reproduce, server):
+    estimate = json.loads(reproduce(*CHEAP, "--limit", 12, "--pilot", 4, "--estimate", "--json")[1])["estimate"]
+    pilot, (low, high) = server.prompt_tokens + server.completion_tokens, estimate["tokens_range"]
+    assert (len(server.requests), estimate["problems"]) == (8, 16)
+    assert (reproduce(*CHEAP, "--limit", 12, "--pilot", 4, "--yes")[0], len(server.requests)) == (0, 24)
+    assert low < server.prompt_tokens + server.completion_tokens - pilot < high < 10 * low
+
+
+@pytest.mark.parametrize(("table", "count"), [("mdtoc-models", 2), ("mdtoc-sizes", 4), ("mdtoc-searches", 3)])
+def test_mdtocs_further_tables_run_with_the_settings_given(table, count, reproduce, data, tmp_path):
+    several = ["--role-model", "planner=big"] * (table == "mdtoc-models")
+    small = ["--benchmark", "game24", "--limit", 1, "--set", "budget_calls=2", "--set", "attempts=1"]
+    assert reproduce(table, *data, *small, *several, "--yes")[0] == 0
+    headers = {folder.name: read_run(folder).header for folder in tmp_path.glob("t/game24/*")}
+    assert [header.settings["budget_calls"] for header in headers.values()] == [2] * count
+    assert [row for row, header in headers.items() if header.role_models] == ["mdtoc"] * bool(several)
+    if table == "mdtoc-sizes":
+        assert [headers["3-5-2-4-3-15"].settings[name] for name in ("c_max", "sc_max", "t")] == [5, 4, 15]
 
 
 def test_a_cell_with_other_settings_is_refused_before_any_other_runs(reproduce, server):
@@ -209,6 +229,8 @@ def test_a_role_model_serves_only_the_papers_method(reproduce, server, tmp_path)
         (["com", "--benchmark", "champ"], "no benchmark 'champ'"),
         (["mdtoc", "--benchmark", "game24", "--row", "cot-hints"], "does not run cot-hints on game24"),
         (["com", "--data-dir", "no-such-folder"], "does not exist"),
+        ([*CHEAP, "--set", "t=2"], "None of the selected rows has a setting 't'"),
+        (["mdtoc-models"], "--role-model"),
         ([*CHEAP, "--budget", "euros=4"], "calls, tokens, dollars or seconds"),
         ([*CHEAP, "--budget", "calls=0"], "above 0"),
         ([*CHEAP, "--role-model", "planner=x"], "none of its rows"),

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 from metareason.cli import model_options, options
+from metareason.cli.arguments import positive
 from metareason.runtime.errors import InputError
 
 if TYPE_CHECKING:
@@ -23,15 +24,18 @@ PURPOSE = "rerun a paper's table on your own model"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("table", choices=["mdtoc", "com", "com-ablations"], help="which paper's table")
+    tables = ["mdtoc", "mdtoc-models", "mdtoc-sizes", "mdtoc-searches", "com", "com-ablations"]
+    parser.add_argument("table", choices=tables, help="which paper's table")
     add = parser.add_argument_group("run").add_argument
     add("--out", metavar="DIR", help="the folder that gets a run folder for each cell")
     add("--estimate", action="store_true", help="print the likely cost and stop")
+    add("--pilot", type=positive(int), metavar="N", help="first solve N problems of each cell, and estimate from them")
     add("--yes", action="store_true", help="start without asking")
     options.add_budget_option(add)
     add = parser.add_argument_group("cells").add_argument
     add("--benchmark", action="append", default=[], metavar="NAME", help="only this benchmark; may be repeated")
     add("--row", action="append", default=[], metavar="NAME", help="only this row, such as cot; may be repeated")
+    add("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting, for each row that has it")
     options.add_sample_options(add)
     model_options.add_model_options(parser)
     options.add_json_option(parser)
@@ -41,20 +45,31 @@ def execute(args: argparse.Namespace) -> int:
     import dspy
 
     from metareason.evaluate.papers import TABLES
-    from metareason.evaluate.reproduce import prepare_jobs, survey
+    from metareason.evaluate.reproduce import prepare_jobs, survey, with_settings
     from metareason.runtime.models.building import is_local
 
     if not (args.estimate or (args.out or "").strip()):
         raise InputError("Give --out DIR to run the table, or --estimate to see only its likely cost.")
+    if args.pilot and not (args.out or "").strip():
+        raise InputError("--pilot needs --out DIR, where the whole run then finds its records.")
     table, out = TABLES[args.table], Path(args.out).expanduser() if args.out else None
-    jobs = prepare_jobs(table.select(args.benchmark, args.row), args.data_dir, args.limit, args.seed)
+    selected = with_settings(table.select(args.benchmark, args.row), options.read_settings(args.set))
+    if args.table == "mdtoc-models" and not (args.role_model or args.estimate or args.row):
+        raise InputError("This table compares one model with several. Give some roles theirs with --role-model.")
+    jobs = prepare_jobs(selected, args.data_dir, args.limit, args.seed)
     # Weights are gigabytes, and a first estimate does not need them.
-    unloaded = args.estimate and is_local(args.model) and not args.api_base and not (out and out.exists())
+    unloaded = (
+        args.estimate and not args.pilot and is_local(args.model) and not args.api_base and not (out and out.exists())
+    )
     lm = None if unloaded else _as_in_paper(model_options.build_model(args), table.sampling)
     if lm:
-        _assign_role_models([job for job in jobs if job.cell.program == table.method], table.sampling, args)
+        _assign_role_models(
+            [job for job in jobs if job.cell.program == table.method and not job.cell.one_model], table.sampling, args
+        )
 
     with dspy.context(lm=lm):
+        if out and args.pilot:
+            _pilot(jobs, out, args)
         spent, estimates = zip(*(survey(job, out) for job in jobs), strict=True)
         model = lm.model if lm else args.model
         cells = [_describe(job.cell, len(job.problems), each) for job, each in zip(jobs, estimates, strict=True)]
@@ -92,6 +107,15 @@ def _assign_role_models(jobs: Sequence["Job"], sampling: Mapping[str, float], ar
     models = {role: _as_in_paper(model_options.build_model(args, name), sampling) for role, name in names.items()}
     for job, each in zip(jobs, known, strict=True):
         assign_models(job.program, {role: lm for role, lm in models.items() if role in each})
+
+
+def _pilot(jobs: Sequence["Job"], out: Path, args: argparse.Namespace) -> None:
+    from metareason.evaluate.reproduce import pilots, run_jobs, survey
+
+    spent = {job.folder(out): survey(job, out)[0] for job in jobs}
+    small = pilots(jobs, out, args.pilot)
+    for result in run_jobs(small, out, [spent[job.folder(out)] for job in small], dict(args.budget), args.concurrency):
+        print(f"Pilot of {result.folder}: {result.usage.tokens:,} tokens", file=sys.stderr)
 
 
 def _confirmed() -> bool:
@@ -146,6 +170,10 @@ def _total(estimates: Sequence["Estimate"]) -> dict[str, Any]:
         "calls": sum(each.usage.calls for each in left),
         "tokens": sum(each.usage.tokens for each in left),
         "cost": None if None in costs else sum(filter(None, costs)),
+        "tokens_range": [round(sum(each.usage.tokens * each.factor**way for each in left)) for way in (-1, 1)],
+        "cost_range": None
+        if None in costs
+        else [sum((each.usage.cost or 0) * each.factor**way for each in left) for way in (-1, 1)],
     }
 
 
@@ -161,9 +189,11 @@ def _print_estimate(title: str, summary: Mapping[str, Any], file: TextIO) -> Non
 
     def figures(estimate: Mapping[str, Any]) -> list[str]:
         cost = "unknown" if estimate["cost"] is None else f"${estimate['cost']:,.2f}"
-        return [*(f"{estimate[name]:,}" for name in ("problems", "calls", "tokens")), cost]
+        tokens = "{:,} to {:,}".format(*estimate["tokens_range"])
+        dollars = "${:,.2f} to ${:,.2f}".format(*estimate["cost_range"]) if estimate["cost"] else ""
+        return [*(f"{estimate[name]:,}" for name in ("problems", "calls", "tokens")), tokens, cost, dollars]
 
-    rows = [["benchmark", "row", "problems left", "calls", "tokens", "cost", "from"]]
+    rows = [["benchmark", "row", "problems left", "calls", "tokens", "range", "cost", "range", "from"]]
     for cell in summary["cells"]:
         basis = f"{cell['estimate']['measured_on']:,} finished" if cell["estimate"]["measured_on"] else "assumed"
         rows.append([cell["benchmark"], cell["row"], *figures(cell["estimate"]), basis])
@@ -171,8 +201,8 @@ def _print_estimate(title: str, summary: Mapping[str, Any], file: TextIO) -> Non
     print(f"{title}. The likely cost:\n\n{columns(rows, names=2)}", file=file)
     if any(row[-1] == "assumed" for row in rows):
         print(
-            "\nAssumed figures can be several times off, and omit the thinking of a reasoning model. To measure them,"
-            "\nfirst run with --limit 5 into the same folder. --budget limits what is spent.",
+            "\nAssumed figures can be ten times off, and omit the thinking of a reasoning model. To measure them,"
+            "\nadd --pilot 5 and --out DIR. --budget limits what is spent.",
             file=file,
         )
     file.flush()

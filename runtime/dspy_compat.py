@@ -6,13 +6,12 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
+from importlib import import_module
 from threading import Lock
 from typing import Any
 
 import dspy
 from dspy import lm15
-from dspy._vendor.lm15.providers.base import BaseProviderLM
-from dspy._vendor.lm15.result import response_to_events
 from dspy.adapters.base import Prompt, user_message
 from dspy.adapters.decision_state import DecisionState
 from dspy.adapters.utils import annotation_allows_none, format_field_value, parse_value, translate_field_type
@@ -51,6 +50,10 @@ __all__ = [
     "user_message",
 ]
 
+# That package is marked as typed and DSPy is not. With an import statement, mypy would take `dspy` to be empty.
+BaseProviderLM = import_module("dspy._vendor.lm15.providers.base").BaseProviderLM
+response_to_events = import_module("dspy._vendor.lm15.result").response_to_events
+
 
 def input_keys(example: dspy.Example) -> frozenset[str]:
     """The fields that `with_inputs` marked, if it was called."""
@@ -86,7 +89,7 @@ def hide_truncation_warning(when: Callable[[], bool]) -> None:
 
 def keep_error_bodies() -> None:
     """Make DSPy's client keep the body of an HTTP error for `error_body`. It reads only `error.message` from it."""
-    setattr(BaseProviderLM, "_http_error", _http_error_with_body)  # noqa: B010
+    BaseProviderLM._http_error = _http_error_with_body
 
 
 def error_body(error: BaseException) -> str:

@@ -50,7 +50,8 @@ class Comparison:
 
     def _spellings(self, form: Form) -> Sequence[Form]:
         """The form, and its items too if they are one value written in several ways, as in "1/2 or 0.5"."""
-        items = form.items if isinstance(form, Unordered) else ()
+        value = form.value if isinstance(form, Named) else form
+        items = value.items if isinstance(value, Unordered) else ()
         alike = len(set(items)) == len(items) and all(self.same(item, items[0]) for item in items[1:])
         return [form, *items] if alike else [form]
 

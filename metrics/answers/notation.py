@@ -36,7 +36,7 @@ _REWRITES = [
         (r"\\(?:left|right)\.|\\(?:left|right|[bB]igg?[lr]?)(?![a-zA-Z])|\\(?:display|text)style|\\!|\\[()\[\]]", ""),
         (r"\\[,;: ]|\\q?quad|~|\\(?=\d)", " "),
         (r"\\[dtc](frac|binom)", r"\\\1"),
-        (r"\^\s*\{\s*\\circ\s*\}|\^\s*\\circ|\\(?:text)?degree|(?<=\d)\^(?:o\b|\{o\})", "°"),
+        (r"\^\s*\{\s*\\circ\s*\}|\^\s*\\circ|\^?\\text(?:circ|degree)|\\degree|(?<=\d)\^(?:o\b|\{o\})", "°"),
         (r"\bMatrix(?=\(\[)", ""),
         (r"(?<=\d)j(?=\)$)", "i"),
         (r"\\%", "%"),

@@ -17,9 +17,10 @@ _VARIABLE = rf"(?:[a-zA-Z]|\\(?!pi)(?:{GREEK})){_SUBSCRIPT}?"
 _NAME = (
     rf"{_VARIABLE}|[fghpqrA-Z](?:\^\{{-1\}})?\([\w ,]+\)|(?:m? ?\\angle ?)?[A-Z]{{1,4}}|[A-Za-z ]{{4,}}|max|min|sum"
     r"|\\(?:vec|hat|bar|widehat|overline|overrightarrow)\{\w+\}"
+    r"|\\frac\{d[a-zA-Z]\}\{d[a-z]\}|d[a-zA-Z]/d[a-z]|[a-z]'{1,3}(?:\([a-z]\))?"
 )
 _SEPARATOR = r"[,;] ?(?:and |or )?| and | or "
-_THOUSANDS = r"(?<![\d.])(?<!\d,)[1-9]\d{0,2}(?:,\d{3})+(?!,?\d)"
+_THOUSANDS = r"(?<![\d.])(?<!\d,)(?:[1-9]\d{0,2}(?:,\d{3})+|[1-9]\d?(?:,\d\d)+,\d{3})(?!,?\d)"  # Or 1,50,000.
 _MATRIX = re.compile(
     r"(-?(?:[\d./]|\\frac|\\sqrt|[{}* ])*)[(\[]? ?\\begin\{(?:[pb]?matrix|array\}\{\w+)\}"
     r"((?:(?!\\begin).)*)\\end\{\w+\} ?[)\]]?"

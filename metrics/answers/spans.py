@@ -9,7 +9,10 @@ from metareason.metrics.answers.notation import MATH_WORDS
 from metareason.metrics.answers.words import SHORT_WORDS, has_words
 from metareason.metrics.units import SCALES
 
-DIGITS = r"(?:\d{1,3}(?:(?:,|\{,\}|,\\!)\d{3})+(?!\d)|(?<!\d )[1-9]\d{0,2}(?: \d{3})++(?! ?\d|/)|\d+)(?:\.\d+)?|\.\d+"
+_GROUPED = (  # 150,000, 150 000 or, in India, 1,50,000.
+    r"\d{1,3}(?:(?:,|\{,\}|,\\!)\d{3})+(?!\d)|(?<!\d )[1-9]\d{0,2}(?: \d{3})++(?! ?\d|/)|\d\d?(?:,\d\d){1,3},\d{3}\b"
+)
+DIGITS = rf"(?:{_GROUPED}|\d+)(?:\.\d+)?|\.\d+"
 GROUP = r"\((?:[^()]|\([^()]*\))+\)"
 _LATEX = re.compile(
     r"\$\$(.+?)\$\$|\\\[(.+?)\\\]|\\\((.+?)\\\)|(?<!\\)\$((?=\S)(?:\\.|[^$\\])+(?<=\S)| [^$]+ )\$(?!\.?\d)"

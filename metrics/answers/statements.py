@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import NamedTuple
 
 from metareason.metrics.answers.boxes import BOX, boxed_answers
@@ -29,6 +30,7 @@ _PLACEHOLDER = re.compile(
 )
 _BOXED_PLACEHOLDER = re.compile(r"(?i)(?:\\text\{)?(?:your |final )*answer(?: here)?\}?|\\[lc]?dots")
 _DISPLAY = re.compile(r"(?s)\\\[(?:(?!\\\[).){0,2000}?\\\]|\$\$.{0,2000}?\$\$")
+_ITEM = re.compile(r"(?:[-*•] |(?:\$|\\\( ?)?[a-z](?:_\d)? ?=)(?:(?![A-Za-z]{3}|\\).|\\[a-z]+|\\.)++")
 _CONCLUSION = re.compile(r"(?i)\W*(?:so|therefore|thus|hence|wait|actually|but wait|final answer)\b")
 _CONDITION = re.compile(r"(?i)\b(?:if|had|otherwise|without|instead|suppose)\b")
 _UNREAL = re.compile(r"(?i)\b(?:would|might|instead|you meant?)\b|'d be\b")
@@ -68,12 +70,8 @@ def _after_marker(text: str) -> str:
     first, *rest = lines(text[:2500]) or [""]
     if first.endswith(":") and rest:
         return f"{first} {rest[0]}"
-    items = []
-    for line in (first, *rest):
-        if not (item := re.fullmatch(r"[-*•] ((?:(?![A-Za-z]{3}).|\\[a-z]+)++)", line)):
-            break
-        items.append(unmarked(item[1]))
-    return ", ".join(items) if len(items) > 1 else first
+    items = list(takewhile(_ITEM.fullmatch, (first, *rest)))
+    return ", ".join(unmarked(re.sub("^[-*•] ", "", item)) for item in items) if len(items) > 1 else first
 
 
 def _sentence_at(text: str, place: int) -> str:

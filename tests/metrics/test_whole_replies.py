@@ -91,6 +91,8 @@ $$\textbf{Final Answer: } \frac{5}{8}$$ => 5/8
 \[ \text{Therefore, the answer is } 14. \] => 14
 Answer:⏎[⏎ [0, 1],⏎ [1, 0]⏎] => \begin{pmatrix}0&1\\1&0\end{pmatrix}
 Answer:⏎- x = 2⏎- x = 9 => 2, 9 != 2
+Final answer:⏎$p = \frac{1}{2}$⏎$q = -3$ => (0.5,-3) != 0.5
+Answer:⏎x = 2*3⏎x = 6 => 6
 The answer is “64” 🎉 => 64
 """
 LANGUAGES = r"""
@@ -119,6 +121,9 @@ A resposta é 36 em 2 dias. => 36
 \boxed{45\text{平方米}} => 45 != 46
 \boxed{7\text{万}} != 7
 The sum is 2,5 or so, and the answer is \boxed{2,5}. => 5, 2 != 2.5
+She saves ₹12,34,500. => 1234500 != 500
+\boxed{2,25,000} => 225000
+\boxed{1,20,300} => 300, 20, 1
 She saves 13 500 dollars. => 13500
 """
 INSIDE_THE_BOX = r"""
@@ -138,6 +143,8 @@ INSIDE_THE_BOX = r"""
 \boxed{f'(2)=9} => 9
 \boxed{\lim_{x\to0}f(x)=9} => 9
 \boxed{\det(A)=9} => 9
+\boxed{\frac{dv}{dt}=3t^2} => 3t^2 != 3t
+\boxed{g'(x)=\cos x} => \cos x
 \boxed{2x=9} != 9
 \boxed{x-y=0} != 0
 \boxed{B^{-1}=\begin{bmatrix}0&1\\1&0\end{bmatrix}} => [[0,1],[1,0]] != [[1,0],[0,1]]

@@ -6,7 +6,7 @@ With --memory, it sends that many different problems to `create_app` inside a ho
 defaults, and prints the process's memory and open files as it goes (Linux only).
 
 Usage: python benchmarks/serve.py [--clients 64] [--rounds 5] [--samples 5] [--latency 0.2] [--concurrency 64]
-       python benchmarks/serve.py --memory 5000 [--samples 2]
+       python benchmarks/serve.py --memory 5000 [--samples 5]
 """
 
 import argparse

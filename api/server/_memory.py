@@ -1,9 +1,11 @@
-"""Keeping a server's replies out of DSPy's memory cache, which would grow to a million of them.
+"""Keeping a server's replies out of memory.
 
-DSPy has one cache for the process, and one switch for it. The switch belongs to the application around us.
+DSPy's memory cache would grow to a million of them, and its disk cache's 16 connections each hold up to 96 MB of
+pages. DSPy has one cache for the process, whose settings belong to the application around us.
 """
 
 import copy
+import itertools
 import threading
 from collections import UserDict
 from collections.abc import Iterator
@@ -13,6 +15,9 @@ from typing import Any
 
 import dspy
 
+PROBLEMS_A_CONNECTION = 50
+
+_problems = itertools.count(1)
 _serving = ContextVar("serving", default=False)
 _lock = threading.Lock()
 
@@ -43,3 +48,5 @@ def replies_kept_out_of_memory() -> Iterator[None]:
         yield
     finally:
         _serving.reset(before)
+        if next(_problems) % PROBLEMS_A_CONNECTION == 0 and getattr(cache, "enable_disk_cache", False):
+            cache.disk_cache.close()  # That frees the pages. Its next use opens it again.

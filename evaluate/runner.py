@@ -145,7 +145,9 @@ def _check(
         raise InputError("The judge must be a dspy.LM, such as metareason.lm(NAME).")
     if not isinstance(epochs, int) or not 1 <= epochs <= MOST_EPOCHS:
         raise InputError(f"The epochs must be a whole number from 1 to {MOST_EPOCHS}, not {epochs!r}.")
-    if solver.metric is not None and check_metric(solver.metric) and solver.judge:
+    if solver.metric is not None:
+        check_metric(solver.metric)
+    if solver.metric is not None and solver.judge:
         raise InputError("A metric scores every answer, which leaves none for a judge. Give only one of them.")
     for example in problems:
         solver.call.arguments(example)

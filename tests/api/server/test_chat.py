@@ -205,10 +205,10 @@ def test_an_own_module_is_metered_limited_and_contained():
 
 
 @pytest.mark.parametrize(
-    ("settings", "limits"), [({}, {"request_tokens": 1}), ({}, {"request_seconds": 0.5}), ({"budget_calls": 1}, {})]
+    ("settings", "limits"), [({}, {"request_tokens": 1}), ({}, {"request_seconds": 1}), ({"budget_calls": 1}, {})]
 )
 def test_a_spent_budget_gives_the_best_answer_so_far(settings, limits):
-    lm = scripted(default=lambda call: time.sleep(limits.get("request_seconds", 0)) or WORKING)
+    lm = scripted(default=[WORKING, lambda call: time.sleep(limits.get("request_seconds", 0)) or WORKING])
     reply = post(in_process(SelfConsistency(samples=9, **settings), lm, concurrency=1, **limits)).json()
     assert (reply["metareason"]["answer"], reply["choices"][0]["finish_reason"]) == ("42", "length")
     assert len(lm.engine.calls) < 9

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from metareason.programs import MDToC as MDToC
     from metareason.programs import MethodologyLoop as MethodologyLoop
     from metareason.programs import VerifiedCalculation as VerifiedCalculation
+    from metareason.programs.baselines import SelfConsistency as SelfConsistency
     from metareason.programs.storage.saving import load as load
     from metareason.programs.storage.saving import save as save
     from metareason.runtime.errors import InputError as InputError
@@ -26,6 +27,7 @@ _HOMES = {
     "optimize": ["compile"],
     "programs": ["Auto", "CoM", "ConceptTree", "MDToC", "MajorityReview", "MethodologyLoop", "VerifiedCalculation"],
     "programs.storage.saving": ["load", "save"],
+    "programs.baselines": ["SelfConsistency"],
     "runtime.errors": ["InputError", "MetareasonError", "RunStopped"],
     "runtime.models.building": ["lm"],
 }

@@ -7,21 +7,24 @@ from typing import Any
 import dspy
 
 from metareason.metrics import MathTask, Task, task_from_dict
-from metareason.programs.core.program import check_problem
+from metareason.programs.core.program import Program, check_problem
 from metareason.runtime.dspy_compat import input_keys
 from metareason.runtime.errors import InputError
 
 _NEVER_INPUTS = ("answer", "solution")
 
 
-def prepare(examples: Iterable[dspy.Example | Mapping[str, Any]]) -> list[dspy.Example]:
-    """The examples, each with a `problem` and a `task`. Raises `InputError` naming the first that is unusable."""
+def prepare(examples: Iterable[dspy.Example | Mapping[str, Any]], program: Any = None) -> list[dspy.Example]:
+    """The examples, each with a `problem` and a `task`. Raises `InputError` naming the first that is unusable.
+
+    For a `program` that has the user's own signature, they are made from that signature's fields.
+    """
     if isinstance(examples, str | dspy.Example | Mapping) or not isinstance(examples, Iterable):
         raise InputError("The examples must be a list, such as metareason.data.load(NAME or FILE) returns.")
     prepared = []
     for number, given in enumerate(examples, 1):
         try:
-            prepared.append(_prepared(given))
+            prepared.append(_prepared(given, program))
         except InputError as error:
             raise InputError(f"Example {number}: {error}") from None
     if not prepared:
@@ -29,10 +32,12 @@ def prepare(examples: Iterable[dspy.Example | Mapping[str, Any]]) -> list[dspy.E
     return prepared
 
 
-def _prepared(given: Any) -> dspy.Example:
+def _prepared(given: Any, program: Any) -> dspy.Example:
     if not isinstance(given, dspy.Example | Mapping):
         raise InputError(f"It must be a dspy.Example or a dict, not {type(given).__name__}.")
     example = given if isinstance(given, dspy.Example) else dspy.Example(dict(given))
+    if isinstance(program, Program) and program.interface:
+        example = program.interface.example(example)
     marked = _marked_inputs(example)
     if "problem" not in example:
         texts = [example["question"]] if "question" in example else [str(example[name]) for name in marked]

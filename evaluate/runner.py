@@ -78,7 +78,8 @@ def run(
     Example:
         >>> run(MDToC(), load("gsm8k")[:50], out="runs/mdtoc").accuracy
     """
-    solver, problems, path = Solver(Caller(program), judge, metric), prepare(examples), Path(out).expanduser()
+    solver, path = Solver(Caller(program), judge, metric), Path(out).expanduser()
+    problems = prepare(examples, program)
     limits = _check(solver, problems, out, concurrency, epochs, budget or {})
     header = describe_run(program, problems, judge, data_name, metric=metric, epochs=epochs)
     if header.model is None and not header.role_models and header.state:

@@ -6,9 +6,12 @@ from typing import Any
 from pydantic import ValidationError
 
 from metareason.metrics.tasks import ChoiceTask, Game24Task, MathTask, Task, TextTask
+from metareason.metrics.typed import TypedTask
 from metareason.runtime.errors import InputError
 
-_BUILT_IN: dict[str, type[Task]] = {"math": MathTask, "choice": ChoiceTask, "text": TextTask, "game24": Game24Task}
+_BUILT_IN: dict[str, type[Task]] = {
+    each.model_fields["kind"].default: each for each in (MathTask, ChoiceTask, TextTask, Game24Task, TypedTask)
+}
 
 
 def task_to_dict(task: Task) -> dict[str, Any]:

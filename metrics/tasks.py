@@ -42,6 +42,11 @@ class Task(BaseModel):
         """A sentence that tells the model what a step looks like, if it needs telling."""
         return ""
 
+    @property
+    def listing_hint(self) -> str:
+        """How to list several next steps, a line each, where the task's checkers keep track of the state."""
+        return ""
+
     def extract(self, text: str) -> str | None:
         """The short answer that a reply ends on, or None."""
         return extract_answer(text)
@@ -254,6 +259,11 @@ class Game24Task(Task):
     @property
     def step_hint(self) -> str:
         return "A step combines two of the numbers left and lists what is then left: 4 + 8 = 12 (left: 4 6 12)."
+
+    @property
+    def listing_hint(self) -> str:
+        example = "With 3 5 7 13 left, some choices are:\n13 - 7 = 6\n3 + 5 = 8\n3 * 7 = 21\n13 - 5 = 8"
+        return f"A step combines just two of the numbers left, the larger first. {example}"
 
     def extract(self, text: str) -> str | None:
         return extract_expression(text or "")

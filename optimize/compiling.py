@@ -13,7 +13,7 @@ import dspy
 
 from metareason.evaluate.grading import Metric
 from metareason.evaluate.identity import problem_key
-from metareason.evaluate.problems import Caller
+from metareason.evaluate.problems import Caller, prepare
 from metareason.metrics import accuracy
 from metareason.optimize.candidates import Candidate, Candidates
 from metareason.optimize.options import Options, check_options
@@ -83,7 +83,7 @@ def compile(
         >>> tuned = compile(MDToC(), load("gsm8k", "train"), optimizer="gepa")
         >>> print(tuned.optimization)
     """
-    call = Caller(program)
+    call, examples = Caller(program), prepare(examples, program)
     options = check_options(
         optimizer=optimizer,
         metric=metric or accuracy,

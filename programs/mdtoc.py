@@ -77,8 +77,7 @@ class MDToC(Program):
 
     def monitor(self, problem: str, task: Task, branch: Branch) -> None:
         """Section 3.2: grow chains of calculations under one sub-concept, and have the solver finish them."""
-        # Ours: where the task gives steps a one-line form, one call lists several.
-        listing = bool(task.step_hint) and self.c_s > 1 and not self.faithful
+        listing = bool(task.listing_hint) and self.c_s > 1 and not self.faithful  # Ours: one call lists several.
 
         def grow(chain: Chain) -> list[Chain] | Step:
             try:
@@ -88,12 +87,10 @@ class MDToC(Program):
             except BranchError as error:
                 return record("failure", str(error), rejected=error.rejected if isinstance(error, RefutedError) else [])
 
-        start = Chain(branch.sub_concept)
-        tree: Levels | Search = (
-            Levels(start, self.c_s, self.t)
-            if self.faithful
-            else Search(start, self.c_s, self.t, self.backtracks, listing)
-        )
+        tree: Levels | Search = Levels(Chain(branch.sub_concept), self.c_s, self.t)
+        if not self.faithful:
+            start = Chain(branch.sub_concept, check=task.check_step(""))  # An empty step shows the opening state.
+            tree = Search(start, self.c_s, self.t, self.backtracks, listing)
         for parents in tree:
             for parent, grown in zip(parents, fan_out(grow, parents), strict=True):
                 if isinstance(grown, Step):

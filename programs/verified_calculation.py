@@ -107,7 +107,7 @@ class VerifiedCalculation(Program):
     def branch_out(self, problem: str, task: Task, plan: str, chain: Chain, most: int) -> list[Chain]:
         """Ours: several alternatives from one call, a line each. One that is rejected is dropped."""
         trial = _Trial(problem, task, plan, chain)
-        reply = self._generate(trial, signature=_listing(self.generator.signature, most))
+        reply = self._generate(trial, rule=task.listing_hint, signature=_listing(self.generator.signature, most))
         lines = list(dict.fromkeys(items_in(reply.calculation)))[:most]
         grown = [longer for line in lines if (longer := self._evaluate(trial, line, reply))]
         if not grown:
@@ -118,7 +118,9 @@ class VerifiedCalculation(Program):
     def _generate(self, trial: _Trial, **call: Any) -> dspy.Prediction:
         retry = {"rejected": trial.rejected[-1].text, "reason": trial.rejected[-1].reason} if trial.rejected else {}
         ours = {"tools": describe_tools(self._tools(trial)), "state": trial.chain.check.state}
-        return self.generator(**trial.known, plan=trial.plan, rule=trial.task.step_hint, **retry, **ours, **call)
+        return self.generator(
+            **{**trial.known, "plan": trial.plan, "rule": trial.task.step_hint, **retry, **ours, **call}
+        )
 
     def _evaluate(self, trial: _Trial, text: str, reply: dspy.Prediction) -> Chain | None:
         """The longer chain, or None if the calculation is rejected."""
@@ -159,7 +161,7 @@ class VerifiedCalculation(Program):
 @lru_cache(maxsize=64)
 def _listing(signature: type[dspy.Signature], most: int) -> type[dspy.Signature]:
     """The generator's prompt, tuned or not, with a list in place of one calculation."""
-    wanted = f"a list of up to {most} different choices for the next step, one on each line"
+    wanted = f"a list of up to {most} different choices for the next step, one on each line, the best first"
     return signature.delete("finished").with_updated_fields("calculation", desc=wanted)
 
 

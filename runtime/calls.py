@@ -60,7 +60,7 @@ class MeteredLM:
         return getattr(self._lm, name)
 
     def __call__(self, request: Request, **options: Any) -> Response:
-        request = _with_reminder(request, self._wishes.reminder)
+        request = _with_ending(request, self._wishes.reminder, scope().attached)
         sample = options["rollout_id"] = self._sample(request, options.get("rollout_id"))
         if request.config.seed is not None:  # Or every sample would be the same one.
             seed = (request.config.seed + zlib.crc32(sample.encode())) % 2**31
@@ -228,14 +228,17 @@ def _in_turn() -> Iterator[None]:
             gate.release()
 
 
-def _with_reminder(request: Request, reminder: str) -> Request:
-    if not reminder:
+def _with_ending(request: Request, reminder: str, attached: tuple[Any, ...]) -> Request:
+    """The request with these words, and the problem's images or files, after the last thing that it asks."""
+    if not (reminder or attached):
         return request
-    messages, reminder = list(request.messages), f"\n\n{reminder}"
+    messages = list(request.messages)
     last = max(place for place, message in enumerate(messages) if message.role == "user")
-    *parts, end = messages[last].parts
-    ending = [lm15.TextPart(end.text + reminder)] if end.type == "text" else [end, lm15.TextPart(reminder)]
-    messages[last] = lm15.Message.user([*parts, *ending])
+    parts = list(messages[last].parts)
+    if reminder:
+        before = parts.pop().text if parts[-1].type == "text" else ""
+        parts.append(lm15.TextPart(f"{before}\n\n{reminder}"))
+    messages[last] = lm15.Message.user([*parts, *attached])
     return replace(request, messages=tuple(messages))
 
 

@@ -27,6 +27,7 @@ class Scope:
         asked: How often each branch of the problem has made each request. None outside a problem.
         in_order: Whether branches run one after another.
         gate: Caps the requests in flight.
+        attached: The images and files of the problem, which every prompt ends with.
         role_lms: A model for some roles, by the role's name or group.
         watch: Is called with each step and its branch, from that branch's thread.
         preferred_temperature: What a method would sample at, where the user and the model's profile leave it free.
@@ -38,6 +39,7 @@ class Scope:
     asked: Counter[Hashable] | None = None
     in_order: bool = False
     gate: threading.Semaphore | None = None
+    attached: tuple[Any, ...] = ()
     role_lms: Mapping[str, dspy.BaseLM] = field(default_factory=dict)
     watch: Callable[[tuple[int, ...], Any], None] | None = None
     preferred_temperature: float | None = None

@@ -80,7 +80,7 @@ def check_move(numbers: Sequence[int], step: str, previous: Sequence[str] = ()) 
     try:
         left = _play(numbers, left, step)
     except _IllegalError as error:
-        return error.check
+        return replace(error.check, state=f"The numbers left are {_listed(left)}.")
     solved = [number.exact for number in left] == [_TARGET]
     answer = left[0].origin if solved else None
     state = f"The numbers left are {_listed(left)}."

@@ -10,7 +10,10 @@ from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
 from metareason.metrics import MathTask, Task
+from metareason.metrics.typed import TypedTask
 from metareason.metrics.voting import confidence
+from metareason.programs.core.interface import Interface
+from metareason.programs.core.results import Result
 from metareason.programs.core.role import assign_models
 from metareason.programs.core.steps import Step
 from metareason.runtime.branches import in_thread, one_problem
@@ -26,7 +29,7 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 class Common(TypedDict, total=False):
-    """The settings that every module takes: a model per role, the limits on one problem, and when to abstain."""
+    """The settings that every module takes: a model per role, limits, when to abstain, and your own signature."""
 
     models: Mapping[str, Any] | None
     budget_calls: int | None
@@ -34,6 +37,7 @@ class Common(TypedDict, total=False):
     budget_dollars: float | None
     budget_seconds: float | None
     min_confidence: Annotated[float, Field(ge=0, le=1)] | None
+    signature: Any
 
 
 class Program(dspy.Module):
@@ -50,10 +54,23 @@ class Program(dspy.Module):
         limits = cast(dict[str, Any], common)
         self.budget = Budget(*(limits.get(f"budget_{name}") for name in ("calls", "tokens", "dollars", "seconds")))
         self.min_confidence = common.get("min_confidence")
+        self.interface = None if common.get("signature") is None else Interface(common["signature"])
 
-    async def aforward(self, *args: Any, **kwargs: Any) -> dspy.Prediction:
+    def __call__(self, *args: Any, **inputs: Any) -> dspy.Prediction:
+        return self._typed(super().__call__, *args, **inputs)
+
+    async def aforward(self, *args: Any, **inputs: Any) -> dspy.Prediction:
         # DSPy logs a warning when `forward` is looked up on the instance.
-        return await in_thread(type(self).forward, self, *args, **kwargs)
+        return await in_thread(self._typed, functools.partial(type(self).forward, self), *args, **inputs)
+
+    def _typed(self, solve: Callable[..., dspy.Prediction], /, *args: Any, **inputs: Any) -> dspy.Prediction:
+        """With a signature, take its inputs and add its outputs, unless a run has posed the problem already."""
+        if self.interface is None or isinstance(inputs.get("task"), TypedTask):
+            return solve(*args, **inputs)
+        problem, attached = self.interface.pose({**dict(zip(["problem"], args, strict=False)), **inputs})
+        with within(attached=attached):
+            result = solve(problem=problem, task=self.interface.task)
+        return result.copy(**{"reasoning": result.get("solution", ""), **self.interface.outputs(result.answer)})
 
 
 def configured(init: Method) -> Method:
@@ -77,7 +94,7 @@ def configured(init: Method) -> Method:
         # A constructor may replace a value with what it stands for, such as a preset's number.
         self.settings = settings = {name: value for name, value in values.items() if name not in ("models", "tools")}
         init(self, **values)
-        self.settings = settings
+        self.settings = settings | ({"signature": self.interface.stored} if self.interface else {})
         assign_models(self, values.get("models") or {})
 
     return cast(Method, build)
@@ -104,7 +121,7 @@ def metered(forward: Method) -> Method:
         result.stopped = meter.stopped or result.get("stopped") or "finished"
         if "votes" in result:
             _weigh(result, self.min_confidence)
-        return result
+        return Result(**result)
 
     return cast(Method, run)
 

@@ -44,7 +44,8 @@ class Role(dspy.Predict):
         group: A second name, shared by several roles.
         tries: How often to ask before giving up on an unusable reply.
         retry_cut_off: Whether a cut-off reply, which is dear, is asked for once more. A call may say otherwise.
-        reply_tokens: The room that its first try gets, if it needs less than a whole solution.
+        reply_tokens: The room that its first try gets, if it needs less than a whole solution. A reply that outruns
+            it is used up to its last whole line.
     """
 
     def __init__(

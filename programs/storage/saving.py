@@ -37,7 +37,7 @@ from metareason.programs.storage.saved_file import (
     write_saved,
 )
 from metareason.programs.verified_calculation import VerifiedCalculation
-from metareason.runtime.dspy_compat import DecisionState
+from metareason.runtime.dspy_compat import DecisionState, mark_uncompiled
 from metareason.runtime.errors import InputError
 
 _CLASSES: dict[str, type[Program]] = {
@@ -147,6 +147,8 @@ def _arguments(kind: type[dspy.Module], saved: SavedModule, tools: Tools) -> dic
         raise InputError(f"The tool {missing[0]!r} is missing. Supply it in Python: metareason.load(path, tools=...).")
     if isinstance(saved.settings.get("methodologies"), str):
         raise InputError("Its methodologies must stand in the file itself, which may name no other file.")
+    if isinstance(saved.settings.get("signature"), str):  # DSPy imports the modules that such a text names.
+        raise InputError("Its signature must be a JSON schema, as metareason.save writes it.")
     if reserved := saved.settings.keys() & {"self", "cls"}:
         raise InputError(f"There is no setting {reserved.pop()!r}.")
     if "tools" not in inspect.signature(kind.__init__).parameters:
@@ -172,12 +174,15 @@ def _own(kind: type[dspy.Module], saved: SavedProgram, tools: Tools, arguments: 
         if _describe(part) != wanted or at_hand != own:
             before = predictors_of(part)
             # In place, since the user's class may refer to the part from anywhere.
-            part.__dict__ = dict(vars(type(part)(**_arguments(type(part), wanted, at_hand))))
+            interface, rebuilt = part.interface, type(part)(**_arguments(type(part), wanted, at_hand))
+            part.__dict__ = dict(vars(rebuilt))
+            if interface and interface.stored == wanted.settings.get("signature"):
+                part.interface = interface  # It has the user's own classes.
             for key, role in predictors_of(part).items():
                 if isinstance(old := before.get(key), Role):
                     role._pin, role.lm = old._pin, old.lm
     for _, module in modules_of(program):
-        module._compiled = False  # Or optimizers would pass over it.
+        mark_uncompiled(module)
     return program
 
 

@@ -17,7 +17,7 @@ def play(moves, **settings):
 
     def generate(call):
         state = re.search(r"numbers left are ([\d ]+)\.", call.last)
-        asked.append(state[1] if state else "start")
+        asked.append(state[1].replace("4 4 6 8", "start"))
         return "\n".join(moves.get(asked[-1], ["I see no move."]))
 
     with dspy.context(lm=answers_42(generator=generate, solver=r"\boxed{4 + 4 + 6 + 8}")):

@@ -6,7 +6,7 @@ import dspy
 from metareason.runtime import dspy_compat
 
 ROOT = Path(__file__).parents[2]
-SOURCE = ["api", "data", "evaluate", "metrics", "optimize", "runtime", "signatures"]
+SOURCE = ["api", "data", "evaluate", "metrics", "optimize", "programs", "runtime", "signatures"]
 # DSPy documents `dspy.lm15`, its errors and its callbacks.
 PRIVATE = re.compile(
     r"(from|import) dspy\.(?!lm15\b|utils\.exceptions\b|utils\.callback\b|utils import exceptions\b)"

@@ -52,7 +52,7 @@ def _describe(name, value):
         yield from _arguments(name, value.__init__)
         yield from _arguments(f"{name}.forward", value.forward)
     else:
-        fields = value.model_fields if issubclass(value, BaseModel) else value.__dataclass_fields__
+        fields = value.model_fields if issubclass(value, BaseModel) else getattr(value, "__dataclass_fields__", ())
         yield from (f"{name}.{field}" for field in fields)
         if dataclasses.is_dataclass(value):
             yield from _arguments(name, value)

@@ -1,0 +1,151 @@
+"""Answers that are values of a Python type, as a user's own signature declares them."""
+
+import json
+import re
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any, Literal, Self, Union
+
+import json_repair
+from pydantic import Field, PrivateAttr, TypeAdapter, create_model
+from pydantic_core import to_jsonable_python
+
+from metareason.metrics.answers.equality import Grade, as_text, equivalent
+from metareason.metrics.answers.extract import extract_answer, last_boxed, stated_answer, strip_thinking
+from metareason.metrics.answers.notation import exact, latex, tidy, unwrap
+from metareason.metrics.tasks import Task
+
+_PLAIN = {"string": str, "integer": int, "number": float, "boolean": bool, "null": type(None)}
+_CODE_BLOCK = re.compile(r"(?s)```(?:json)?\s*(.*?)```")
+_DEEPEST = 12
+_UNREAD = object()
+
+
+class TypedTask(Task):
+    """The answer is a value of one type, written as JSON or, if it is text, as it stands. Equal values vote together.
+
+    Attributes:
+        json_schema: The type, in a form that can be stored.
+        asked: What the answer is, in words.
+    """
+
+    kind: Literal["typed"] = "typed"
+    json_schema: str
+    asked: str = "the answer"
+    _type: Any = PrivateAttr(default=None)
+
+    @classmethod
+    def of(cls, annotation: Any, asked: str) -> Self:
+        """The task of this type, whose own validators then apply too."""
+        task = cls(json_schema=json.dumps(TypeAdapter(annotation).json_schema()), asked=asked)
+        task._type = annotation
+        return task
+
+    @property
+    def answer_hint(self) -> str:
+        schema = json.loads(self.json_schema)
+        forms = {"string": "plain text", "integer": "a whole number", "number": "a number", "boolean": "true or false"}
+        if "enum" in schema:
+            form = f"one of {', '.join(map(str, schema['enum']))}"
+        else:
+            form = forms.get(schema["type"], "") if schema.keys() == {"type"} else ""
+        form = form or f"plain JSON that fits this schema: {self.json_schema}"
+        return f"The final answer is {self.asked}, as {form}."
+
+    def value(self, answer: str) -> Any:
+        """The value that an answer spells. Raises `ValueError` if it spells none of the type."""
+        adapter, schema = _adapter(self._type, self.json_schema), json.loads(self.json_schema)
+        for reading in _readings(answer, schema):
+            with suppress(ValueError):
+                return adapter.validate_python(reading)
+        raise ValueError(f"{answer!r:.60} is not of the type that is asked for.")
+
+    def spell(self, value: Any) -> str:
+        """The one answer that stands for a value."""
+        plain = to_jsonable_python(sorted(value, key=str) if isinstance(value, set | frozenset) else value)
+        return plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
+
+    def extract(self, text: str) -> str | None:
+        text = strip_thinking(text or "")
+        stated = last_boxed(text) or stated_answer(text)
+        is_prose = '"array"' in self.json_schema and not text.startswith(("[", "{"))  # It would pass for one item.
+        # A stated answer of the wrong type is no answer, unless it only points to a block of JSON.
+        for said in [stated, *_CODE_BLOCK.findall(text)[-1:], None if stated or is_prose else text]:
+            if said and (value := self._read(said)) is not _UNREAD:
+                return self.spell(value)
+        return None
+
+    def is_blank(self, answer: str | None) -> bool:
+        return not as_text(answer).strip()
+
+    def violation(self, answer: str | None) -> str | None:
+        return "It is not of the type that is asked for." if self._read(as_text(answer)) is _UNREAD else None
+
+    def grade(self, gold: str, answer: str | None) -> Grade:
+        if self.is_blank(answer):
+            return Grade.NO_ANSWER
+        wanted, given = self._read(gold), self._read(as_text(answer))
+        if wanted is _UNREAD:
+            return Grade.UNGRADABLE
+        if isinstance(wanted, str) and isinstance(given, str) and "enum" not in json.loads(self.json_schema):
+            wanted, given = wanted.casefold(), wanted.casefold() if equivalent(wanted, given) else given.casefold()
+        return Grade.RIGHT if wanted == given else Grade.WRONG
+
+    def _read(self, answer: str) -> Any:
+        try:
+            return self.value(answer)
+        except (ValueError, RecursionError):
+            return _UNREAD
+
+
+def _readings(answer: str, schema: dict[str, Any]) -> list[Any]:
+    """What an answer may mean, most literal first."""
+    kinds = {each.get("type") for each in [schema, *schema.get("anyOf", ())]}
+    text = re.sub(r"\\(?:left|right)\b|\\(?=[{}_%$&# ])", "", unwrap(answer) if "\\text" in answer else answer).strip()
+    word = text.strip("*`\"'. ")
+    if "enum" in schema:
+        return [each for each in schema["enum"] if str(each).casefold() == word.casefold()]
+    readings: list[Any] = [None] if "null" in kinds and word.lower() in ("null", "none") else []
+    if "string" in kinds:
+        return [*readings, unwrap(answer).strip() if "\\text" in answer else answer.strip()]
+    if kinds & {"integer", "number"}:
+        with suppress(ValueError):
+            return [*readings, json.loads(text)]
+        number = exact(latex(tidy(re.sub(r"(?<=\d),(?=\d{3}\b)", "", extract_answer(unwrap(text)) or "")).lstrip("$")))
+        return readings if number is None else [*readings, int(number) if number.denominator == 1 else float(number)]
+    if "boolean" in kinds:
+        return [*readings, word]
+    # A box takes the place of the outer brackets.
+    bracketed = text if text[:1] in ("[", "{") else f"[{text}]" if "array" in kinds else f"{{{text}}}"
+    return [*readings, json_repair.loads(bracketed)]
+
+
+@lru_cache(maxsize=256)
+def _adapter(annotation: Any, schema: str) -> TypeAdapter[Any]:
+    return TypeAdapter(annotation or type_of(json.loads(schema)))
+
+
+def type_of(schema: dict[str, Any], definitions: dict[str, Any] | None = None, depth: int = 0) -> Any:
+    """A type with the shape of a JSON schema. It stands in for a user's class, which no file may hold."""
+    definitions = schema.get("$defs", definitions or {})
+
+    def inner(part: Any) -> Any:
+        return type_of(part, definitions, depth + 1) if isinstance(part, dict) and depth < _DEEPEST else Any
+
+    if "$ref" in schema:
+        return inner(definitions.get(schema["$ref"].rpartition("/")[2]))
+    if "enum" in schema or "const" in schema:
+        return Literal[tuple(schema.get("enum") or [schema["const"]])]
+    if "anyOf" in schema:
+        return Union[tuple(map(inner, schema["anyOf"]))]  # noqa: UP007  The members are not known here.
+    if "properties" in schema:
+        fields: dict[str, Any] = {}
+        for name, part in schema["properties"].items():
+            default = ... if name in schema.get("required", ()) else part.get("default")
+            fields[name] = inner(part), Field(default, description=part.get("description"))
+        return create_model(schema.get("title", "Value"), **fields)
+    if schema.get("type") == "array":
+        return list[inner(schema.get("items"))]  # type: ignore[misc]
+    if schema.get("type") == "object":
+        return dict[str, inner(schema.get("additionalProperties"))]  # type: ignore[misc]
+    return _PLAIN.get(schema.get("type", ""), Any)

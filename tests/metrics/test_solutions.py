@@ -1,7 +1,10 @@
+import re
+
 import pytest
 
 from metareason.metrics import check_solution
 from metareason.runtime.errors import InputError
+from support import ROOT
 
 
 def test_each_step_has_a_verdict_and_the_first_wrong_one_is_named():
@@ -45,3 +48,11 @@ def test_a_text_is_split_into_steps(text, steps):
 def test_bad_steps_are_refused(steps, message):
     with pytest.raises(InputError, match=message):
         check_solution("", steps)
+
+
+@pytest.mark.parametrize("page", ["steps", "checking"])
+def test_the_documented_examples(page):
+    blocks = re.findall(r"(?s)```python\n(.*?)```", (ROOT / f"docs/{page}.md").read_text("utf-8"))
+    assert blocks
+    for block in blocks:
+        exec(block, {"__name__": page})

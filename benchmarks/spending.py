@@ -29,7 +29,6 @@ TARGETS = {
     "math500_votes": (0.13, 0.4),
     "aime_votes": (0.33, 2.5),
     "contest_qwen3_votes": (0.42, 1.5),
-    "aime_o3mini_votes": (0.33, 2.5),
 }
 
 

@@ -2,17 +2,18 @@
 
 import functools
 import logging
-from collections.abc import Callable, Sequence
-from typing import Annotated, Any, Unpack
+from collections.abc import Sequence
+from typing import Annotated, Unpack
 
 import dspy
 from pydantic import BeforeValidator, Field
 
 from metareason.metrics import Task
-from metareason.programs.core.interpreter import Tools
+from metareason.programs.core.interpreter import GivenTools
 from metareason.programs.core.program import Common, Count, Program, configured, metered, pose, why_unanswered
+from metareason.programs.core.solutions import finished_nodes
 from metareason.programs.core.steps import Step
-from metareason.programs.scaling.attempts import Attempt, respelled, solutions_in
+from metareason.programs.scaling.attempts import Attempt, respelled
 from metareason.programs.scaling.policy import Policy, Standing
 from metareason.programs.scaling.ways import Way, Ways, name_of
 from metareason.runtime.branches import fan_out
@@ -48,7 +49,7 @@ class Auto(Program):
         ways: WayList | None = None,
         review: bool = False,
         policy: Policy | None = None,
-        tools: Tools | Sequence[Callable[..., Any]] | None = None,
+        tools: GivenTools = None,
         **common: Unpack[Common],
     ) -> None:
         super().__init__(**common)
@@ -86,7 +87,7 @@ class Auto(Program):
             stopped += "; the reviewer then cast a vote" if verdict.answer else ""
         return dspy.Prediction(
             answer=standing.answer,
-            solution=next((node.text for node in solutions_in(steps) if node.answer == standing.answer), ""),
+            solution=next((node.text for node in finished_nodes(*steps) if node.answer == standing.answer), ""),
             votes=standing.votes,
             confidence=standing.confidence,
             calibrated=calibrated,

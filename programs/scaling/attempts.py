@@ -8,6 +8,7 @@ import dspy
 
 from metareason.metrics import Task
 from metareason.metrics.voting import spellings
+from metareason.programs.core.solutions import finished_nodes
 from metareason.programs.core.steps import Step
 from metareason.runtime.usage import Usage
 
@@ -36,7 +37,7 @@ def observe(way: str, result: dspy.Prediction, usage: Usage, problem: str, task:
     signals = {"length": math.log1p(usage.completion_tokens), "cut_off": float(usage.cut_off > 0)}
     if answer is None:
         return Attempt(way, None, usage.tokens, signals), steps
-    node = next((node for node in solutions_in(steps) if node.answer == answer), None)
+    node = next((node for node in finished_nodes(*steps) if node.answer == answer), None)
     if node is None:
         steps.append(node := Step(kind="solution", text=str(result.get("solution") or ""), answer=answer))
     faults = [tried.reason for tried in node.rejected if not tried.repaired]
@@ -48,7 +49,7 @@ def observe(way: str, result: dspy.Prediction, usage: Usage, problem: str, task:
         "doubted": float(bool(task.doubt(problem, node.text, answer))),
         "logprob": node.logprob or 0.0,
     }
-    first = next((each.answer for each in solutions_in(node.children)), None)
+    first = next((each.answer for each in finished_nodes(*node.children)), None)
     return Attempt(way, answer, usage.tokens, {name: x for name, x in signals.items() if x}, first), steps
 
 
@@ -59,8 +60,3 @@ def respelled(attempts: Sequence[Attempt], task: Task) -> list[Attempt]:
     return [
         replace(each, answer=last, withdrawn=first if last and first != last else None) for each, last, first in named
     ]
-
-
-def solutions_in(steps: Sequence[Step]) -> list[Step]:
-    """The finished nodes among and below these steps."""
-    return [node for step in steps for node in step.walk() if node.kind == "solution"]

@@ -1,18 +1,19 @@
 """The ways of making an attempt."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import dspy
 
 from metareason.metrics import Task
-from metareason.programs.core.interpreter import Toolbox, Tools
+from metareason.programs.core.interpreter import GivenTools, Toolbox
 from metareason.programs.core.role import Role
-from metareason.programs.core.solutions import MOST_REPAIRS, attempt
+from metareason.programs.core.solutions import MOST_REPAIRS, attempt, finished_nodes
 from metareason.programs.core.steps import Step, record
 from metareason.programs.mdtoc import MDToC
 from metareason.programs.methodology_loop import MethodologyLoop
-from metareason.programs.scaling.attempts import Attempt, observe, solutions_in
+from metareason.programs.scaling.attempts import Attempt, observe
 from metareason.runtime.budget import Meter
 from metareason.runtime.errors import BranchError, InputError
 from metareason.runtime.scope import scope, within
@@ -29,13 +30,14 @@ _OWN = "own:"  # A saved file holds no code, so it only names a user's way.
 class Ways(dspy.Module):
     """The roles behind every way, whether or not it is used, so that a program keeps what they have learned."""
 
-    def __init__(self, ways: Sequence[str | Way], tools: Tools | Sequence[Callable[..., Any]] | None) -> None:
+    def __init__(self, ways: Sequence[str | Way], tools: GivenTools) -> None:
         super().__init__()
         self.names = tuple(map(name_of, ways))
+        own = {name: way for name, way in zip(self.names, ways, strict=True) if callable(way)}
+        if any(callable(way) and own[name_of(way)] != way for way in ways):
+            raise InputError("Two ways have one name. Give each a function of its own name.")
         self._own = Toolbox(None)
-        for name, way in zip(self.names, ways, strict=True):
-            if callable(way) and self._own.setdefault(name, way) != way:
-                raise InputError(f"Two ways are named {name.removeprefix(_OWN)}. Give each a function of its own name.")
+        self._own |= {name: partial(way) for name, way in own.items()}  # Wrapped, or a module's roles would be saved.
         readings = {"rereader": Reread, "stepwise": Solve, "free": SolveFreely}
         self.readers = {name: Role(name, each, group="solver", retry_cut_off=False) for name, each in readings.items()}
         self.loop = MethodologyLoop(k=3, tools=tools, without=["Analysis", "Validation", "Reflection", "Flexibility"])
@@ -54,7 +56,7 @@ class Ways(dspy.Module):
         self, answers: list[str], attempts: list[Attempt], steps: list[Step], problem: str, task: Task
     ) -> tuple[Attempt, list[Step]]:
         """The reviewer's vote for one of these answers, having read the working of each."""
-        workings = [next(node.text for node in solutions_in(steps) if node.answer == answer) for answer in answers]
+        workings = [next(node.text for node in finished_nodes(*steps) if node.answer == answer) for answer in answers]
         with Meter().running() as meter:
             result = self.branch.review(answers=answers, problem=problem, task=task, solutions=workings)
         answer = None if any(step.kind == "failure" for step in result.steps) else result.answer

@@ -207,3 +207,13 @@ def test_a_fitted_program_is_fitted_again_on_a_new_model_in_its_own_ways(caplog)
     lm = sure()
     tuned = compile_with(lm, mr.Auto(2, policy=Policy(order=("think",), model="server/old")))
     assert (tuned.policy.model, set(tuned.policy.order)) == (lm.model, {"think"}) and "server/old" not in caplog.text
+
+
+def test_the_command_takes_a_metric_from_a_file(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "train.jsonl").write_text("\n".join(json.dumps(each.toDict()) for each in problems(6)))
+    (tmp_path / "mine.py").write_text("def odd(gold, pred, trace):\n    return int(gold.answer) % 2\n")
+    command = "optimize train.jsonl --optimizer spending --set attempts=2 --metric mine.py:odd --out p.json --json"
+    with chat_server("\\boxed{1}") as server:
+        assert not cli.run([*command.split(), "--model", "m", "--api-base", server.url, "--no-cache"])
+    assert json.loads(capsys.readouterr().out)["after"]["accuracy"] == 0.5

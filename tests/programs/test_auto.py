@@ -1,6 +1,5 @@
 """Auto's ways of making an attempt, its weighing of them, and when it stops."""
 
-import inspect
 import math
 
 import dspy
@@ -133,7 +132,6 @@ def test_the_way_think_asks_for_more_effort():
     assert [each.answer for each in result.attempts] == ["1", "2"]
 
 
-@pytest.mark.skipif("solutions" not in inspect.signature(mr.MajorityReview.forward).parameters, reason="no solutions")
 def test_the_reviewer_reads_the_solutions_of_a_split_vote():
     scripts = {
         "stepwise": f"By counting. {says(41)}",
@@ -154,6 +152,12 @@ def test_a_users_own_way_votes_and_is_named_in_the_saved_file(tmp_path):
     assert solve(mr.load(tmp_path / "p.json", ways=[lookup, "sample"]))[0].votes == {"42": 2}
     with pytest.raises(InputError, match="'own:lookup' is missing"):
         solve(mr.load(tmp_path / "p.json"))
+
+
+def test_a_module_can_be_a_way(tmp_path):
+    mr.save(mr.Auto(ways=[mr.CoM()]), tmp_path / "p.json")
+    result, roles = solve(mr.load(tmp_path / "p.json", ways=[mr.CoM()]))
+    assert (result.votes, roles.count("conclusion")) == ({"42": 2}, 2)
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,8 @@ from typing import Any
 import dspy
 
 from metareason.evaluate.grading import Metric
+from metareason.metrics import MathTask
+from metareason.metrics.checks.doubts import weak_doubt
 from metareason.metrics.steps import check_step
 from metareason.optimize.options import is_right
 from metareason.programs.adapter.prompts import marked
@@ -110,8 +112,8 @@ def _false_claims(fields: Mapping[str, Any]) -> Iterator[str]:
 def _doubts(example: dspy.Example, outputs: Mapping[str, Any], steps: Sequence[Step]) -> list[str]:
     """A sign that this working misread the problem, if there is one."""
     nodes = (step for step in steps if step.kind == "solution" and step.text == outputs.get("working"))
-    signs = (node.reason or example.task.doubt(example.problem, node.text, node.answer or "") for node in nodes)
-    return [sign for sign in signs if sign][:1]
+    signs = (node.reason or weak_doubt(example.problem, node.text, node.answer or "") for node in nodes)
+    return [sign for sign in signs if sign][:1] if isinstance(example.task, MathTask) else []
 
 
 def _lost_concepts(outputs: Mapping[str, Any], steps: Sequence[Step], right: Callable[[str], bool]) -> Iterator[str]:

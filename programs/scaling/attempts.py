@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 
 import dspy
 
-from metareason.metrics import Task
+from metareason.metrics import MathTask, Task
+from metareason.metrics.checks.doubts import weak_doubt
 from metareason.metrics.voting import spellings
 from metareason.programs.core.solutions import finished_nodes
 from metareason.programs.core.steps import Step
@@ -41,12 +42,14 @@ def observe(way: str, result: dspy.Prediction, usage: Usage, problem: str, task:
     if node is None:
         steps.append(node := Step(kind="solution", text=str(result.get("solution") or ""), answer=answer))
     faults = [tried.reason for tried in node.rejected if not tried.repaired]
-    node.reason = task.violation(answer) or next(iter(faults), None) or node.reason
+    doubt = task.doubt(problem, node.text, answer)
+    node.reason = task.violation(answer) or next(iter(faults), None) or doubt or node.reason
     signals |= {
         "proved": float(task.proves(answer)),
         "refuted": float(bool(faults)),
         "repaired": float(len(node.rejected) > len(faults)),
-        "doubted": float(bool(task.doubt(problem, node.text, answer))),
+        "doubted": float(bool(doubt)),
+        "weakly_doubted": float(isinstance(task, MathTask) and bool(weak_doubt(problem, node.text, answer))),
         "logprob": node.logprob or 0.0,
     }
     first = next((each.answer for each in finished_nodes(*node.children)), None)

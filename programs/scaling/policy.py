@@ -12,7 +12,7 @@ from metareason.programs.scaling.attempts import Attempt
 
 WITHDRAWN_SHARE = 0.5
 ROUNDING = 1e-6
-_HALVED = {"refuted": -math.log(2)}
+_HALVED = {"refuted": -math.log(2), "doubted": -math.log(2)}
 
 
 @dataclass(frozen=True)

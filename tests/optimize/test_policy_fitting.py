@@ -130,9 +130,9 @@ def test_from_the_command_line_to_eval_and_again_from_the_cache_and_the_pool(tmp
         return json.loads(capsys.readouterr().out)
 
     with chat_server(sampler()) as server:
-        optimize = "optimize train.jsonl --optimizer spending --out p.json --pool-out pool.jsonl"
+        optimize = "optimize train.jsonl --optimizer spending --set attempts=6 --out p.json --pool-out pool.jsonl"
         first, again = run(optimize), run(optimize)
-        assert len(server.requests) == first["paid"]["calls"] == first["plan"]["usage"]["calls"] == 160
+        assert len(server.requests) == first["paid"]["calls"] == first["plan"]["usage"]["calls"] == 60
         assert again["policy"] == first["policy"] == json.loads((tmp_path / "p.json").read_text())["settings"]["policy"]
         run("eval test.jsonl --program p.json --out run")
         with dspy.context(lm=mr.lm(tmp_path.name, api_base=server.url)):

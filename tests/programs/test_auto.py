@@ -1,7 +1,5 @@
 """Auto's ways of making an attempt, its weighing of them, and when it stops."""
 
-import math
-
 import dspy
 import pytest
 
@@ -77,11 +75,15 @@ def test_attempts_that_are_cut_off_cast_no_vote():
     assert (result.answer, result.confidence) == (None, None) and "cut off" in result.stopped
 
 
-def test_only_a_fitted_policy_weighs_a_doubt_and_the_result_says_why_it_won():
-    assert solve(mr.Auto(2), stepwise=says(-3))[0].answer == "-3"
-    result, _ = solve(mr.Auto(2, policy={"weights": {"doubted": -math.log(2)}}), stepwise=says(-3))
-    assert list(result.votes.items()) == [("42", 1), ("-3", 1)]
+def test_a_doubted_answer_loses_a_tie_and_the_result_says_why():
+    result, _ = solve(mr.Auto(2), stepwise=says(-3))
+    assert list(result.votes.items()) == [("42", 1), ("-3", 1)] and result.steps[0].reason
     assert result.stopped.endswith("its votes weigh 1.33, against 0.67 for -3")
+
+
+def test_only_a_fitted_policy_weighs_a_weak_doubt():
+    assert solve(mr.Auto(2), stepwise=says(4.5))[0].answer == "4.5"
+    assert solve(mr.Auto(2, policy={"weights": {"weakly_doubted": -1}}), stepwise=says(4.5))[0].answer == "42"
 
 
 def test_a_withdrawn_answer_stays_a_candidate():

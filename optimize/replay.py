@@ -12,7 +12,9 @@ from metareason.optimize.pool import Row
 from metareason.programs.scaling.policy import ROUNDING, WITHDRAWN_SHARE, Policy
 from metareason.runtime.errors import InputError
 
-Floats, Ints, Flags = NDArray[np.float64], NDArray[np.intp], NDArray[np.bool_]
+Floats = NDArray[np.float64]
+Ints = NDArray[np.intp]
+Flags = NDArray[np.bool_]
 _BINS = 10
 
 

@@ -157,7 +157,7 @@ def compile_spending(
         f"It takes {tokens:,.0f} tokens a problem, which is over mean_tokens.": over,
     }
     kept.optimization = SpendingOutcome(
-        **dict(found) | {"policy": kept.policy},
+        **dict(found.model_copy(update={"policy": kept.policy})),
         plan=planned,
         usage=meter.usage,
         paid=meter.paid,

@@ -4,20 +4,19 @@ import json
 import re
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any, Literal, Self, Union
+from typing import Any, Literal, Self
 
-import json_repair
-from pydantic import Field, PrivateAttr, TypeAdapter, create_model
-from pydantic_core import to_jsonable_python
+from pydantic import PrivateAttr, TypeAdapter, field_validator
+from pydantic_core import SchemaError, to_jsonable_python
 
 from metareason.metrics.answers.equality import Grade, as_text, equivalent
 from metareason.metrics.answers.extract import extract_answer, last_boxed, stated_answer, strip_thinking
-from metareason.metrics.answers.notation import exact, latex, tidy, unwrap
+from metareason.metrics.answers.notation import exact, latex, split, tidy, unwrap
+from metareason.metrics.schemas import type_of
 from metareason.metrics.tasks import Task
 
-_PLAIN = {"string": str, "integer": int, "number": float, "boolean": bool, "null": type(None)}
+_MARKUP = re.compile(r"\\text\w*\{([^{}]*)\}|\\(?:left|right)\b|\\(?=[{}_%$&# ])")
 _CODE_BLOCK = re.compile(r"(?s)```(?:json)?\s*(.*?)```")
-_DEEPEST = 12
 _UNREAD = object()
 
 
@@ -33,6 +32,15 @@ class TypedTask(Task):
     json_schema: str
     asked: str = "the answer"
     _type: Any = PrivateAttr(default=None)
+
+    @field_validator("json_schema")
+    @classmethod
+    def _check_schema(cls, schema: str) -> str:
+        try:
+            _adapter(None, schema)
+        except (TypeError, LookupError, AttributeError, RuntimeError, NameError, SchemaError) as error:
+            raise ValueError(f"it is not the schema of a type: {error}") from None
+        return schema
 
     @classmethod
     def of(cls, annotation: Any, asked: str) -> Self:
@@ -100,52 +108,31 @@ class TypedTask(Task):
 
 def _readings(answer: str, schema: dict[str, Any]) -> list[Any]:
     """What an answer may mean, most literal first."""
-    kinds = {each.get("type") for each in [schema, *schema.get("anyOf", ())]}
-    text = re.sub(r"\\(?:left|right)\b|\\(?=[{}_%$&# ])", "", unwrap(answer) if "\\text" in answer else answer).strip()
-    word = text.strip("*`\"'. ")
+    if "anyOf" in schema:
+        kinds = sorted(schema["anyOf"], key=lambda each: each.get("type") != "null")
+        return [reading for each in kinds for reading in _readings(answer, each)]
+    text = _MARKUP.sub(lambda markup: markup[1] or "", answer).strip()
+    kind, word = schema.get("type"), text.strip("*`\"'. ")
     if "enum" in schema:
         return [each for each in schema["enum"] if str(each).casefold() == word.casefold()]
-    readings: list[Any] = [None] if "null" in kinds and word.lower() in ("null", "none") else []
-    if "string" in kinds:
-        return [*readings, unwrap(answer).strip() if "\\text" in answer else answer.strip()]
-    if kinds & {"integer", "number"}:
+    if kind == "null":
+        return [None] if word.lower() in ("null", "none") else []
+    if kind == "string":
+        return [re.sub(r'\A"([^"]*)"\Z', r"\1", text)]
+    if kind == "boolean":
+        return [word]
+    # A box takes the place of an object's outer braces.
+    for body in [text] if kind in ("integer", "number", "array") else [text, f"{{{text}}}"]:
         with suppress(ValueError):
-            return [*readings, json.loads(text)]
-        number = exact(latex(tidy(re.sub(r"(?<=\d),(?=\d{3}\b)", "", extract_answer(unwrap(text)) or "")).lstrip("$")))
-        return readings if number is None else [*readings, int(number) if number.denominator == 1 else float(number)]
-    if "boolean" in kinds:
-        return [*readings, word]
-    # A box takes the place of the outer brackets.
-    bracketed = text if text[:1] in ("[", "{") else f"[{text}]" if "array" in kinds else f"{{{text}}}"
-    return [*readings, json_repair.loads(bracketed)]
+            return [json.loads(f"[{body}]" if kind == "array" and not body.startswith("[") else body)]
+    if kind == "array":
+        items = [_readings(item, schema.get("items", {})) for item in split(",", re.sub(r"\A[\[{(]|[]})]\Z", "", text))]
+        return [[item[0] for item in items]] if all(items) else []
+    short = re.sub(r"(?<=\d),(?=\d{3}\b)", "", extract_answer(unwrap(answer)) or "")
+    number = exact(latex(tidy(short).lstrip("$")))
+    return [] if number is None else [int(number) if number.denominator == 1 else float(number)]
 
 
 @lru_cache(maxsize=256)
 def _adapter(annotation: Any, schema: str) -> TypeAdapter[Any]:
-    return TypeAdapter(annotation or type_of(json.loads(schema)))
-
-
-def type_of(schema: dict[str, Any], definitions: dict[str, Any] | None = None, depth: int = 0) -> Any:
-    """A type with the shape of a JSON schema. It stands in for a user's class, which no file may hold."""
-    definitions = schema.get("$defs", definitions or {})
-
-    def inner(part: Any) -> Any:
-        return type_of(part, definitions, depth + 1) if isinstance(part, dict) and depth < _DEEPEST else Any
-
-    if "$ref" in schema:
-        return inner(definitions.get(schema["$ref"].rpartition("/")[2]))
-    if "enum" in schema or "const" in schema:
-        return Literal[tuple(schema.get("enum") or [schema["const"]])]
-    if "anyOf" in schema:
-        return Union[tuple(map(inner, schema["anyOf"]))]  # noqa: UP007  The members are not known here.
-    if "properties" in schema:
-        fields: dict[str, Any] = {}
-        for name, part in schema["properties"].items():
-            default = ... if name in schema.get("required", ()) else part.get("default")
-            fields[name] = inner(part), Field(default, description=part.get("description"))
-        return create_model(schema.get("title", "Value"), **fields)
-    if schema.get("type") == "array":
-        return list[inner(schema.get("items"))]  # type: ignore[misc]
-    if schema.get("type") == "object":
-        return dict[str, inner(schema.get("additionalProperties"))]  # type: ignore[misc]
-    return _PLAIN.get(schema.get("type", ""), Any)
+    return TypeAdapter(annotation or type_of({**json.loads(schema)}))

@@ -29,6 +29,8 @@ class ConceptTree(Program):
         >>> ConceptTree()(problem="How many primes are below 30?").concepts
     """
 
+    is_whole = False
+
     @configured
     def __init__(
         self, c_min: Count = 2, c_max: Count = 3, sc_min: Count = 1, sc_max: Count = 1, **common: Unpack[Common]

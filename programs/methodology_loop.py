@@ -176,12 +176,13 @@ class MethodologyLoop(Program):
             if ran.error:
                 step.blame(f"The program failed: {ran.error}")
             elif step.name == self._last and ran.output:
-                step.answer = task.extract(ran.output)
+                step.answer = task.extract(ran.output) or step.answer
 
     def _result(self, steps: list[Step], task: Task) -> dspy.Prediction:
         taken = [step for step in steps if step.kind == "methodology"]
         concluded = bool(taken) and taken[-1].name == self._last
-        answer = (concluded and taken[-1].answer) or _answer_so_far(taken, task)
+        searches = [each.name for each in self._defined if "search" in each.tools]  # A passage is no answer.
+        answer = (concluded and taken[-1].answer) or _answer_so_far([s for s in taken if s.name not in searches], task)
         for step in steps:
             step.credit([answer])
         rounds = f"{len(steps)} round{'s' * (len(steps) != 1)}"

@@ -66,6 +66,8 @@ class VerifiedCalculation(Program):
         >>> VerifiedCalculation()(problem="What is 12 * 13 + 4?", previous=["12 * 13 = 156"]).calculation
     """
 
+    is_whole = False
+
     @configured
     def __init__(
         self,
@@ -144,7 +146,7 @@ class VerifiedCalculation(Program):
         if self.faithful:
             return text, StepCheck(None)
         if (tools := self._tools(trial)) and (ran := run_programs(text, _PROGRAM_SECONDS, tools)):
-            text, check = f"{ran.text}\nOutput: {ran.output}", StepCheck(not ran.error, ran.error or "", complete=True)
+            text, check = f"{ran.text}\nOutput: {ran.output}", StepCheck(not ran.error, ran.error or "")
         else:
             check = trial.task.check_step(text, trial.chain.calculations)
         if check.holds is False:

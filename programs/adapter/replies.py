@@ -20,11 +20,11 @@ _LABEL = re.compile(
     r"|(?:#+ [*_]{0,2}|[*_]{2})(?:\d\. )?(?P<heading>[A-Za-z][\w -]{0,40})[*_ ]*$"
 )
 _ALIASES = {"verdict": "correct", "explanation": "reason", "reasoning": "reason"}
-_FENCED = re.compile(r"(?s)```(?:json)?\s*(.*?)\s*```")
+_FENCED = re.compile(r"(?s)```(?:json)?(.*)```")
+# An opening or closing line that holds no mathematics.
 _PLEASANTRY = re.compile(
-    r"(?i)\A(?:(?:sure|certainly|of course|okay)[!,.](?: here[^\n]*|\s*$)|here(?:'s| is| are) [^\n]*:$)"
-    r"|\n\n(?:let me know|i hope|hope th|feel free|would you like|if you(?:'d| would| need| have| want))[^\n]*\Z",
-    re.MULTILINE,
+    r"(?im)\A(?:(?:sure|certainly|of course|okay)[!,.](?: here[^\n\d=\\]*| *)|here(?:'s| is| are) [^\n\d=\\]*:)$"
+    r"|\n\n(?:let me know|i hope|hope th|feel free|would you like|if you(?:'d| would| need))[^\n\d=\\]*\Z"
 )
 # JSON would read the start of \frac, \times, \boxed or \neq as a control character.
 _BACKSLASH = re.compile(r'(\\[\\"/]|\\u[0-9a-fA-F]{4}|\\n(?!(?:eq?|u|ot|abla|mid)\b)|\\[rt](?![a-z]))|\\')
@@ -59,21 +59,23 @@ def _stated(text: str) -> str:
 
 
 def _from_json(fields: Fields, text: str) -> dict[str, Any]:
-    body = fenced[1] if (fenced := _FENCED.search(text)) else text
+    """A reply that is one object of the fields. Other JSON, such as an answer that is an object, is just text."""
+    body = fenced[1] if (fenced := _FENCED.fullmatch(text)) else text
     try:
         data = json.loads(_BACKSLASH.sub(lambda escape: escape[1] or r"\\", body), strict=False)
     except (ValueError, RecursionError):
         return {}
-    found = {}
-    for key, value in data.items() if isinstance(data, dict) else ():
-        if value is not None and (name := _field_named(key, fields)):
-            found[name] = str(value) if fields[name].annotation is str else value
-    return found
+    found = {_field_named(key, fields) or "": value for key, value in data.items()} if isinstance(data, dict) else {}
+    if "" in found and (marked(fields, Stated) or len(found) == 1):
+        return {}
+    given = {name: value for name, value in found.items() if name and value is not None}
+    return {name: str(value) if fields[name].annotation is str else value for name, value in given.items()}
 
 
 def _from_markers(fields: Fields, text: str) -> dict[str, Any]:
     """The layouts of DSPy's own adapters."""
-    loose, *rest = re.split(rf"(?:<|\[\[ ## )({'|'.join(fields)}|completed)(?:>| ## \]\])", text)
+    names = [name for name in (*fields, "completed") if f"</{name}>" in text or f"[[ ## {name} ## ]]" in text]
+    loose, *rest = re.split(rf"(?:<|\[\[ ## )({'|'.join(names) or 'completed'})(?:>| ## \]\])", text)
     found = {name: body.partition(f"</{name}>")[0].strip() for name, body in zip(rest[::2], rest[1::2], strict=True)}
     return {marked(fields, Working) or "": loose.strip(), **found} if found.keys() & fields else {}
 
@@ -106,15 +108,19 @@ def _from_labels(signature: Signature, text: str) -> dict[str, Any]:
 
 
 def _labels(signature: Signature, lines: list[str]) -> Iterator[_Label]:
-    """Nothing in a code block is a label. One that repeats an input has the name ""."""
-    echoes = {label(name).lower() for name in signature.input_fields}
-    fenced = False
+    """Nothing in a code block is a label, nor is an item of a list. One that repeats an input has the name ""."""
+    fields, echoes = signature.output_fields, {label(name).lower() for name in signature.input_fields}
+    fenced, current, seen = False, "", set[str]()
     for at, line in enumerate(lines):
-        if not fenced and (found := _LABEL.match(line)):
+        is_item = current and is_list(fields[current]) and re.match(r" ?(?:[-*]|\d\.) ", line)
+        if not (fenced or is_item) and (found := _LABEL.match(line)):
             words = (found["words"] or found["heading"]).strip().lower()
-            name = "" if words in echoes else _field_named(words, signature.output_fields)
-            if name is not None:
-                yield _Label(at, name, words, line[found.end() :])
+            name = "" if words in echoes else _field_named(words, fields)
+            # After "Correct: no", a line such as "What would be correct: 12" is part of the reason.
+            outranked = name in seen and name != words and fields[name].annotation is bool
+            if name is not None and not outranked:
+                yield _Label(at, current := name, words, line[found.end() :])
+                seen |= {words} & fields.keys()
         fenced ^= line.count("```") % 2 == 1
 
 
@@ -139,7 +145,7 @@ def _value(name: str, field: FieldInfo, said: Any) -> Any:
     if field.annotation is not bool and said.strip(". ") and said.strip("(). ") != description(field):  # Not an echo.
         if field.annotation is str:
             return said
-        said = fenced[1] if (fenced := _FENCED.fullmatch(said)) else said
+        said = fenced[1].strip() if (fenced := _FENCED.fullmatch(said)) else said
         listed = is_list(field) and (field.annotation == list[str] or not said.startswith("["))
         return parse_value(items_in(said) if listed else said.strip("*` ").removesuffix("."), field.annotation)
     if not field.is_required():

@@ -1,5 +1,6 @@
 """A user's own signature in front of a program: its inputs become the problem, and the answer its outputs."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,7 +8,8 @@ import dspy
 from dspy.lm15 import TextPart
 from pydantic import PydanticUserError, create_model
 
-from metareason.metrics.typed import TypedTask, type_of
+from metareason.metrics.schemas import type_of
+from metareason.metrics.typed import TypedTask
 from metareason.programs.adapter.prompts import Signature, description, inputs_text, label
 from metareason.runtime.dspy_compat import user_message
 from metareason.runtime.errors import InputError
@@ -44,7 +46,7 @@ class Interface:
                 raise InputError(f"The signature's inputs are {', '.join(fields)}, not {', '.join(inputs) or 'none'}.")
             text = inputs_text(self.signature, values)
         parts = user_message(text).parts
-        instructions = "" if self.signature.instructions.startswith("Given the fields") else self.signature.instructions
+        instructions = re.sub(r"\AGiven the fields `.*`, produce the fields `.*`\.\Z", "", self.signature.instructions)
         shown = "".join(part.text if isinstance(part, TextPart) else "(attached)" for part in parts)
         return f"{instructions}\n\n{shown}".strip(), tuple(part for part in parts if not isinstance(part, TextPart))
 

@@ -48,6 +48,7 @@ class Program(dspy.Module):
     """
 
     settings: dict[str, Any]
+    is_whole = True  # False for a module that does not take a problem all the way to its answer.
 
     def __init__(self, **common: Unpack[Common]) -> None:
         super().__init__()
@@ -55,6 +56,8 @@ class Program(dspy.Module):
         self.budget = Budget(*(limits.get(f"budget_{name}") for name in ("calls", "tokens", "dollars", "seconds")))
         self.min_confidence = common.get("min_confidence")
         self.interface = None if common.get("signature") is None else Interface(common["signature"])
+        if self.interface and not self.is_whole:
+            raise InputError(f"{type(self).__name__} is only a part of a method, so it takes no signature.")
 
     def __call__(self, *args: Any, **inputs: Any) -> dspy.Prediction:
         return self._typed(super().__call__, *args, **inputs)
@@ -118,7 +121,8 @@ def metered(forward: Method) -> Method:
         with one_problem(), within(in_order=in_order), Meter(budget).running() as meter:
             result = forward(self, *args, **kwargs)
         result.usage, result.paid = meter.usage, meter.paid
-        result.stopped = meter.stopped or result.get("stopped") or "finished"
+        why, *how_it_chose = (result.get("stopped") or "finished").split("; ")
+        result.stopped = "; ".join([meter.stopped or why, *how_it_chose])
         if "votes" in result:
             _weigh(result, self.min_confidence)
         return Result(**result)

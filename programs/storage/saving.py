@@ -9,6 +9,7 @@ from typing import Any
 import dspy
 from pydantic_core import to_jsonable_python
 
+from metareason.programs.auto import Auto
 from metareason.programs.concept_tree import ConceptTree
 from metareason.programs.core.interpreter import GivenTools, Toolbox, Tools
 from metareason.programs.core.program import Program
@@ -144,17 +145,20 @@ def _class_of(saved: SavedProgram, cls: type[dspy.Module] | None) -> type[dspy.M
 def _arguments(kind: type[dspy.Module], saved: SavedModule, tools: Tools) -> dict[str, Any]:
     """The constructor's arguments."""
     if missing := [name for name in saved.tools if name not in tools]:
-        raise InputError(f"The tool {missing[0]!r} is missing. Supply it in Python: metareason.load(path, tools=...).")
+        raise InputError(f"The tool {missing[0]!r} is missing. Supply it with --tools, or load(path, tools=...).")
     if isinstance(saved.settings.get("methodologies"), str):
         raise InputError("Its methodologies must stand in the file itself, which may name no other file.")
     if isinstance(saved.settings.get("signature"), str):  # DSPy imports the modules that such a text names.
         raise InputError("Its signature must be a JSON schema, as metareason.save writes it.")
     if reserved := saved.settings.keys() & {"self", "cls"}:
         raise InputError(f"There is no setting {reserved.pop()!r}.")
+    settings = dict(saved.settings)
+    if issubclass(kind, Auto) and "ways" not in settings:  # Saved when its ways were fixed, and tuned in all of them.
+        settings["policy"] = {"order": ["reread", "sample", "free", "program", "sample", "sample", "concept"]}
     if "tools" not in inspect.signature(kind.__init__).parameters:
-        return dict(saved.settings)
+        return settings
     # Prompts list the tools, so the saved order comes first.
-    return {**saved.settings, "tools": {name: tools[name] for name in (*saved.tools, *tools)}}
+    return {**settings, "tools": {name: tools[name] for name in (*saved.tools, *tools)}}
 
 
 def _own(kind: type[dspy.Module], saved: SavedProgram, tools: Tools, arguments: dict[str, Any]) -> dspy.Module:

@@ -155,6 +155,12 @@ def test_retrieval_is_offered_once_there_is_a_search_tool():
     assert (result.steps[0].name, result.steps[0].output) == ("Retrieval", "all about six")
 
 
+@runs_code
+def test_a_passage_is_never_taken_for_the_answer():
+    lm = model("Retrieval", retrieval=program("print(search('six'))"))
+    assert solve(lm, tools={"search": lambda words: "Chapter 9"}, budget_calls=2).answer is None
+
+
 def test_a_users_own_file_replaces_the_seven(tmp_path):
     file = tmp_path / "mine.md"
     file.write_text("## Rough guess\nWhen: first.\nWhat: Estimate it.\n\n## Verdict\nWhen: last.\nWhat: Decide it.\n")

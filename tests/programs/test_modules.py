@@ -236,6 +236,10 @@ def test_the_reviewer_breaks_a_tie_but_cannot_invent_an_answer(said, winner):
     assert call(mr.MajorityReview(), scripted(reviewer=said), answers=["13", "42"]).answer == winner
 
 
+def test_a_faithful_reviewer_cannot_invent_an_answer_either():
+    assert call(mr.MajorityReview(faithful=True), scripted(reviewer=r"\boxed{7}"), answers=[1, 1, 2]).answer == "1"
+
+
 def test_a_faithful_reviewer_sees_every_answer_and_decides():
     lm = scripted(reviewer="Answer: 42")
     assert call(mr.MajorityReview(faithful=True), lm, answers=["13", "13", None, "42"]).answer == "42"

@@ -7,7 +7,7 @@ import pytest
 
 import metareason.signatures
 from metareason.programs.adapter.replies import conform, read_reply
-from metareason.signatures import Evaluate, Fix, Generate, Plan, Rate, Reason, Score, Select, WriteProgram
+from metareason.signatures import Evaluate, Fix, Generate, Plan, Rate, Reason, Score, Select, Solve, WriteProgram
 from support import shared
 
 OPTIONS = {
@@ -33,6 +33,7 @@ def read(signature, reply):
         ("Correct:\nNo\nReason: It skips a day.", False),
         ("Correct: Not quite.", False),
         ("Correctness: False", False),
+        ("Correct: no\nReason: It adds.\nWhat would be correct: 12 is right", False),
         ("I find no mistakes in it.", True),
         ("There is nothing wrong with this step.", True),
         ("That isn't correct, as the fee is paid once.", False),
@@ -53,6 +54,10 @@ def test_a_verdict(reply, correct):
         (Evaluate, "The product is right and the sum is wrong."),
         (Evaluate, "Is there an error? No"),
         (Evaluate, "Correct: yes or no"),
+        (Evaluate, "Yes, the sum is 12, however the step says 13."),
+        (Evaluate, "It claims 7 * 8 = 54. Recomputing gives 56, and 56 is correct."),
+        (Evaluate, "The arithmetic is right.\nIt ignores the discount, so it does not follow."),
+        (Select, "The **Analysis** step is complete, so a program from Coding would help us now."),
         (Evaluate, "The correct value is 27."),
         (Evaluate, "Sure! Let me look at it."),
         (Select, "The coding step printed a value that nobody has looked at yet."),
@@ -96,6 +101,13 @@ def test_what_is_unclear_is_refused(signature, reply):
         (WriteProgram, f"{CODE}\n**Expected result:** 81", {"working": CODE, "result": "81"}),
         (WriteProgram, CODE, {"working": CODE, "result": ""}),
         (Reason, "Add.\nResult: 3\nDouble.\nResult: 6", {"working": "Add.\nResult: 3\nDouble.", "result": "6"}),
+        (Rate, "Sure, this is impossible.", {"rating": "impossible"}),
+        (Plan, "Objective: x\nConcepts:\n1. Key concept: a\n2. The objective: b", {"objective": "x"}),
+        (Solve, "It is 5 so far.\n\nIf you need 3 more, it is \\boxed{8}.", {"answer": "8"}),
+        (Solve, r"Okay, here we get \boxed{7}", {"answer": "7"}),
+        (Solve, '```json\n{"answer": 3}\n```\nThat was wrong. So \\boxed{4}', {"answer": "4"}),
+        (Solve, "Use <answer> tags?\n\\boxed{3}", {"working": "Use <answer> tags?\n\\boxed{3}"}),
+        (Solve, '{"answer": "Paris", "sure": true}', {"working": '{"answer": "Paris", "sure": true}'}),
         (Reason, "Result: It holds.", {"working": "It holds."}),
     ],
 )
@@ -110,7 +122,7 @@ def test_the_written_cases():
         assert case["expected"].items() <= got.items(), case["reply"]
 
 
-@pytest.mark.parametrize("signature", [Evaluate, Generate, Plan, Reason, Select, metareason.signatures.Solve])
+@pytest.mark.parametrize("signature", [Evaluate, Generate, Plan, Reason, Select, Solve])
 def test_any_text_is_read_or_refused(signature):
     pieces = [*'\n\n *#:?{}[]"\\1.-', "```", "json", "yes", "no", "<item>", "Coding", "concept 1", *signature.fields]
     chance = random.Random(0)

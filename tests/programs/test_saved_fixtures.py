@@ -11,6 +11,7 @@ from support import ROOT
 from support.everyone import answers_42
 
 FILES = sorted((ROOT / "tests/fixtures").glob("program-format-*/*.json"))
+SHOWN = {"problem", "plan", "objective", "calculation", "new_calculation", "working", "reason", "methodology"}
 TASK = MathTask(hints=("Multiply.",), opening="We multiply.")
 
 
@@ -50,3 +51,17 @@ def test_it_opens_whole_and_runs(file, tmp_path):
     for call in lm.engine.calls:
         assert (f"A tip for the {call.role}." if file.stem.startswith("tuned") else "\\frac{1}{2}") in call.prompt
     assert any("What is 7 × 6?" in call.prompt for call in lm.engine.calls)
+
+
+@pytest.mark.parametrize("name", ["auto", "mdtoc", "com"])
+def test_all_that_a_tuned_program_learned_still_reaches_the_model(name):
+    file = ROOT / f"tests/fixtures/program-format-1/tuned-{name}.json"
+    choices = [f"Methodology: {each}" for each in ("Analysis", "Coding", "Conclusion")]
+    lm = answers_42(default="I am not sure.", coding="```python\nprint()\n```", selector=choices)
+    with dspy.context(lm=lm):
+        mr.load(file)(problem="What is 6 * 7?")
+    for role, saved in json.loads(file.read_bytes())["roles"].items():
+        for demonstration in saved["demonstrations"]:
+            prompt = lm.engine.calls_of(role)[0].prompt
+            assert saved["instructions"] in prompt
+            assert all(value.strip() in prompt for key, value in demonstration.items() if key in SHOWN), role

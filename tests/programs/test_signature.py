@@ -3,7 +3,8 @@
 import asyncio
 import json
 import re
-from typing import Literal
+from datetime import date
+from typing import Annotated, Literal
 
 import dspy
 import pytest
@@ -60,6 +61,9 @@ def test_it_takes_the_inputs_and_returns_the_output(kind):
         (Literal["odd", "even"], [r"\boxed{\text{Even}}", "Answer: even", "even"], r"\boxed{prime}", "even"),
         (list[int], [r"\boxed{[2, 3]}", r"\boxed{2, 3}", "```json\n[2,3.0]\n```"], r"\boxed{[a]}", [2, 3]),
         (list[str], [r'\boxed{["a b"]}', r"\boxed{[\text{a b}]}", '["a b"]'], "I cannot tell.", ["a b"]),
+        (list[float], [r"\boxed{[\frac{1}{2}, 3]}", r"\boxed{\{0.5, 3\}}", "[0.5,3]"], r"\boxed{[2^x, 3]}", [0.5, 3]),
+        (Literal["a", "b"] | None, [r"\boxed{A}", r"\boxed{a}", "Answer: a"], r"\boxed{c}", "a"),
+        (str, [r"\boxed{AT\&T}", r'\boxed{"AT&T"}', r"\boxed{\text{AT&T}}"], "", "AT&T"),
         (str, [r"\boxed{\text{New York}}", r"\boxed{New York}", "The answer is: new york"], "", "New York"),
         (
             Split,
@@ -116,6 +120,32 @@ def test_it_loads_without_the_users_class_or_with_it(tmp_path):
     assert ask(mr.load(tmp_path / "share.json"), first, bill="9.00").split.payers == ["A", "B"]
     assert type(ask(mr.load(tmp_path / "share.json", signature=Share), second, bill="9.00").split) is Split
     assert first.engine.calls == second.engine.calls
+
+
+@pytest.mark.parametrize(
+    ("kind", "wrong", "right", "value"),
+    [
+        (date, "soon", "2024-05-01", date(2024, 5, 1)),
+        (Annotated[int, Field(ge=1, le=5)], "9", "3", 3),
+        (tuple[int, int], '["x"]', "[1, 2]", (1, 2)),
+    ],
+)
+def test_a_loaded_program_keeps_its_types_and_bounds(tmp_path, kind, wrong, right, value):
+    signature = dspy.Signature({"question": (str, dspy.InputField()), "value": (kind, dspy.OutputField())})
+    mr.save(mr.SelfConsistency(3, signature=signature), tmp_path / "typed.json")
+    lm = scripted(solver=[rf"\boxed{{{each}}}" for each in (wrong, wrong, right)])
+    assert ask(mr.load(tmp_path / "typed.json"), lm, question="Well?").value == value
+
+
+@pytest.mark.parametrize("schema", ["x", "[]", '{"$ref": "#/$defs/Absent"}', '{"properties": 1}'])
+def test_a_stored_task_with_a_bad_schema_is_refused(schema):
+    with pytest.raises(mr.InputError, match="json_schema"):
+        task_from_dict({"kind": "typed", "json_schema": schema})
+
+
+def test_a_part_of_a_method_takes_no_signature():
+    with pytest.raises(mr.InputError, match="signature"):
+        mr.ConceptTree(signature=TOTAL)
 
 
 def test_a_saved_file_cannot_name_a_module_to_import(tmp_path):

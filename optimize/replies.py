@@ -13,13 +13,12 @@ import dspy
 from metareason.evaluate.grading import Metric
 from metareason.metrics import MathTask
 from metareason.metrics.checks.doubts import weak_doubt
-from metareason.metrics.steps import check_step
 from metareason.optimize.options import is_right
 from metareason.programs.adapter.prompts import marked
 from metareason.programs.core.steps import Step, note
 from metareason.signatures.frame import Context
 
-_FAULTY_BY_DESIGN = {"problem", "rejected", "reason", "faulty_calculation"}
+_FAULTY_BY_DESIGN = {"problem", "rejected", "reason", "faulty_calculation", "solutions"}
 
 
 @dataclass(frozen=True)
@@ -30,6 +29,7 @@ class Reply:
         faults: What is known to be wrong with it.
         led_right: Whether a branch that used it reached the right answer.
         feedback: Its faults and its fate, in words.
+        misled: Whether it was shown a false step.
     """
 
     inputs: dict[str, Any]
@@ -37,6 +37,7 @@ class Reply:
     faults: list[str]
     led_right: bool
     feedback: str
+    misled: bool = False
 
 
 def judge(
@@ -65,7 +66,7 @@ def judge(
         for inputs, reply in calls:
             inputs = {key: "" if key == shared else inputs[key] for key in role.signature.input_fields if key in inputs}
             outputs = dict(reply.items())
-            faults = list(dict.fromkeys(note(reply).faults or _false_claims(outputs)))
+            faults = list(dict.fromkeys(note(reply).faults or _false_claims(example, outputs)))
             answers = (note(reply).answers or []) if credited else [answer]
             led_right = any(map(right, answers))
             said = [*faults, *_lost_concepts(outputs, steps, right)]
@@ -73,7 +74,8 @@ def judge(
                 said += _doubts(example, outputs, steps)
             if credited and answers and not led_right and answers != [answer]:
                 said.append(f"This reply led to {', '.join(dict.fromkeys(map(str, answers)))}, which is wrong.")
-            judged[name].append(Reply(inputs, outputs, faults, led_right, " ".join([*said, outcome])))
+            misled = not faults and led_right and any(_false_claims(example, inputs))
+            judged[name].append(Reply(inputs, outputs, faults, led_right, " ".join([*said, outcome]), misled))
         for step in steps:
             if step.kind == "failure" and step.text.startswith(f"the {getattr(role, 'name', name)}'s "):
                 fault = f"It failed: {step.text}."
@@ -83,7 +85,7 @@ def judge(
 
 def exemplary(replies: Sequence[Reply]) -> list[Reply]:
     """The first and the last reply that led to the right answer, with no false calculation in it or before it."""
-    sound = [each for each in replies if each.led_right and not each.faults and not any(_false_claims(each.inputs))]
+    sound = [each for each in replies if each.led_right and not each.faults and not each.misled]
     # A second try shows the rejected calculation, which a first try never sees.
     sound = [each for each in sound if not each.inputs.get("rejected")]
     return sound[:1] + sound[1:][-1:]
@@ -99,13 +101,13 @@ def _missed(answer: str | None, gold: Any) -> str:
     return f"{given}, and the right one is {gold}."
 
 
-def _false_claims(fields: Mapping[str, Any]) -> Iterator[str]:
-    """Not every program checks arithmetic as it runs, and a right answer can follow a false equation."""
+def _false_claims(example: dspy.Example, fields: Mapping[str, Any]) -> Iterator[str]:
+    """Not every program checks its steps as it runs, and a right answer can follow a false equation."""
     for name, value in fields.items():
         if name in _FAULTY_BY_DESIGN or (isinstance(value, str) and value == fields.get("problem")):
             continue
         for text in value if isinstance(value, list) else [value]:
-            if isinstance(text, str) and (check := check_step(text)).holds is False:
+            if isinstance(text, str) and (check := example.task.check_working(example.problem, text)).holds is False:
                 yield check.reason
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import sympy
 
-from metareason.metrics.symbolic.worker import _evaluated, _parsed
+from metareason.metrics.symbolic.worker import expression_of, value_at
 
 _TRIALS = 4
 _VALUES = (2, 3, 5, 7, 4, 11, 6, 13, 9, 17)
@@ -53,7 +53,7 @@ def unequal(left: str, right: str, slack: float) -> dict[str, str] | bool:
 
     Expressions that agree at some points only, as |x - 3| and x - 3 do, may hold on the writer's domain.
     """
-    sides = _parsed(left), _parsed(right)
+    sides = expression_of(left), expression_of(right)
     names = _names(*sides)
     points = list(_points(names)) if names else [{}]
     compared = list(_compared(sides, points, slack))
@@ -72,13 +72,13 @@ def _compared(sides: tuple[Any, Any], points: list[Point], slack: float) -> Iter
     """Each point where both sides are defined, their values, and whether those differ."""
     is_complex = any(symbol.name == "i" for side in sides for symbol in side.free_symbols)
     for point in points:
-        a, b = (_evaluated(side, point).doit() for side in sides)
+        a, b = (value_at(side, point).doit() for side in sides)
         if _is_finite(a) and _is_finite(b) and (is_complex or (a.is_real and b.is_real)):
             yield point, a, b, _differ(a, b, slack)
 
 
 def _expression(text: str) -> Any:
-    return _evaluated(_parsed(text), {}).doit()
+    return value_at(expression_of(text), {}).doit()
 
 
 def _numerator(left: str, right: str) -> Any:
@@ -123,7 +123,7 @@ def lost_solution(left: str, right: str, new_left: str, new_right: str, slack: f
     if others and sympy.gcd(old, new).free_symbols:
         return True
     for point in _points([symbol.name for symbol in others]):
-        first, second = (sympy.Poly(_evaluated(each, point), unknown) for each in (old, new))
+        first, second = (sympy.Poly(value_at(each, point), unknown) for each in (old, new))
         if first.degree() < 1 or second.is_zero:
             continue
         roots, kept = _roots(first), _roots(second)

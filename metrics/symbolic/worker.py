@@ -31,15 +31,15 @@ _REWRITES = [
 _MISREAD = re.compile(r"!!|\d \d|[%']|\^\{T\}|\\(?:gcd|lcm)[({][^)}]*[a-z]|\\begin|\.")
 
 
-def _evaluated(node: Any, point: dict[str, Any]) -> Any:
+def value_at(node: Any, point: dict[str, Any]) -> Any:
     """Evaluate from the leaves up, refusing a number too large to write down before trying to."""
     if isinstance(node, sympy.Symbol):
         return sympy.I if node.name == "i" else point.get(node.name, node)
     if isinstance(node, sympy.Sum | sympy.Product | sympy.Integral | sympy.Limit | sympy.Derivative):
-        return node.subs({s: _evaluated(s, point) for s in node.free_symbols}).doit()
+        return node.subs({s: value_at(s, point) for s in node.free_symbols}).doit()
     if not node.args:
         return node
-    args = [_evaluated(arg, point) for arg in node.args]
+    args = [value_at(arg, point) for arg in node.args]
     if node.is_Pow and args[0].is_number and args[1].is_Rational:
         base, exponent = args
         digits = (max(abs(base.p), base.q).bit_length() - 1) * 0.3 if base.is_Rational else 1
@@ -53,7 +53,7 @@ def _evaluated(node: Any, point: dict[str, Any]) -> Any:
 
 
 @lru_cache(maxsize=2048)
-def _parsed(text: str) -> Any:
+def expression_of(text: str) -> Any:
     for pattern, replacement in _REWRITES:
         text = re.sub(pattern, replacement, text)  # type: ignore[call-overload]
     if _MISREAD.search(text):
@@ -75,7 +75,7 @@ def _coordinate(name: str, index: int, counting: bool) -> Any:
 
 def _samples(*texts: str) -> Iterator[list[Any]]:
     """The expressions' values at fixed points where all are defined. Formulas that count get whole numbers."""
-    expressions = [_parsed(text) for text in texts]
+    expressions = [expression_of(text) for text in texts]
     whole = sympy.Tuple(*expressions)
     names = {symbol.name for symbol in whole.free_symbols}
     imaginary, names = "i" in names or whole.has(sympy.I), names - {"i"}
@@ -84,7 +84,7 @@ def _samples(*texts: str) -> Iterator[list[Any]]:
     )
     for index in range(_POINTS if names else 1):
         point = {name: _coordinate(name, index, counting) for name in names}
-        values = [_evaluated(expression, point) for expression in expressions]
+        values = [value_at(expression, point) for expression in expressions]
         undefined = any(value.has(sympy.nan, sympy.zoo) for value in values)
         unreal = names and not imaginary and len({bool(value.evalf().has(sympy.I)) for value in values}) > 1
         if not undefined and not unreal:
@@ -115,7 +115,7 @@ def equal(a: str, b: str, tolerance: float) -> bool:
 def value(text: str) -> str | bool:
     """A real number's first 40 digits, or False for anything else."""
     values = next(_samples(text), None)
-    if not values or {symbol.name for symbol in _parsed(text).free_symbols} - {"i"}:
+    if not values or {symbol.name for symbol in expression_of(text).free_symbols} - {"i"}:
         return False
     number = values[0].evalf(40)
     return str(number) if number.is_Float and 1e-300 < abs(number) < 1e300 else number == 0 and "0"

@@ -4,8 +4,10 @@ import dspy
 import pytest
 
 import metareason as mr
-from metareason.metrics import MathTask
+from metareason.metrics import MathTask, accuracy
 from metareason.metrics.steps import StepCheck
+from metareason.optimize.replies import judge
+from metareason.programs.baselines import CoT
 from metareason.programs.core.role import Role
 from metareason.programs.core.solutions import attempt
 from metareason.signatures import Solve
@@ -64,3 +66,13 @@ def test_the_model_is_told_of_a_fault_and_its_first_answer_stays_a_candidate():
 def test_an_answer_that_does_not_change_votes_once(second):
     step, _ = solve(r"\boxed{6}", second)
     assert [MathTask().same(node.answer, "6") for node in step.walk()] == [True]
+
+
+@pytest.mark.parametrize(("task", "faults"), [(MathTask(), 1), (Unchecked(), 0)])
+def test_the_optimizers_feedback_is_the_tasks_too(task, faults):
+    program, trace = CoT(), []
+    example = dspy.Example(problem="What is six times seven?", answer="42", task=task)
+    with dspy.context(lm=scripted(solver=SLIP), trace=trace):
+        result = program(problem=example.problem, task=task)
+    [reply] = judge(example, result, trace, {"solver": program.solver}, accuracy)["solver"]
+    assert len(reply.faults) == faults

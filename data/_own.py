@@ -3,7 +3,7 @@
 import logging
 import math
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -59,24 +59,28 @@ class Question:
                 f"{source} has no column named problem or question, only {listing(columns)}. "
                 "Name the column with --problem-column."
             )
-        context = dict.fromkeys(find_column(source, columns, name) for name in named.context)
+        return cls.with_context(source, columns, problem, named.context)
+
+    @classmethod
+    def with_context(cls, source: object, columns: list[str], problem: str, names: Iterable[str]) -> "Question":
+        context = dict.fromkeys(find_column(source, columns, name) for name in names)
         return cls(problem, tuple(column for column in context if column and column != problem))
 
-    def text(self, row: Row) -> str:
+    def text(self, row: Row, default: str = "") -> str:
         """A row's problem after its context, or "" if it has no problem."""
-        if not (problem := cell_text(row, self.problem)):
+        if not (problem := cell_text(row, self.problem) or default):
             return ""
         spelled = {key(name): name.strip() for name, _ in row.own}
         context = {column: cell_text(row, column, any_type=True) for column in self.context}
         lines = "\n".join(f"{spelled[column]}: {text}" for column, text in context.items() if text)
         return f"{lines}\n\n{problem}".lstrip()
 
-    def note_unused(self, source: object, rows: list[Row], used: Collection[str | None]) -> None:
-        """Name the columns that hold something, and are neither shown to the model nor among `used`."""
+    def note_unused(self, source: object, rows: list[Row], used: Collection[str | None], by: str = "the model") -> None:
+        """Name the columns that hold something, and are neither shown nor among `used`."""
         filled = dict.fromkeys(column for row in rows for column, cell in row.cells.items() if not is_empty(cell))
         if unused := [column for column in filled if column not in (self.problem, *self.context, *used)]:
             advice = "To show it a column, add --context-column NAME."
-            logger.warning("%s: the model does not see %s. %s", source, listing(unused), advice)
+            logger.warning("%s: %s does not see %s. %s", source, by, listing(unused), advice)
 
 
 def from_file(path: Path, named: Columns) -> list[dspy.Example]:

@@ -11,23 +11,22 @@ import pyarrow.compute
 import pyarrow.parquet
 
 from metareason.data._cells import as_json, as_text
-from metareason.data._rows import MAX_BYTES, Number, Row, check_size, read_bytes
+from metareason.data._rows import MAX_BYTES, Number, Row, check_size
 from metareason.runtime.errors import InputError
 
 _BYTES_A_VALUE = 8
 
 
-def parquet_rows(path: Path) -> tuple[list[str], list[Row]]:
+def parquet_rows(path: Path, data: bytes) -> tuple[list[str], list[Row]]:
     """The columns' names, and the rows."""
     try:
-        table = read_parquet(path)
+        table = read_parquet(path, data)
         return table.column_names, list(arrow_rows(path, table.to_batches()))
     except (pyarrow.ArrowException, OSError, OverflowError, UnicodeError) as error:
         raise InputError(f"{path} is not a readable Parquet file: {error}") from error
 
 
-def read_parquet(path: Path) -> pyarrow.Table:
-    data = read_bytes(path)
+def read_parquet(path: Path, data: bytes) -> pyarrow.Table:
     _check_unpacked_size(path, data)
     return pyarrow.parquet.ParquetFile(io.BytesIO(data)).read()
 

@@ -80,6 +80,7 @@ class Table:
         above: The cells of the rows above the header.
         delimiter: A CSV file's delimiter.
         sheet: The title of the workbook's sheet that was read.
+        content: The bytes of a workbook or Parquet file. They are written back, as the file may have changed since.
     """
 
     path: Path
@@ -89,6 +90,7 @@ class Table:
     above: list[list[Any]] = field(default_factory=list)
     delimiter: str | None = None
     sheet: str | None = None
+    content: bytes = field(default=b"", repr=False)
 
 
 def key(name: Any) -> str:

@@ -36,11 +36,12 @@ def read_table(path: Path, names: Collection[str]) -> Table:
     if kind == "json":
         rows = collect(path, _json(path, names))
         header = list(dict.fromkeys(name for row in rows for name, _ in row.own))
-    else:
-        from metareason.data._parquet import parquet_rows
+        return Table(path, header, without_margins(with_data(rows)), rows)
+    from metareason.data._parquet import parquet_rows
 
-        header, rows = parquet_rows(path)
-    return Table(path, header, without_margins(with_data(rows)), rows)
+    content = read_bytes(path)
+    header, rows = parquet_rows(path, content)
+    return Table(path, header, without_margins(with_data(rows)), rows, content=content)
 
 
 def read_text(path: Path) -> str:
@@ -102,8 +103,8 @@ def _no_wider(width: int, records: Records) -> Records:
 def _first_sheet(path: Path, names: Collection[str]) -> Table:
     from metareason.data._workbook import read_sheets
 
-    table, first = None, ""
-    for title, records in read_sheets(path):
+    table, first, content = None, "", read_bytes(path)
+    for title, records in read_sheets(path, content):
         above: list[list[Any]] = []
         for where, cells in islice(records, HEADER_ROWS):
             first = first or ", ".join(str(cell) for cell in cells if not is_empty(cell))
@@ -113,7 +114,7 @@ def _first_sheet(path: Path, names: Collection[str]) -> Table:
             if table is None:
                 header = ["" if cell is None else str(cell) for cell in cells[: table_width(where, cells, names)]]
                 rows = collect(path, _under_header(header, records))
-                table = Table(path, header, _data(rows), rows, above, sheet=title)
+                table = Table(path, header, _data(rows), rows, above, sheet=title, content=content)
             else:
                 logger.warning("%s: only the sheet %r was read, not %r.", path, table.sheet, title)
             break

@@ -13,15 +13,14 @@ from typing import Any
 
 import openpyxl
 
-from metareason.data._rows import Number, Unusable, check_size, read_bytes
+from metareason.data._rows import Number, Unusable, check_size
 from metareason.runtime.errors import InputError
 
 _LITERAL = re.compile(r'"[^"]*"|\\.|\[[^\]]*\]')
 
 
-def read_sheets(path: Path) -> Iterator[tuple[str, Iterator[tuple[str, list[Any]]]]]:
+def read_sheets(path: Path, data: bytes) -> Iterator[tuple[str, Iterator[tuple[str, list[Any]]]]]:
     """Each visible sheet's title and its rows, with their places."""
-    data = read_bytes(path)
     with _reading(path), warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # About styles and extensions, which we do not use.
         check_size(path, size=sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist()))

@@ -19,7 +19,7 @@ from openpyxl.reader.excel import ExcelReader
 from openpyxl.utils.cell import coordinate_to_tuple, get_column_letter, range_boundaries
 
 from metareason.data._cells import as_text
-from metareason.data._rows import Number, Table, is_empty, read_bytes
+from metareason.data._rows import Number, Table, is_empty
 
 logger = logging.getLogger(__name__)
 
@@ -65,7 +65,7 @@ def extended_workbook(table: Table, out: Path, names: list[str], added: Mapping[
 
     The sheet's XML is edited, because saving through openpyxl loses charts, pictures and every formula's value.
     """
-    reader = ExcelReader(io.BytesIO(read_bytes(table.path)), read_only=True)
+    reader = ExcelReader(io.BytesIO(table.content), read_only=True)
     reader.read_manifest()
     reader.read_workbook()
     source = reader.archive

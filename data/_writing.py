@@ -14,6 +14,7 @@ from metareason.data._cells import as_json, as_text
 from metareason.data._numbers import has_decimal_comma
 from metareason.data._rows import Number, Table, format_of, is_empty, key, suffix_of
 from metareason.runtime.errors import InputError, MetareasonError
+from metareason.runtime.files import whole_file
 
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
 _FORMULA_THAT_CALLS = re.compile(r"\s*([=@＝＠]|[+\-＋－].*[(|!])", re.DOTALL)
@@ -61,18 +62,11 @@ def _free_names(wanted: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
 
 
 def _replace(out: Path, data: bytes) -> None:
-    target = Path(os.path.realpath(out))
-    draft = target.with_name(f".{target.name}.{os.getpid()}.part")
     try:
-        with draft.open("wb") as file:
+        with whole_file(Path(os.path.realpath(out))) as file:
             file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
     except OSError as error:
         raise MetareasonError(f"{out} cannot be written: {error.strerror}. Close it, if it is open.") from None
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _own_cells(table: Table) -> tuple[list[str], dict[int, list[Any]]]:
@@ -114,10 +108,14 @@ def _csv(table: Table, out: Path, names: list[str], added: Added) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text, delimiter=delimiter)
     for own, new in _grid(table, names, added):
-        new = [_CONTROL.sub("", cell) if isinstance(cell, str) else cell for cell in new]
         new = [Number(str(cell).replace(".", ",")) if comma and isinstance(cell, float) else cell for cell in new]
-        writer.writerow([_inert(cell, own_formula) for cell in own] + [_inert(cell, _FORMULA) for cell in new])
+        writer.writerow([_inert(cell, own_formula) for cell in own] + [inert_text(cell) for cell in new])
     return text.getvalue().encode("utf-8-sig", "replace")  # Without the mark, Excel misreads UTF-8.
+
+
+def inert_text(value: Any) -> str:
+    """A value of ours or of a model's as a CSV cell, with no control character and nothing that a spreadsheet runs."""
+    return _inert(_CONTROL.sub("", value) if type(value) is str else value, _FORMULA)
 
 
 def _inert(value: Any, formula: re.Pattern[str]) -> str:
@@ -144,7 +142,7 @@ def _parquet(table: Table, out: Path, names: list[str], added: Added) -> bytes:
 
     columns = _named_columns(table, names, added)
     if format_of(table.path) == "parquet":
-        return parquet_bytes({name: columns[name] for name in names}, after=read_parquet(table.path))
+        return parquet_bytes({name: columns[name] for name in names}, after=read_parquet(table.path, table.content))
     return parquet_bytes(columns)
 
 

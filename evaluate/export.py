@@ -1,10 +1,10 @@
 """A run's results as a spreadsheet or a data frame."""
 
 import csv
-import re
 from collections.abc import Iterable, Sequence
 from typing import IO, TYPE_CHECKING, Any
 
+from metareason.data._writing import inert_text
 from metareason.evaluate.records import Outcome, Record
 
 if TYPE_CHECKING:
@@ -15,9 +15,6 @@ _USAGE = ("calls", "prompt_tokens", "completion_tokens", "cost")
 _NOTES = ("stopped", "error", "solution")
 # New columns go last, so that a sheet which refers to the others by their place keeps working.
 _LATER = ("epoch", "confidence", "calibrated", "abstained", "best_guess", "best_guess_right")
-_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
-_SIGNED_NUMBER = re.compile(r"[+-]\d+(\.\d+)?")
-_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 
 
 def write_csv(records: Iterable[Record], scores: Iterable[str], file: IO[str]) -> None:
@@ -48,8 +45,6 @@ def _row(record: Record, scores: Sequence[str]) -> list[Any]:
 
 
 def _cell(value: Any) -> Any:
-    """A spreadsheet runs a cell that starts like a formula, even a quoted one, unless an apostrophe comes first."""
-    if not isinstance(value, str):
-        return int(value) if isinstance(value, bool) else value
-    text = _CONTROL.sub("", value)
-    return f"'{text}" if _FORMULA.match(text) and not _SIGNED_NUMBER.fullmatch(text) else text
+    if isinstance(value, str):
+        return inert_text(value)
+    return int(value) if isinstance(value, bool) else value

@@ -27,6 +27,7 @@ from metareason.evaluate.records import (
 )
 from metareason.evaluate.totals import Result, Totals
 from metareason.runtime.errors import InputError, MetareasonError
+from metareason.runtime.files import whole_file
 from metareason.runtime.usage import Usage
 
 logger = logging.getLogger(__name__)
@@ -202,17 +203,9 @@ def write_header(path: Path, header: Header) -> Header:
 
 @contextmanager
 def replacing(path: Path, encoding: str) -> Iterator[IO[str]]:
-    """Write a file of a locked folder whole or not at all."""
-    draft = path.with_name(f".{path.name}.part")
-    with _writing(path):
-        try:
-            with draft.open("w", encoding=encoding, errors="replace", newline="") as file:
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+    """`whole_file`, with a failure told in words."""
+    with _writing(path), whole_file(path, encoding) as file:
+        yield file
 
 
 @contextmanager

@@ -20,7 +20,7 @@ Metric = Callable[..., Any]
 
 BUILT_IN = "built-in"
 # The files of `metrics` that decide whether an answer is right.
-_GRADER_FILES = ("answers/*.py", "symbolic/*.py", "checks/game24.py", "scoring.py", "tasks.py", "units.py")
+_GRADER_FILES = ("answers/*.py", "symbolic/*.py", "checks/game24.py", "scoring.py", "tasks.py", "typed.py", "units.py")
 
 
 def grade_by_task(task: Task, gold: str | None, answer: str | None) -> dict[str, Any]:

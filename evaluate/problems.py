@@ -24,7 +24,7 @@ def prepare(examples: Iterable[dspy.Example | Mapping[str, Any]], program: Any =
     prepared = []
     for number, given in enumerate(examples, 1):
         try:
-            prepared.append(_prepared(given, program))
+            prepared.append(prepare_one(given, program))
         except InputError as error:
             raise InputError(f"Example {number}: {error}") from None
     if not prepared:
@@ -32,7 +32,8 @@ def prepare(examples: Iterable[dspy.Example | Mapping[str, Any]], program: Any =
     return prepared
 
 
-def _prepared(given: Any, program: Any) -> dspy.Example:
+def prepare_one(given: Any, program: Any = None) -> dspy.Example:
+    """One of them."""
     if not isinstance(given, dspy.Example | Mapping):
         raise InputError(f"It must be a dspy.Example or a dict, not {type(given).__name__}.")
     example = given if isinstance(given, dspy.Example) else dspy.Example(dict(given))
@@ -60,11 +61,15 @@ class Caller:
         self.program = program
         self._inputs = _inputs_of(program)
 
+    def requires(self, name: str) -> bool:
+        return self._inputs.get(name, False)
+
     def arguments(self, example: dspy.Example) -> dict[str, Any]:
         marked = _marked_inputs(example)
         if not self._inputs:
             return {name: example[name] for name in marked or ["problem"]}
-        given = {name: example[name] for name in self._inputs if name in (*marked, "problem", "task")}
+        offered = [name for name in (*marked, "problem", "task") if name in example]
+        given = {name: example[name] for name in self._inputs if name in offered}
         missing = [name for name, required in self._inputs.items() if required and name not in given]
         if len(missing) == 1 and given.keys() <= {"task"}:  # Its one input is the problem, by whatever name.
             return {**given, missing[0]: example["problem"]}

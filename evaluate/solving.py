@@ -50,7 +50,7 @@ class Solver:
             try:
                 with program.running():
                     result = self._solve(example)
-                fields |= _fields_of(result, needs_answer=self.metric is None)
+                fields |= fields_of(result, needs_answer=self.metric is None)
                 fields["seconds"] = round(time.monotonic() - started, 3)
                 with judge.running():
                     fields |= self._grade(example, fields["answer"], result)
@@ -95,7 +95,7 @@ def solve_once(program: dspy.Module, problem: str) -> dspy.Prediction:
     (example,) = prepare([{"problem": problem}])
     with every_call_metered(), one_problem(), Meter().running() as meter:
         result = Caller(program)(example)
-    fields = {"solution": "", "votes": {}, "stopped": "", **_fields_of(result, needs_answer=False)}
+    fields = {"solution": "", "votes": {}, "stopped": "", **fields_of(result, needs_answer=False)}
     return dspy.Prediction(**fields, usage=meter.usage, paid=meter.paid)
 
 
@@ -152,7 +152,7 @@ def new_record(place: Place, example: dspy.Example, **fields: Any) -> Record:
     )
 
 
-def _fields_of(result: Any, needs_answer: bool) -> dict[str, Any]:
+def fields_of(result: Any, needs_answer: bool) -> dict[str, Any]:
     """What a record keeps of a result. A user's module may use our fields' names for other things."""
     if not isinstance(result, dspy.Example | dict):
         return {"answer": _text(result)}

@@ -10,8 +10,10 @@ from pathlib import Path
 
 import dspy
 
+from metareason.cli.batch_rows import Problem
 from metareason.data import fingerprint
 from metareason.evaluate.identity import describe_run, differences
+from metareason.evaluate.problems import prepare
 from metareason.evaluate.records import HEADER_FILE, Outcome, Record, Run, read_run
 from metareason.runtime.errors import InputError
 
@@ -23,16 +25,16 @@ class BatchFolder:
         self.out, self.path = out, out.with_name(f"{out.name}.run")
         self._stamp = self.path / "output.sha256"
 
-    def next_run(self, program: dspy.Module, problems: Sequence[str]) -> tuple[Path, list[dspy.Example]]:
+    def next_run(self, program: dspy.Module, problems: Sequence[Problem]) -> tuple[Path, list[dspy.Example]]:
         """The run folder to begin or continue, and its examples. There are none if every problem is answered."""
         runs = self._runs()
-        self._check_settings(program, _examples(problems[:1]), runs)
+        self._check_settings(program, prepare([problems[0].example], program), runs)
         if not (left := _unanswered(problems, runs)):
             return self.path, []
         # A run with nothing but errors binds no one to its settings, which may have caused them.
         if runs and (_answered(runs[-1]) or not runs[-1].records):
             examples = _unanswered(problems, runs[:-1])
-            if fingerprint(examples) == runs[-1].header.fingerprint:
+            if fingerprint(prepare(examples, program)) == runs[-1].header.fingerprint:
                 return runs[-1].folder, examples
         return self.path / str(int(runs[-1].folder.name) + 1 if runs else 1), left
 
@@ -79,10 +81,6 @@ def _answered(run: Run) -> set[str]:
     return {record.problem for record in run.records if record.outcome is not Outcome.ERROR}
 
 
-def _unanswered(problems: Sequence[str], runs: list[Run]) -> list[dspy.Example]:
-    answered = {problem for run in runs for problem in _answered(run)}
-    return _examples([problem for problem in problems if problem not in answered])
-
-
-def _examples(problems: Sequence[str]) -> list[dspy.Example]:
-    return [dspy.Example(problem=problem).with_inputs("problem") for problem in problems]
+def _unanswered(problems: Sequence[Problem], runs: list[Run]) -> list[dspy.Example]:
+    answered = {text for run in runs for text in _answered(run)}
+    return [problem.example for problem in problems if problem.text not in answered]

@@ -1,6 +1,7 @@
 """The options that commands share, and building what they name."""
 
 import argparse
+import inspect
 import logging
 import re
 from collections.abc import Callable, Sequence
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     import dspy
 
 DEFAULT_PROGRAM = "auto"
+_OWN_CODE = re.compile(r"\.py(:\w*)?$")
 
 
 def add_program_options(parser: argparse.ArgumentParser) -> None:
@@ -130,20 +132,17 @@ def build_program(args: argparse.Namespace, examples: "Sequence[dspy.Example] | 
 
     settings = read_settings(args.set)
     if args.tools is not None:
+        if not _takes_tools(args):
+            raise InputError(f"{args.program} takes no tools. Leave out --tools, or use a program such as auto or com.")
         settings["tools"] = load_tools(args.tools)
     if args.program == "few-shot" and examples is not None and "examples" not in settings:
         settings["examples"] = _training_examples(args)
     if args.program in PROGRAMS:
         program = PROGRAMS[args.program](**settings)
-    elif re.search(r"\.py(:\w*)?$", args.program):
+    elif _OWN_CODE.search(args.program):
         program = load_program(args.program, settings)
-    elif Path(args.program).exists() or re.search(r"[/\\.]", args.program):
-        from metareason.programs.storage.saving import load
-
-        program = load(args.program, **settings)
     else:
-        known = ", ".join(PROGRAMS)
-        raise InputError(f"There is no program {args.program!r}. Give a saved file, FILE.py:NAME, or one of {known}.")
+        program = _load_saved(args.program, settings)
     if isinstance(program, Helped) and examples:
         program.check_tasks([example.get("task") for example in examples])
     names = role_models(args)
@@ -151,6 +150,43 @@ def build_program(args: argparse.Namespace, examples: "Sequence[dspy.Example] | 
         roles_named(program, role)
     assign_models(program, {role: build_model(args, name) for role, name in names.items()})
     return program
+
+
+def _load_saved(name: str, settings: dict[str, Any]) -> "dspy.Module":
+    from metareason.programs.storage.catalog import PROGRAMS
+    from metareason.programs.storage.saving import load
+
+    if not (Path(name).exists() or re.search(r"[/\\.]", name)):
+        known = ", ".join(PROGRAMS)
+        raise InputError(f"There is no program {name!r}. Give a saved file, FILE.py:NAME, or one of {known}.")
+    return load(name, **settings)
+
+
+def share_tools(each_program: Sequence[argparse.Namespace]) -> None:
+    """Keep --tools from the programs that take none. If that is all of them it stays, and building refuses it."""
+    without = [args for args in each_program if args.tools is not None and not _takes_tools(args)]
+    if len(without) < len(each_program):
+        for args in without:
+            args.tools = None
+
+
+def _takes_tools(args: argparse.Namespace) -> bool:
+    import dspy
+
+    from metareason.cli.own_code import load_named, load_tools
+    from metareason.programs.storage.catalog import PROGRAMS
+    from metareason.programs.storage.learned import has_settings
+
+    build: Any = PROGRAMS.get(args.program)
+    if _OWN_CODE.search(args.program):
+        build = load_named("--program", args.program)
+    elif build is None:
+        build = type(_load_saved(args.program, {"tools": load_tools(args.tools)}))
+    if isinstance(build, dspy.Module) or not callable(build):
+        return False
+    parameters = inspect.signature(build.__init__ if isinstance(build, type) else build).parameters
+    takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    return "tools" in parameters or (takes_any and not (isinstance(build, type) and has_settings(build)))
 
 
 def read_settings(given: Sequence[str]) -> dict[str, Any]:

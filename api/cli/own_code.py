@@ -49,13 +49,18 @@ def load_tools(file: str) -> dict[str, Any]:
     module = _module(file)
     listed = {name: getattr(module, name, None) for name in getattr(module, "__all__", ())}
     tools = {
-        name: value.func if isinstance(value, dspy.Tool) else value
+        _tool_name(name, value): value
         for name, value in (listed or _defined_in(module)).items()
         if callable(value) and not isinstance(value, type | dspy.Module)
     }
     if not tools:
         raise InputError(f"{file} defines no function that could be a tool. List imported ones in __all__.")
     return tools
+
+
+def _tool_name(variable: str, tool: Any) -> str:
+    """A `dspy.Tool` has a name of its own, unless it was made from a lambda."""
+    return tool.name if isinstance(tool, dspy.Tool) and tool.name.isidentifier() else variable
 
 
 def _defined_in(module: ModuleType) -> dict[str, Any]:

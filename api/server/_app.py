@@ -21,7 +21,7 @@ from metareason.server._readiness import Readiness
 from metareason.server._replies import Reply, Writer
 from metareason.server._requests import Body, read_body
 from metareason.server._responses import ResponsesRequest, ResponsesWriter
-from metareason.server._solver import Solver, job_for
+from metareason.server._solver import Solver, inputs_for, job_for
 
 _FIRST_PROGRAM = "metareason"
 
@@ -39,7 +39,7 @@ def create_app(
     """An ASGI application that serves programs as OpenAI models. Set DSPy's model before calling this.
 
     Args:
-        program: Called with `problem`. Its result has `answer`, and may have `solution`. Or several, by model name.
+        program: Any module that `run` can call with a problem alone. Or several, by model name.
         name: The model name of a lone program. `metareason` always works too, and means the first.
         api_key: What clients must send. With none, only this machine is answered.
         concurrency: The most problems being solved at once, and the most requests in flight to the model.
@@ -54,6 +54,7 @@ def create_app(
     for each in programs.values():
         if not isinstance(each, dspy.Module):
             raise InputError(f"Only a program can be served, not {each!r}. Build one, or use metareason.load(path).")
+        inputs_for(each, problem="")  # One that no request could call is refused now.
     if concurrency < 1 or queue < 0:
         raise InputError(f"The concurrency must be 1 or more and the queue 0 or more, not {concurrency} and {queue}.")
     metrics, readiness, created = Metrics(), Readiness(programs.values()), int(time.time())

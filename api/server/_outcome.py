@@ -2,12 +2,12 @@
 
 from typing import Any, Self
 
-import dspy
 from pydantic import BaseModel
 
+from metareason.evaluate.solving import fields_of
 from metareason.runtime.budget import Meter
 from metareason.runtime.usage import Usage
-from metareason.server._question import PROSE
+from metareason.server._question import PROSE, unboxed
 
 
 class Outcome(BaseModel):
@@ -29,24 +29,25 @@ class Outcome(BaseModel):
     tags: list[str]
 
     @classmethod
-    def of(cls, result: dspy.Prediction, meter: Meter, tags: list[str]) -> Self:
-        answer = _text(result.get("answer"))
-        guess = _text(result.get("best_guess", answer))
+    def of(cls, returned: Any, meter: Meter, tags: list[str]) -> Self:
+        result = fields_of(returned, needs_answer=False)
+        answer, solution = result["answer"], result.get("solution", "")
+        guess = result.get("best_guess") or answer
         if answer is None:
             ending = "no_answer" if guess is None else "abstained"
         else:
             ending = "prose" if answer == PROSE else "answered"
-        stopped = str(result.get("stopped") or "finished")
+        stopped = result.get("stopped") or "finished"
         return cls(
             answer=None if answer == PROSE else answer,
             confidence=None if guess == PROSE else result.get("confidence"),
-            calibrated=bool(result.get("calibrated")),
+            calibrated=result.get("calibrated", False),
             best_guess=None if guess == PROSE else guess,
-            votes={vote: count for vote, count in (result.get("votes") or {}).items() if vote != PROSE},
+            votes={vote: count for vote, count in result.get("votes", {}).items() if vote != PROSE},
             stopped=stopped if ending == "abstained" else meter.stopped or stopped,
             usage=meter.usage,
             paid=meter.paid,
-            solution=str(result.get("solution") or ""),
+            solution=unboxed(solution) if ending == "prose" else solution,
             ending=ending,
             tags=tags,
         )
@@ -74,7 +75,3 @@ class Outcome(BaseModel):
     def details(self) -> dict[str, Any]:
         """The field of a reply that is ours."""
         return {"metareason": self.model_dump(exclude={"solution", "tags"})}
-
-
-def _text(value: object) -> str | None:
-    return None if value is None else str(value)

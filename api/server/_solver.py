@@ -12,6 +12,8 @@ from typing import Any
 
 import dspy
 
+from metareason.evaluate.problems import Caller
+from metareason.metrics import Task
 from metareason.programs.core.program import Program
 from metareason.programs.core.steps import Step
 from metareason.programs.storage.catalog import PROGRAMS
@@ -37,6 +39,7 @@ class Job:
 
     model: str
     program: dspy.Module
+    problem: str
     inputs: dict[str, Any]
     asked: Asked
     clock: Clock
@@ -44,10 +47,10 @@ class Job:
 
 def job_for(asked: Asked, model: str, program: dspy.Module, clock: Clock) -> Job:
     """The work that a request asks for. Raises `ApiError` if it cannot be done."""
-    inputs: dict[str, Any] = {"problem": asked.problem()}
-    # A user's own module may take no task, or have a default of its own.
-    if task := asked.named_task() or (OpenTask() if type(program) in PROGRAMS.values() else None):
-        inputs["task"] = task
+    problem, task = asked.problem(), asked.named_task()
+    inputs = inputs_for(program, problem, task)
+    if task and "task" not in inputs:
+        raise ApiError(400, f"The model {model!r} takes no task.", "unsupported_value", "task")
     if isinstance(program, Program):
         # The program plans by its own budget, so it is told the lower one.
         shared, program = program, copy.copy(program)
@@ -56,7 +59,17 @@ def job_for(asked: Asked, model: str, program: dspy.Module, clock: Clock) -> Job
             program.min_confidence = asked.min_confidence
     elif asked.min_confidence:
         raise ApiError(400, f"The model {model!r} takes no min_confidence.", "unsupported_value", "min_confidence")
-    return Job(model, program, inputs, asked, clock)
+    return Job(model, program, problem, inputs, asked, clock)
+
+
+def inputs_for(program: dspy.Module, problem: str, task: Task | None = None) -> dict[str, Any]:
+    """A program's arguments, as in a run. Raises `InputError` if it needs more than a request can give."""
+    caller = Caller(program)
+    # A user's own module may take no task, or have a default of its own.
+    if task is None and (type(program) in PROGRAMS.values() or caller.requires("task")):
+        task = OpenTask()
+    given = {"problem": problem, "task": task} if task else {"problem": problem}
+    return caller.arguments(dspy.Example(given).with_inputs(*given))
 
 
 def _lower(a: Budget, b: Budget) -> Budget:
@@ -123,12 +136,12 @@ def _run(job: Job, meter: Meter) -> Outcome:
         with one_problem(), meter.running(), replies_kept_out_of_memory():
             result = job.program(**job.inputs)
     except BranchError as error:  # A user's own module need not survive a spent budget.
-        result = dspy.Prediction(stopped=str(error))
+        result = dspy.Prediction(answer=None, stopped=str(error))
     except InputError as error:
         if job.asked.budget_dollars and "price" in str(error):
             raise ApiError(400, str(error), "unsupported_value", "budget_dollars") from None
         raise
-    outcome = Outcome.of(result, meter, dspy_fields(job.inputs["problem"]))
+    outcome = Outcome.of(result, meter, dspy_fields(job.problem))
     if outcome.ending == "no_answer" and "outgrew the model's context" in outcome.stopped:
         raise ApiError(400, f"No answer was reached: {outcome.stopped}.", "context_length_exceeded", job.asked.param)
     return outcome

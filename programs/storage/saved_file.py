@@ -1,15 +1,13 @@
 """The file that holds a saved program: its format, and reading and writing it whole or not at all."""
 
 import json
-import os
-import shutil
-import uuid
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from metareason.runtime.errors import InputError
+from metareason.runtime.files import whole_file
 
 FORMAT_VERSION = 1
 LARGEST_FILE = 50_000_000
@@ -96,18 +94,9 @@ def write_saved(saved: SavedProgram, path: str | Path) -> None:
     target = Path(path).expanduser().resolve()
     if target.exists() and not target.is_file():
         raise InputError(f"The program cannot be saved as {path}, which is not a file.")
-    draft = target.with_name(f".{uuid.uuid4().hex}.part")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with draft.open("xb") as file:
-                if target.exists():
-                    shutil.copymode(target, draft)
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+        with whole_file(target) as file:
+            file.write(content)
     except OSError as error:
         raise InputError(f"The program cannot be saved as {path}: {error.strerror}.") from None

@@ -9,8 +9,10 @@ from pathlib import Path
 import openpyxl
 import pytest
 
+import metareason as mr
 from metareason import cli
 from metareason.cli import model_options
+from metareason.programs.baselines import CoT
 from support import ROOT
 from support.everyone import answers_42
 from support.scripted import Refusal, chat_server, scripted
@@ -92,6 +94,30 @@ def test_an_edited_table_costs_only_its_new_problems(model):
         assert cli.run(BATCH) == 0
         assert column("answer") == list(map(str, numbers))
     assert asked(model) == [1, 2, 3, 4, 5]
+
+
+@pytest.mark.parametrize("inputs", ["problem", "context, question"])
+def test_a_program_with_a_signature_answers_and_resumes(model, inputs):
+    mr.save(CoT(signature=f"{inputs} -> total: int"), "typed.json")
+    write(1, 2)
+    for more, answers in [(["--limit", "1"], ["1", ""]), ([], ["1", "2"]), ([], ["1", "2"])]:
+        assert cli.run([*BATCH, "--program", "typed.json", *more]) == 0
+        assert column("answer") == answers
+    assert asked(model) == [1, 2]
+
+
+def test_columns_named_like_a_signatures_inputs_are_those_inputs(model, caplog):
+    mr.save(CoT(signature="terms, order -> total: int"), "typed.json")
+    Path("in.csv").write_text("Order,Terms,Clerk\nRepeat #4.,Net 30,Ann\n,,Bo\nRepeat #5.,,Cy\n")
+    assert cli.run([*BATCH, "--program", "typed.json", "--concurrency", "1"]) == 0
+    assert (column("answer"), column("note")[1]) == (["4", "", "5"], "Skipped: The problem is empty.")
+    assert "Terms: Net 30\n\nOrder: Repeat #4." in model.calls[0].last
+    assert "does not see 'clerk'." in caplog.text
+
+
+def test_few_shot_needs_no_training_split(model):
+    write(1)
+    assert (cli.run([*BATCH, "--program", "few-shot"]), column("answer")) == (0, ["1"])
 
 
 def test_a_limit_and_a_budget_leave_the_rest_for_later(model):

@@ -82,6 +82,9 @@ def test_a_model_judges_what_code_could_not(flags, verdicts, evaluator, capsys):
         (["in.csv", "--out", "in.csv"], "never overwritten"),
         (["in.csv", "--problem-column", "task"], "no column named 'task'"),
         (["in.csv", "--strict"], "need --model"),
+        (["in.csv", "--out", "bare.txt"], "overwrites no file"),
+        (["one.txt", "--context-column", "id"], "needs a table"),
+        (["in.csv", "--context-column", "terms"], "no column named 'terms'"),
         (["empty.txt"], "empty"),
         (["bare.txt", "--model", "any"], "--problem"),
     ],
@@ -91,3 +94,12 @@ def test_bad_input(arguments, message, capsys):
     Path("bare.txt").write_text("1 + 1 = 2")
     assert cli.run(["check", *arguments]) == 2
     assert message in capsys.readouterr().err
+    assert Path("bare.txt").read_text() == "1 + 1 = 2"
+
+
+def test_a_context_column_joins_the_problem_and_unused_ones_are_named(evaluator, caplog):
+    engine = evaluator(YES)
+    Path("in.csv").write_text("id,problem,terms,pupil,solution\n1,How many?,Boxes hold six.,Ann,Count them.\n")
+    assert cli.run(["check", "in.csv", "--model", "any", "--context-column", "terms"]) == 0
+    assert "terms: Boxes hold six." in engine.calls[0].prompt
+    assert "the check does not see 'pupil'." in caplog.text

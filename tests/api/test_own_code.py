@@ -8,9 +8,12 @@ from glob import glob
 
 import pytest
 
+import metareason as mr
 from metareason import cli
 from metareason.cli.own_code import load_program, load_tools
 from metareason.evaluate import read_run
+from metareason.programs.baselines import CoT
+from metareason.programs.core.interpreter import describe_tools
 from support import ROOT
 from support.scripted import chat_server
 
@@ -83,9 +86,24 @@ def test_a_class_takes_settings_and_what_it_prints_stays_out_of_the_json(command
 
 def test_tools_are_the_files_own_public_functions(command):
     tools = load_tools("parts.py")
-    assert (list(tools), tools["doubled"](4)) == (["near", "doubled"], 8)
+    assert (list(tools), tools["doubled"](x=4)) == (["near", "doubled"], 8)
     assert command("eval sums.csv --program com --tools parts.py --limit 1 --out run")[0] == 0
     assert read_run("run").header.settings["tools"] == ["near", "doubled"]
+
+
+def test_a_dspy_tool_keeps_its_name_and_description(command, tmp_path):
+    (tmp_path / "tools.py").write_text("import dspy\nt = dspy.Tool(lambda x: x, name='rate', desc='The day rate.')")
+    assert describe_tools(load_tools("tools.py")) == "rate(x)  # Already defined. The day rate."
+
+
+def test_tools_go_to_the_programs_that_take_them(command):
+    mr.save(CoT(), "plain.json")
+    sweep = "sweep sums.csv --limit 1 --tools parts.py --out curve --over program=cot,plain.json"
+    for line in (sweep, "solve Why? --program plain.json --tools parts.py"):
+        code, _, err = command(line)
+        assert (code, "takes no tools" in err) == (2, True)
+    assert command(f"{sweep},com")[0] == 0
+    assert read_run("curve/program=com").header.settings["tools"] == ["near", "doubled"]
 
 
 def test_a_file_saved_on_windows_loads(command, tmp_path):
@@ -103,7 +121,8 @@ def test_a_file_saved_on_windows_loads(command, tmp_path):
         ("--program parts.py:Note --set text=a", "must be a dspy.Module"),
         ("--program parts.py:Fixed --set size=2", "unexpected keyword argument 'size'"),
         ("--program parts.py:built --set value=2", "already built"),
-        ("--program cot --tools parts.py", "no setting 'tools'"),
+        ("--program cot --tools parts.py", "cot takes no tools"),
+        ("--program parts.py:built --tools parts.py", "takes no tools"),
         ("--metric near", "takes FILE.py:NAME"),
         ("--metric parts.py:_hidden", "function of (gold, pred"),
         ("--metric parts.py:near --judge big", "only one of them"),
@@ -137,6 +156,21 @@ def test_a_sweep_pays_only_for_its_largest_vote(command, server):
     assert [(run["over"]["samples"], run["usage"]["calls"]) for run in runs] == [("1", 2), ("2", 4), ("4", 8)]
     assert (code, len(server.requests), read_run("curve/cot-sc_samples=4").header.settings["samples"]) == (0, 8, 4)
     assert "samples=4     50.0%" in command("sweep sums.csv --program cot-sc --over samples=1,4 --out curve")[1]
+
+
+def test_report_reads_a_sweeps_folder(command):
+    command("sweep sums.csv --program cot-sc --over samples=1,2 --out curve")
+    runs = json.loads(command("report curve --json --html page.html --svg plot.svg")[1])["runs"]
+    assert [(run["settings"]["samples"], run["calls_per_problem"]) for run in runs] == [(1, 1), (2, 2)]
+
+
+def test_a_swept_model_may_have_a_server_of_its_own(command, server):
+    sweep = "sweep sums.csv --program cot --no-cache --json --out curve --over"
+    with chat_server(r"\boxed{4}") as other:
+        code, out, err = command(f"{sweep} model=near,far@{other.url}")
+        assert command(f"{sweep} model=far,far@{other.url}")[0] == 2
+    assert (code, other.url in out + err) == (0, False)
+    assert [[body["model"] for body in each.requests] for each in (server, other)] == [["near"] * 2, ["far"] * 2]
 
 
 def test_a_sweep_combines_options_under_one_budget(command, server):

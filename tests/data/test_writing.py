@@ -153,3 +153,13 @@ def test_a_failed_write_leaves_the_old_file(extend, tmp_path, monkeypatch):
         extend("a.csv", "b.csv", answer=["2"])
     assert (tmp_path / "b.csv").read_bytes() == before
     assert not list(tmp_path.glob(".*"))
+
+
+@pytest.mark.parametrize("ending", ["xlsx", "parquet"])
+def test_an_input_that_is_sorted_meanwhile_does_not_move_the_answers(extend, tmp_path, ending):
+    source, out = extend("a.csv", f"in.{ending}", "problem\nb\na\n", n=[1, 2]), tmp_path / f"out.{ending}"
+    table = read_table(source, ["problem"])
+    extend("a.csv", source.name, "problem\na\nb\n", n=[2, 1])
+    write_table(table, out, {"answer": ["B", "A"]})
+    rows = read_table(out, ["problem"]).rows
+    assert [(row.cells["problem"], row.cells["answer"]) for row in rows] == [("b", "B"), ("a", "A")]

@@ -8,10 +8,11 @@ import pytest
 
 import metareason as mr
 from metareason.cli.run_summary import result_to_json, summary
-from metareason.evaluate import read_run, regrade
+from metareason.evaluate import grading, read_run, regrade
 from metareason.evaluate.statistics import interval
 from metareason.metrics import Grade, MathTask, Task, accuracy, task_from_dict
 from metareason.programs.baselines import CoT, SelfConsistency
+from support import ROOT
 from support.scripted import CutOff, scripted
 
 
@@ -146,3 +147,10 @@ def test_paid_is_a_lower_bound_only_after_a_problem_was_cut_short(tmp_path):
         run("between", calls=2), run("within", calls=3)
         assert "Paid in all: 4 calls" in summary(run("between"))
         assert "Paid in all: at least 4 calls" in summary(run("within"))
+
+
+def test_the_graders_hash_covers_every_task():
+    folder = ROOT / "metrics"
+    hashed = {file for pattern in grading._GRADER_FILES for file in folder.glob(pattern)}
+    grading_files = {file for file in folder.rglob("*.py") if "def grade(" in file.read_text("utf-8")}
+    assert folder / "typed.py" in grading_files <= hashed

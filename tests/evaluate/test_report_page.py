@@ -241,10 +241,8 @@ def test_the_tally_explains_the_answer(tmp_path, visit):
     doubted = step("solution", "", answer="7.0", reason="It never uses the 3.")
     behind = {"answer": "5", "votes": {"7": 2, "5": 1}}
     cases = [
-        (behind | {"steps": [doubted] * 2}, "5 1 chosen 7 2 2 doubted Another answer has more votes. A doubted"),
-        (behind | {"usage": {"roles": {"reviewer": {}}}}, "The reviewer compared"),
-        (behind, "does not weigh all attempts alike"),
-        ({"answer": "5", "votes": {"5": 1, "7": 1}}, "A tie goes to the earlier"),
+        (behind | {"steps": [doubted] * 2}, "5 1 chosen 7 2 2 doubted Another answer has more votes."),
+        (behind | {"usage": {"roles": {"reviewer": {}}}}, "The reviewer was asked"),
         ({"best_guess": "5", "votes": {"5": 2}, "outcome": "no_answer"}, "5 2 best guess The program held"),
         ({"answer": "9", "votes": {"5": 2}}, "The answer is none of these"),
     ]

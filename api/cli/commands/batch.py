@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import logging
 import sys
 from collections import Counter
 from contextlib import redirect_stdout
@@ -15,14 +14,15 @@ from metareason.cli.arguments import positive
 from metareason.runtime.errors import InputError, RunStopped
 
 if TYPE_CHECKING:
+    import dspy
+
     from metareason.cli.batch_folder import BatchFolder
+    from metareason.cli.batch_rows import Problem
     from metareason.data._rows import Table
     from metareason.evaluate.records import Record
     from metareason.runtime.usage import Usage
 
 PURPOSE = "answer a table of problems, and write it back"
-
-logger = logging.getLogger(__name__)
 
 _COLUMNS = ("answer", "confidence", "working", "note")
 _STATES = ("answered", "no_answer", "errors", "unfinished", "skipped")
@@ -53,19 +53,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     from metareason.cli.batch_folder import BatchFolder
-    from metareason.data._own import PROBLEM_NAMES
-    from metareason.data._tables import read_table
+    from metareason.cli.batch_rows import Problem, read_problems
+    from metareason.data._own import Columns
     from metareason.data._writing import check_output
 
     source, out = Path(args.file).expanduser(), Path(args.out).expanduser()
     check_output(source, out)
     folder = BatchFolder(out)
     folder.check_output_is_ours()
-    table = read_table(source, [args.problem_column] if args.problem_column else PROBLEM_NAMES)
-    rows = _problems(table, args)
-    problems = list(dict.fromkeys(row for row in rows if isinstance(row, str)))
+    program = options.build_program(args)
+    table, rows = read_problems(source, Columns(args.problem_column, context=tuple(args.context_column)), program)
+    problems = list({row.text: row for row in rows if isinstance(row, Problem)}.values())
     try:
-        paid, stopped = _answer(problems[: args.limit], folder, args)
+        paid, stopped = _answer(program, problems[: args.limit], folder, args)
     except (KeyboardInterrupt, RunStopped):
         if folder.records():
             _write(table, rows, folder)
@@ -88,34 +88,15 @@ def execute(args: argparse.Namespace) -> int:
     return 1 if stopped or not (counts["answered"] or counts["no_answer"]) else 0
 
 
-def _problems(table: "Table", args: argparse.Namespace) -> list[str | InputError]:
-    """What the model is asked for each row, or why it cannot be asked. One bad row does not hold up the others."""
-    from metareason.data._own import ID_NAMES, Columns, Question
-    from metareason.programs.core.program import check_problem
-
-    question = Question.find(table.path, table.rows, Columns(args.problem_column, context=tuple(args.context_column)))
-    question.note_unused(table.path, table.rows, used=ID_NAMES)
-    rows: list[str | InputError] = []
-    for row in table.rows:
-        try:
-            rows.append(check_problem(question.text(row)))
-        except InputError as error:
-            rows.append(InputError(str(error).removeprefix(f"{row.where}: ")))
-    if bad := [f"{row.where}: {why}" for row, why in zip(table.rows, rows, strict=True) if isinstance(why, InputError)]:
-        if len(bad) == len(rows):
-            raise InputError(f"No row has a problem that can be asked. {bad[0]}")
-        logger.warning("%d of %d rows will be skipped. The first is %s", len(bad), len(rows), bad[0])
-    return rows
-
-
-def _answer(problems: list[str], folder: "BatchFolder", args: argparse.Namespace) -> tuple["Usage", str | None]:
+def _answer(
+    program: "dspy.Module", problems: list["Problem"], folder: "BatchFolder", args: argparse.Namespace
+) -> tuple["Usage", str | None]:
     """Answer those that are not answered yet. Returns what was paid, and why the budget stopped it, if it did."""
     import dspy
 
     from metareason.evaluate import run
     from metareason.runtime.usage import Usage
 
-    program = options.build_program(args, [dspy.Example(problem=problem) for problem in problems])
     with dspy.context(lm=model_options.build_model(args)), redirect_stdout(sys.stderr):
         path, examples = folder.next_run(program, problems)
         if not examples:
@@ -132,13 +113,15 @@ def _answer(problems: list[str], folder: "BatchFolder", args: argparse.Namespace
     return result.paid, result.stopped
 
 
-def _write(table: "Table", rows: list[str | InputError], folder: "BatchFolder") -> tuple[list[_Result], list[str]]:
+def _write(
+    table: "Table", rows: list["Problem | InputError"], folder: "BatchFolder"
+) -> tuple[list[_Result], list[str]]:
     """Write the output. Returns each row's result, and the names that the new columns got."""
     from metareason.data._writing import write_table
 
     records = folder.records()
     results = [
-        _result(records.get(row)) if isinstance(row, str) else _Result("skipped", note=f"Skipped: {row}")
+        _Result("skipped", note=f"Skipped: {row}") if isinstance(row, InputError) else _result(records.get(row.text))
         for row in rows
     ]
     columns: dict[str, list[Any]] = {name: [getattr(result, name) for result in results] for name in _COLUMNS}

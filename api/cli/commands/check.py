@@ -4,7 +4,7 @@ import argparse
 import json
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -35,6 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--problem", metavar="TEXT", help="the problem, if the file does not give it")
     add("--problem-column", metavar="NAME", help="the column of the problems, if its name is unusual")
     add("--solution-column", metavar="NAME", help="the column of the solutions, if its name is unusual")
+    add("--context-column", action="append", default=[], metavar="NAME", help="a further column of the problem")
     add("--strict", action="store_true", help="with --model, have it judge also the steps whose equations hold")
     model_options.add_model_options(parser)
     options.add_json_option(parser)
@@ -54,6 +55,7 @@ def execute(args: argparse.Namespace) -> int:
         raise InputError(f"There is no file named {source}.")
     if out:
         check_output(source, out)
+        _check_is_new(out)
     check = _check_text if suffix_of(source) in _TEXT_FILES else _check_table
     failures = check(source, out, args)
     if failures:
@@ -61,12 +63,25 @@ def execute(args: argparse.Namespace) -> int:
     return 1 if failures else 0
 
 
+def _check_is_new(out: Path) -> None:
+    if out.exists() and out.stat().st_size:
+        raise InputError(f"{out} exists, and check overwrites no file. Move it, or give --out another name.")
+
+
+def _write(table: "Table", out: Path, columns: Mapping[str, Sequence[Any]]) -> None:
+    from metareason.data._writing import write_table
+
+    _check_is_new(out)  # It may have been made while the model worked.
+    write_table(table, out, columns)
+
+
 def _check_text(source: Path, out: Path | None, args: argparse.Namespace) -> list[str]:
     from metareason.data._rows import Row, Table
     from metareason.data._tables import read_text
-    from metareason.data._writing import write_table
     from metareason.metrics.solutions import read_steps
 
+    if args.context_column:
+        raise InputError(f"--context-column needs a table, and {source} is one solution. Give it all in --problem.")
     text = "\n".join(read_text(source).splitlines())
     if "\0" in text:
         raise InputError(f"{source} is not a text file.")
@@ -76,7 +91,7 @@ def _check_text(source: Path, out: Path | None, args: argparse.Namespace) -> lis
     if out:  # A row for each step.
         rows = [Row.of("", number, [("step", step.text)]) for number, step in enumerate(checked.steps, 1)]
         columns = {name: [getattr(step, name) for step in checked.steps] for name in ("verdict", "judged_by", "reason")}
-        write_table(Table(source.with_name(f"{source.name}.json"), ["step"], rows, rows), out, columns)
+        _write(Table(source.with_name(f"{source.name}.json"), ["step"], rows, rows), out, columns)
     if args.json:
         print(json.dumps(_as_json(checked)))
         return failures
@@ -88,7 +103,6 @@ def _check_text(source: Path, out: Path | None, args: argparse.Namespace) -> lis
 
 def _check_table(source: Path, out: Path | None, args: argparse.Namespace) -> list[str]:
     from metareason.data._tables import read_table
-    from metareason.data._writing import write_table
 
     table = read_table(source, [args.solution_column] if args.solution_column else _SOLUTION_NAMES)
     read = _solutions(table, args)
@@ -96,7 +110,7 @@ def _check_table(source: Path, out: Path | None, args: argparse.Namespace) -> li
     remaining = iter(checked)
     results = [each if isinstance(each, InputError) else next(remaining) for each in read]
     if out:
-        write_table(table, out, dict(zip(_COLUMNS, zip(*map(_cells, results), strict=True), strict=True)))
+        _write(table, out, dict(zip(_COLUMNS, zip(*map(_cells, results), strict=True), strict=True)))
     wrong, skipped = sum(each.first_wrong is not None for each in checked), len(results) - len(checked)
     if args.json:
         rows = [{"row": row.number, **_as_json(result)} for row, result in zip(table.rows, results, strict=True)]
@@ -115,8 +129,8 @@ def _check_table(source: Path, out: Path | None, args: argparse.Namespace) -> li
 
 def _solutions(table: "Table", args: argparse.Namespace) -> list[Solution | InputError]:
     """Each row's solution, or why it has none. Raises if no row has one."""
-    from metareason.data._cells import cell_text, columns_of, find_column, listing
-    from metareason.data._own import PROBLEM_NAMES
+    from metareason.data._cells import columns_of, find_column, listing
+    from metareason.data._own import ID_NAMES, PROBLEM_NAMES, Question
 
     if not table.rows:
         raise InputError(f"{table.path} has no rows.")
@@ -125,10 +139,12 @@ def _solutions(table: "Table", args: argparse.Namespace) -> list[Solution | Inpu
     solutions = find_column(table.path, columns, args.solution_column, _SOLUTION_NAMES)
     if solutions is None:
         raise InputError(f"{table.path} has no solutions. Name their column with --solution-column: {listing(columns)}")
+    question = Question.with_context(table.path, columns, problems or "", args.context_column)
+    question.note_unused(table.path, table.rows, used=(solutions, *ID_NAMES), by="the check")
     read: list[Solution | InputError] = []
     for row in table.rows:
         try:
-            read.append(((problems and cell_text(row, problems)) or args.problem or "", _steps(row, solutions)))
+            read.append((question.text(row, default=args.problem or ""), _steps(row, solutions)))
         except InputError as error:
             read.append(error)
     if all(isinstance(each, InputError) for each in read):

@@ -41,16 +41,19 @@ def execute(args: argparse.Namespace) -> int:
 
 
 def prepare_run(
-    args: argparse.Namespace, examples: Sequence["dspy.Example"]
+    args: argparse.Namespace, examples: Sequence["dspy.Example"], server: str | None = None
 ) -> Callable[[Mapping[str, float]], "Result"]:
-    """Build all that the options name. The function that is returned runs it under a budget."""
+    """Build all that the options name. The function that is returned runs it under a budget.
+
+    `server` replaces --api-base for the main model alone.
+    """
     import dspy
 
     from metareason.evaluate import run
 
     program, metric = options.build_program(args, examples), options.load_metric(args)
     judge = model_options.build_model(args, args.judge) if args.judge else None
-    lm = model_options.build_model(args)
+    lm = model_options.build_model(argparse.Namespace(**vars(args) | {"api_base": server or args.api_base}))
 
     def start(budget: Mapping[str, float]) -> "Result":
         # Ray and a user's code print on standard output, which must hold only the result.

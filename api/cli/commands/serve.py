@@ -45,9 +45,11 @@ def execute(args: argparse.Namespace) -> None:
     if not api_key and not is_loopback(args.host):
         raise InputError(f"To listen on {args.host!r}, which is not loopback, set {_KEY} to an API key for clients.")
     named = _named_programs(args)
+    arguments = {name: _arguments_of(name, named, args) for name in named}
+    options.share_tools(list(arguments.values()))
     limits = {limit: getattr(args, limit) for limit in _LIMITS if getattr(args, limit) is not None}
     with _listen(args.host, args.port) as listener:  # Before any weights are fetched.
-        programs = {name: options.build_program(_arguments_of(name, named, args)) for name in named}
+        programs = {name: options.build_program(own) for name, own in arguments.items()}
         with dspy.context(lm=model_options.build_model(args)):
             app = create_app(programs, api_key=api_key, concurrency=args.concurrency, **limits)
         logging.getLogger("metareason.server").setLevel(logging.INFO)

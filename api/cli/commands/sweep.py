@@ -3,6 +3,7 @@
 import argparse
 import itertools
 import json
+import re
 import shlex
 import sys
 import time
@@ -38,9 +39,11 @@ def execute(args: argparse.Namespace) -> int:
 
     if not args.out.strip():
         raise InputError("The folder's name is empty.")
-    points, examples = _points(args), options.load_examples(args)
+    (points, servers), examples = _without_servers(_points(args)), options.load_examples(args)
+    arguments = [_options_at(point, args) for point in points]
+    options.share_tools(arguments)
     # All are built first, so that a bad value is met before anything is spent.
-    runs = [eval_command.prepare_run(_options_at(point, args), examples) for point in points]
+    runs = [eval_command.prepare_run(at, examples, server) for at, server in zip(arguments, servers, strict=True)]
     results: list[Result] = []
     code, spent, started = 0, Usage(), time.monotonic()
     for number, point in enumerate(points, 1):
@@ -78,6 +81,15 @@ def _points(args: argparse.Namespace) -> list[dict[str, str]]:
     return [dict(zip(values, each, strict=True)) for each in combinations]
 
 
+def _without_servers(points: list[dict[str, str]]) -> tuple[list[dict[str, str]], list[str | None]]:
+    """Take the address out of each `model=NAME@URL`. It may hold a key, so it is in no label or folder's name."""
+    found = [re.fullmatch(r"(.+?)@(https?://.+)", point.get("model", "")) for point in points]
+    named = [point | {"model": own[1]} if own else point for point, own in zip(points, found, strict=True)]
+    if any(named.count(point) > 1 for point in named):
+        raise InputError("--over model has one name on two servers, and a run knows a model by its name alone.")
+    return named, [own[2] if own else None for own in found]
+
+
 def _options_at(point: Mapping[str, str], args: argparse.Namespace) -> argparse.Namespace:
     """The options of the `eval` that runs this point."""
     at = argparse.Namespace(**vars(args))
@@ -89,8 +101,7 @@ def _options_at(point: Mapping[str, str], args: argparse.Namespace) -> argparse.
             raise InputError(f"--over {key} cannot be {point[key]!r}.") from None
     # With the program in the name, the sweeps of several programs can share a folder.
     program = [] if "program" in point else [Path(at.program).name]
-    # A server's address, after the @ of a model's name, may hold a key.
-    names = [*program, *(f"{key}={value.partition('@http')[0]}" for key, value in point.items())]
+    names = [*program, *(f"{key}={value}" for key, value in point.items())]
     at.out = str(Path(args.out) / quote("_".join(names), safe="="))
     return at
 

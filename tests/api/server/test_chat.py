@@ -12,6 +12,7 @@ import pytest
 
 import metareason as mr
 from metareason.programs.baselines import CoT, SelfConsistency
+from metareason.runtime.errors import InputError
 from support.everyone import WORKING, answers_42
 from support.scripted import CutOff, Refusal, chat_server, scripted
 from support.serving import ASKED, ask, in_process, post, remote, wait_until
@@ -202,6 +203,33 @@ def test_an_own_module_is_metered_limited_and_contained():
     assert not lm.history
     assert post(client, min_confidence=0.5).json()["error"]["param"] == "min_confidence"
     assert post(client, budget_calls=2).json()["metareason"]["usage"]["calls"] == 2
+
+
+class Returns(dspy.Module):
+    def __init__(self, result):
+        self.result = result
+
+    def forward(self, question):
+        return self.result
+
+
+@pytest.mark.parametrize(
+    ("result", "working"),
+    [
+        ("42", ""),
+        ({"answer": 42, "votes": ["a"]}, ""),
+        (dspy.Prediction(reasoning="Six sevens.", answer=42, confidence="high"), "Six sevens.\n\n"),
+    ],
+)
+def test_an_own_module_is_called_and_read_as_in_a_run(result, working):
+    client = in_process(Returns(result), scripted())
+    assert post(client).json()["choices"][0]["message"]["content"] == f"{working}The answer is: 42"
+    assert post(client, task={"kind": "math"}).json()["error"]["param"] == "task"
+
+
+def test_a_module_that_no_request_could_call_is_refused_at_the_start():
+    with pytest.raises(InputError, match="needs context, question"):
+        in_process(dspy.Predict("context, question -> answer"), scripted())
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,18 @@ HISTORY = "The tower was finished in 1889.\nIt stands 330 metres tall and has 3 
         ("9 * 2 = 18.\nSo she has 18 apples.", "18"),
         ("The answer is: $1,200", "1200"),
         ("42.", "42"),
+        ("Set `retries = 3` in the config file, then restart the service.", PROSE),
+        ("Timeout = 30 is a sensible value.\nGood luck with your 2 servers!", PROSE),
+        ("The block has 2^8 = 256 addresses. Good luck with your 2 servers!", PROSE),
+        ("The block has 2^8 = 256 addresses.\nRouters pass them on.", PROSE),
+        ("Add this:\n```\nn = 3\n```", PROSE),
+        ("Hello there.\n\\boxed{\\text{N/A}}", PROSE),
+        ("4 boxes * $300 = $1,200 in all.", "1200"),
+        (r"So \frac{6}{8} = \frac{3}{4} of it is left.", r"\frac{3}{4}"),
+        (
+            r"\boxed{\text{all the odd integers that are above } \sqrt{2}}",
+            r"\text{all the odd integers that are above } \sqrt{2}",
+        ),
         ("", None),
     ],
 )
@@ -35,6 +47,32 @@ def test_prose_is_returned_as_it_is(kind):
     assert reply["choices"][0]["message"]["content"] == HISTORY
     found = [reply["metareason"][field] for field in ("ending", "answer", "best_guess", "confidence", "votes")]
     assert found == ["prose", None, None, None, {}]
+
+
+HAIKU = ["Rain on the tin roof", "the kettle begins to hum", "nobody comes by"]
+
+
+@pytest.mark.parametrize(
+    ("reply", "content"),
+    [
+        (
+            "\\[\n\\boxed{\\begin{array}{l}\n"
+            + " \\\\\n".join(rf"\text{{{line}}}" for line in HAIKU)
+            + "\n\\end{array}}\n\\]",
+            "\n".join(HAIKU),
+        ),
+        (
+            "It uses port 53.\n\n$\\boxed{\\text{DNS turns names into addresses.}}$",
+            "It uses port 53.\n\nDNS turns names into addresses.",
+        ),
+        ("Hello there!\n\n\\boxed{}", "Hello there!"),
+    ],
+)
+def test_prose_that_was_boxed_to_order_is_given_plainly_and_not_voted_on(reply, content):
+    lm = scripted(default=[reply, reply.replace("names", "host names").replace("tin", "old")])
+    got = post(in_process(mr.Auto(budget_calls=16), lm)).json()
+    assert (got["choices"][0]["message"]["content"], got["metareason"]["ending"]) == (content, "prose")
+    assert len(lm.engine.calls) == 2
 
 
 def test_earlier_messages_raise_no_doubt():

@@ -1,5 +1,6 @@
 """One metered call to a model: the budget, the sample's identity, what the reply teaches, and the charge."""
 
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,14 +26,26 @@ from metareason.runtime.errors import BranchError, CutOffError, InputError
 from metareason.runtime.models.lessons import learn, lessons_of, server_of
 from metareason.runtime.models.profile import ModelProfile, declared_profile, profile_of
 from metareason.runtime.models.replies import Reply, read_reply
+from metareason.runtime.models.server import is_served
 from metareason.runtime.models.settings import Fitted, Wishes, after_refusal, fit, prompt_text, prompt_tokens, spelled
 from metareason.runtime.scope import scope
-from metareason.runtime.sending import FAILED, NEVER_SENT, forget, meaning, send, without_keys, words_of
+from metareason.runtime.sending import (
+    FAILED,
+    NEVER_SENT,
+    forget,
+    meaning,
+    send,
+    with_client_settings,
+    without_keys,
+    words_of,
+)
 from metareason.runtime.usage import Usage, cut_off_advice
 
 __all__ = ["MeteredAdapter", "MeteredLM", "Wishes", "meaning", "price", "without_keys"]
 
 _SMALLEST_CONTEXT = 500
+# A word with the mark before it, three digits, or a run of marks. Tokenizers split a text at least this finely.
+_PIECE = re.compile(r"(?:[^\w\s]|_)?[^\W\d_]+(?:'\w+)?|\d{1,3}|(?:[^\w\s]|_)+")
 
 
 class _Exchange(NamedTuple):
@@ -60,6 +73,7 @@ class MeteredLM:
         return getattr(self._lm, name)
 
     def __call__(self, request: Request, **options: Any) -> Response:
+        self._lm = with_client_settings(self._lm, options)
         request = _with_ending(request, self._wishes.reminder, scope().attached)
         sample = options["rollout_id"] = self._sample(request, options.get("rollout_id"))
         if request.config.seed is not None:  # Or every sample would be the same one.
@@ -96,6 +110,8 @@ class MeteredLM:
         elif profile.thinks is not None or not _ran_out(first):
             if profile.thinks is None and not first.reply.cut_off:
                 learn(lm, thinks=False)
+            return first
+        if first.fitted.limited_by == "budget":  # A second request could spend it all again.
             return first
         # Thinking whose tag the template opened looks like any other text until it ends, so a doubt is tried too.
         if fit(request, lm, thinking, self._wishes).request == first.fitted.request:
@@ -138,7 +154,8 @@ class MeteredLM:
                 if mended is None:
                     raise meaning(error, lm, self.role) from None
                 fitted = mended
-        exchange = _Exchange(fitted, read_reply(response, thinks=known and bool(profile.thinks)), self.paid)
+        reply = read_reply(response, prompt_text(sent), thinks=known and bool(profile.thinks))
+        exchange = _Exchange(fitted, reply, self.paid)
         if lessons_of(lm).server is not None and _was_shortened(sent, response, profile):
             forget(lm, sent, options)
             charge(self.role, self._usage(exchange, cut_off=False), paid=exchange.paid)
@@ -163,7 +180,9 @@ class MeteredLM:
         if fitted.limited_by == "budget":
             run_out_of_tokens()
         when = " while it was still thinking" if reply.thought and not reply.text else ""
-        raise CutOffError(f"{cut} at the limit on its length{when}. {cut_off_advice(usage)}".rstrip("."))
+        by_server = _ended_by_server(exchange)
+        where = "the end of the model's context, or its server's own limit" if by_server else "the limit on its length"
+        raise CutOffError(f"{cut} at {where}{when}. {cut_off_advice(usage, by_server=by_server)}".rstrip("."))
 
     def _sample(self, request: Request, given: Any) -> str:
         # Optimizers vary the model's own rollout id to get fresh samples. DSPy's cache ignores the server's address.
@@ -249,22 +268,29 @@ def _ran_out(exchange: _Exchange) -> bool:
     return ours and reply.too_long and reply.completion_tokens >= (fitted.request.config.max_tokens or 0)
 
 
+def _ended_by_server(exchange: _Exchange) -> bool:
+    """Whether a reply that was too long ended before any limit that we sent. Some counts miss a few tokens."""
+    limit, counted = exchange.fitted.request.config.max_tokens, exchange.reply.response.usage.output_tokens
+    return limit is None or (counted is not None and counted < 0.95 * limit)
+
+
 def _was_shortened(request: Request, response: Response, profile: ModelProfile) -> bool:
     """Whether the server read only part of the prompt. Ollama says so only by the count of its tokens."""
     counted = response.usage.input_tokens or 0
     if counted < _SMALLEST_CONTEXT:
         return False
     text = prompt_text(request)
-    fills_a_context = counted.bit_count() == 1 or (counted + 1).bit_count() == 1
-    # A word is at least one token, and a token is about three characters or more.
-    return counted < 0.9 * len(text.split()) or (fills_a_context and profile.cuts_prompts and counted < len(text) / 3)
+    words = len(text.split())
+    if counted.bit_count() == 1 or (counted + 1).bit_count() == 1:  # The size of a context.
+        return counted < (len(_PIECE.findall(text)) if profile.cuts_prompts else words)
+    return counted < 0.9 * words
 
 
 def price(lm: dspy.BaseLM, response: Response) -> float | None:
     """What a reply costs in dollars, at the user's price or else the list price. None if neither is known."""
     if declared_profile(lm).price:
         return _set_price(lm, response.usage.input_tokens or 0, response.usage.output_tokens or 0)
-    if not isinstance(lm.engine, str):
+    if is_served(lm) or not isinstance(lm.engine, str):
         return 0.0 if getattr(lm.engine, "free", False) else None
     provider, model = route(lm)
     return estimate_cost(response, provider=provider, requested_model=model)[0]

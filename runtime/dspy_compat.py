@@ -17,7 +17,7 @@ from dspy.adapters.decision_state import DecisionState
 from dspy.adapters.utils import annotation_allows_none, format_field_value, parse_value, translate_field_type
 from dspy.clients.backend_selection import resolve
 from dspy.clients.costs import estimate_cost
-from dspy.clients.execution import IGNORED_CACHE_KEYS, prepare
+from dspy.clients.execution import IGNORED_CACHE_KEYS, PreparedCall, prepare
 from dspy.clients.lm import _is_openai_reasoning_model as is_openai_reasoning_model
 from dspy.clients.lm15_boundary import request_kwargs
 from dspy.clients.model_metadata import _snapshot as model_table
@@ -39,6 +39,7 @@ __all__ = [
     "input_keys",
     "is_openai_reasoning_model",
     "keep_error_bodies",
+    "keep_timeout_out_of_key",
     "mark_uncompiled",
     "model_table",
     "parse_value",
@@ -80,6 +81,19 @@ def forget_reply(lm: dspy.BaseLM, request: lm15.Request, options: Mapping[str, A
     call = prepare(lm, request, client, cache=client.pop("cache", None), rollout_id=client.pop("rollout_id", None))
     if call.cache:
         dspy.cache.put(call.key(lm), {}, IGNORED_CACHE_KEYS)  # The cache cannot delete, but this reads as a miss.
+
+
+def keep_timeout_out_of_key(lm: dspy.BaseLM) -> None:
+    """Cache this model's replies whatever its timeout. Other models keep DSPy's key, which holds it."""
+    vars(lm)["cached_without_timeout"] = True
+    PreparedCall.key = _key
+
+
+def _key(self: Any, lm: dspy.BaseLM, key: Callable[..., dict[str, Any]] = PreparedCall.key) -> dict[str, Any]:
+    found = key(self, lm)
+    if getattr(lm, "cached_without_timeout", False):
+        found.pop("timeout", None)
+    return found
 
 
 def hide_truncation_warning(when: Callable[[], bool]) -> None:

@@ -14,19 +14,28 @@ import dspy
 from dspy import lm15
 
 from metareason.runtime.budget import charge, halt, raise_if_halted, raise_if_spent, seconds_left
-from metareason.runtime.dspy_compat import error_body, forget_reply, keep_error_bodies, route
+from metareason.runtime.dspy_compat import (
+    CLIENT_KEYS,
+    error_body,
+    forget_reply,
+    keep_error_bodies,
+    keep_timeout_out_of_key,
+    route,
+)
 from metareason.runtime.errors import BranchError, InputError, ModelError, RunStopped
-from metareason.runtime.models.chat import ChatEngine
-from metareason.runtime.models.profile import TIMEOUT, declared_profile
+from metareason.runtime.models.profile import timeout_of
 from metareason.runtime.models.remote import message_in, timed_out
 from metareason.runtime.models.replies import is_failure
+from metareason.runtime.models.server import engine_of, headers_in, is_served
 from metareason.runtime.usage import Usage
 
 NEVER_SENT = (dspy.LMConfigurationError, dspy.LMUnsupportedFeatureError)
 FAILED = Usage(calls=1, failed=1)
 
 # Servers other than OpenAI's report an overflow only in words.
-_OVERFLOW = re.compile(r"(?i)context[ _](size|length|window)|maximum model length|prompt is too long|too many tokens")
+_OVERFLOW = re.compile(
+    r"(?i)context[ _](size|length|window|limit)|maximum model length|prompt is too long|too many tokens"
+)
 # DSPy's advice is for those who call its client themselves.
 _ADVICE = re.compile(r"(?s)\n\s*(?:To fix|[Cc]redential came from):.*")
 _RETRY_DELAY = re.compile(r"retryDelay\W+(\d+(?:\.\d+)?)s")  # Gemini's.
@@ -42,7 +51,7 @@ def send(lm: dspy.BaseLM, request: lm15.Request, role: str, options: dict[str, A
     Raises:
         dspy.LMError: The last failure, which the caller is to charge.
     """
-    timeout = declared_profile(lm).timeout
+    timeout = timeout_of(lm)
     lm, retries = _without_retries(lm)
     failures = 0
     while True:
@@ -59,6 +68,16 @@ def send(lm: dspy.BaseLM, request: lm15.Request, role: str, options: dict[str, A
         raise_if_spent("seconds")
 
 
+def with_client_settings(lm: dspy.BaseLM, options: dict[str, Any]) -> dspy.BaseLM:
+    """The model with one call's own address, key and the like, which are taken out of `options`."""
+    if type(lm) is not dspy.LM or not isinstance(lm.engine, str) or CLIENT_KEYS.isdisjoint(options):
+        return lm
+    vars(lm).setdefault("lessons", {})  # Or the copy would keep what it learns to itself.
+    changed = copy.copy(lm)
+    changed.kwargs = lm.kwargs | {key: options.pop(key) for key in CLIENT_KEYS.intersection(options)}
+    return changed
+
+
 def forget(lm: dspy.BaseLM, request: lm15.Request, options: dict[str, Any]) -> None:
     """Take a reply that `send` returned out of the cache."""
     forget_reply(_without_retries(lm)[0], request, options)
@@ -68,13 +87,18 @@ def _without_retries(lm: dspy.BaseLM) -> tuple[dspy.BaseLM, int]:
     """A copy that tries once, and the retries that are then ours to make."""
     if type(lm) is not dspy.LM or dspy.settings.send_stream:  # A subclass may keep state that a copy would lose.
         return lm, 0
-    route(lm)  # DSPy remembers it on the model, and each copy would work it out again.
-    once = copy.copy(lm)
+    timeout = timeout_of(lm)
+    if engine := engine_of(lm, timeout):
+        once = lm.copy(engine=engine, **dict.fromkeys(CLIENT_KEYS))
+        once.history = lm.history
+    else:
+        route(lm)  # DSPy remembers it on the model, and each copy would work it out again.
+        once = copy.copy(lm)
     once.num_retries = 0
-    if isinstance(lm.engine, str):
+    if isinstance(once.engine, str) and timeout:
         keep_error_bodies()
-        # The client would give up after ten minutes. Its timeout is in the cache's key, so it varies little.
-        once.kwargs = {"timeout": max(declared_profile(lm).timeout or 0, TIMEOUT), **lm.kwargs}
+        keep_timeout_out_of_key(once)
+        once.kwargs = {**lm.kwargs, "timeout": timeout + 1}  # The client lets go just after we stop waiting.
     return once, lm.num_retries
 
 
@@ -123,7 +147,7 @@ def words_of(error: dspy.LMError, lm: dspy.BaseLM) -> str:
     """What the server said, on one line and without keys."""
     text = str(error)
     # For a provider, the advice on a missing key names its variable.
-    if isinstance(lm.engine, ChatEngine) or not isinstance(error, dspy.LMAuthError | dspy.LMConfigurationError):
+    if is_served(lm) or not isinstance(error, dspy.LMAuthError | dspy.LMConfigurationError):
         text = _ADVICE.sub("", text)
     text = text.removeprefix(f"[{lm.model}]").strip() or message_in(error_body(error))
     return without_keys(" ".join(text.split()), lm)
@@ -138,10 +162,10 @@ def meaning(error: dspy.LMError, lm: dspy.BaseLM, role: str) -> BaseException:
         return BranchError(f"the {role}'s prompt outgrew the model's context")
     if "LLM Provider NOT provided" in said:
         return InputError(f"No provider has a model {model!r}. Give PROVIDER/NAME, or also the address of its server.")
-    if _shuts_out(error) and _answers_others(lm, role):
-        return ModelError(f"The model {model} refuses this problem, though it answers others: {said}")
+    if _shuts_out(error) and not _shuts_out_all(lm, role):
+        return ModelError(f"The model {model} refuses this problem: {said}")
     if isinstance(error, dspy.LMAuthError | dspy.LMBillingError):
-        where = " (METAREASON_API_KEY)" if isinstance(lm.engine, ChatEngine) else ""
+        where = " (METAREASON_API_KEY)" if is_served(lm) else ""
         return halt(RunStopped(f"The key for {model}{where} is missing or was refused: {said}"))
     if isinstance(error, dspy.LMTransportError):
         return halt(RunStopped(f"The server of {model} cannot be reached: {said}"))
@@ -155,7 +179,7 @@ def _shuts_out(error: dspy.LMError) -> bool:
     return error.status == 403 or isinstance(error, dspy.LMTransportError)
 
 
-def _answers_others(lm: dspy.BaseLM, role: str) -> bool:
+def _shuts_out_all(lm: dspy.BaseLM, role: str) -> bool:
     """Send a harmless request. The other problems cannot tell, since a resumed run may have none left."""
     raise_if_halted()
     once, _ = _without_retries(lm)
@@ -165,17 +189,20 @@ def _answers_others(lm: dspy.BaseLM, role: str) -> bool:
             used = _within(_PROBE_SECONDS, lambda: once(request, cache=False), lm).usage
     except dspy.LMError as error:
         charge(role, FAILED, paid=True, needed=False)
-        dead = dspy.LMAuthError | dspy.LMBillingError | dspy.LMTimeoutError
-        return not (_shuts_out(error) or isinstance(error, dead))
+        # A timeout shows nothing: the server may be busy, or our own time may have run out.
+        refused = _shuts_out(error) or isinstance(error, dspy.LMAuthError | dspy.LMBillingError)
+        return refused and seconds_left() != 0
     usage = Usage(calls=1, prompt_tokens=used.input_tokens or 0, completion_tokens=used.output_tokens or 0)
     charge(role, usage, paid=True, needed=False)
-    return True
+    return False
 
 
 def without_keys(text: str, lm: dspy.BaseLM) -> str:
     """The text with every key blanked, since servers quote the key that they refuse."""
     keys = [value for name, value in os.environ.items() if name.endswith(("_KEY", "_TOKEN"))]
-    for key in [*keys, lm.kwargs.get("api_key"), getattr(getattr(lm.engine, "send", None), "key", None)]:
+    headers = getattr(getattr(lm.engine, "send", None), "headers", None) or headers_in(lm.kwargs)
+    keys += [word for value in headers.values() for word in str(value).split()[-1:]]  # What follows `Bearer`.
+    for key in [*keys, lm.kwargs.get("api_key")]:
         if isinstance(key, str) and len(key) > 5:  # A shorter one is a dummy, and would garble the words.
             text = text.replace(key, "[key]")
     return re.sub(r"(?<=://)[^/@\s]+@", "", text)

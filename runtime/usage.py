@@ -47,10 +47,17 @@ class Usage(BaseModel):
         )
 
 
-def cut_off_advice(usage: Usage) -> str:
-    """The flags that cure this usage's cut-off replies, as a sentence. Empty if there were none."""
+def cut_off_advice(usage: Usage, *, by_server: bool | None = None) -> str:
+    """What cures this usage's cut-off replies, as a sentence. Empty if there were none.
+
+    `by_server` says whether they ended before the limit that was sent. A total cannot tell, so it gets both cures.
+    """
     if not usage.cut_off:
         return ""
-    if usage.reasoning_tokens:
-        return "Give the model more room with --max-tokens, or have it think less with --thinking low or off."
-    return "Give the model more room with --max-tokens."
+    room = {
+        True: "a larger context",
+        False: "more room with --max-tokens",
+        None: "more room with --max-tokens (or a larger context, if that ran out first)",
+    }[by_server]
+    less = ", or have it think less with --thinking low or off" if usage.reasoning_tokens else ""
+    return f"Give the model {room}{less}."

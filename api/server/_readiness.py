@@ -6,11 +6,13 @@ import time
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from typing import Any
 
 import dspy
 
 from metareason.programs.core.role import Role
 from metareason.runtime.errors import BranchError, RunStopped
+from metareason.runtime.models.profile import declared_profile
 from metareason.server._log import logger
 
 SECONDS_TO_ANSWER = 10.0
@@ -24,6 +26,12 @@ class _Greet(dspy.Signature):
     reply: str = dspy.OutputField()
 
 
+def _settings(model: dspy.BaseLM | None) -> dict[str, Any]:
+    """A limit that holds even for a model that thinks. An effort is left out, since providers add room for it."""
+    thinks = model is not None and declared_profile(model).thinks
+    return {"cache": False, "max_tokens": 16, **({"reasoning_effort": None, "thinking": None} if thinks else {})}
+
+
 class Readiness:
     """Asks each model for a word. One check runs at a time and its verdict is kept, so that polling costs little."""
 
@@ -31,7 +39,7 @@ class Readiness:
         predictors = [predictor for program in programs for predictor in program.predictors()]
         models = [each.model if isinstance(each, Role) else each.lm or dspy.settings.lm for each in predictors]
         self._models = list({id(model): model for model in models or [dspy.settings.lm]}.values())
-        self._probe = Role("probe", _Greet, tries=1, retry_cut_off=False, reply_tokens=16)
+        self._probe = Role("probe", _Greet, tries=1, retry_cut_off=False)
         self._pool = ThreadPoolExecutor(1, "metareason-ready")
         self._check: Future[bool] | None = None
         self._stale_at = 0.0
@@ -52,7 +60,7 @@ class Readiness:
         try:
             for model in self._models:
                 with suppress(BranchError):  # A reply that is cut off or unusable is a reply.
-                    self._probe(greeting="Hello.", lm=model, config={"cache": False})
+                    self._probe(greeting="Hello.", lm=model, config=_settings(model))
         except (Exception, RunStopped) as error:  # noqa: BLE001  A user's own engine may raise anything.
             logger.error("Not ready: %s", error)
             ready = False

@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import dspy
+from dspy import lm15
 
 from metareason.runtime.dspy_compat import build_request
 from metareason.runtime.errors import InputError
@@ -21,8 +22,10 @@ from metareason.runtime.models.profile import (
     hosted_profile,
     local_profile,
     server_profile,
+    with_users_thinking,
 )
 from metareason.runtime.models.remote import Remote
+from metareason.runtime.models.server import PROVIDER, headers_in, server_key
 
 __all__ = ["is_local", "lm", "temperature_is_ours", "with_sampling"]
 
@@ -67,13 +70,11 @@ def lm(
         settings["reasoning_effort"] = "none" if thinking == "off" else thinking
     chosen = _chosen(settings, timeout, price)
     if api_base:
-        name, profile, engine = _on_server(name, api_base, api_key, settings, chosen)
-    elif is_local(name):
+        return _on_server(name, api_base, api_key, settings, chosen)
+    if is_local(name):
         name, profile, engine = _in_process(name, chosen)
-    else:
-        profile, engine = hosted_profile(name), None
-        settings |= {"api_key": api_key} if api_key else {}
-    return _build(name, _with_choices(profile, chosen, settings), engine, settings)
+        return _build(name, profile, chosen, settings, engine)
+    return _build(name, hosted_profile(name), chosen, settings | ({"api_key": api_key} if api_key else {}))
 
 
 def temperature_is_ours(model: dspy.BaseLM) -> bool:
@@ -95,19 +96,22 @@ def with_sampling(model: dspy.BaseLM, sampling: Mapping[str, float]) -> dspy.Bas
 
 
 def _on_server(
-    name: str, api_base: str, api_key: str | None, settings: dict[str, Any], chosen: Mapping[str, Any]
-) -> tuple[str, ModelProfile, ChatEngine]:
+    name: str, api_base: str, api_key: str | None, settings: dict[str, Any], chosen: dict[str, Any]
+) -> dspy.LM:
     # A provider's key goes to another address only if the name asks for that provider.
-    provider_key = os.environ.get("OPENAI_API_KEY") if name.startswith("openai/") else None
-    key = (api_key or os.environ.get("METAREASON_API_KEY") or provider_key or "").strip() or "none"
-    if not (key.isascii() and key.isprintable()):  # An HTTP client would refuse it, and quote it.
-        raise InputError("The key holds a line break or a character that is not ASCII.")
+    key = server_key(api_key, os.environ.get("OPENAI_API_KEY") if name.startswith("openai/") else None)
     bare = re.sub(r"^(openai|hosted_vllm|llama\.cpp)/", "", name)
-    names = [bare, name] if name.startswith("openai/") else [bare]  # `openai/gpt-oss-20b` is a whole name.
-    headers = {**settings.pop("headers", {}), **settings.pop("extra_headers", {})}
-    shown = name if name.startswith("llama.cpp/") else f"server/{bare}"
-    profile, remote = server_profile(shown), Remote(api_base, key, names, headers)
-    return shown, profile, ChatEngine(remote, f"{api_base} {names[-1]}", chosen.get("timeout", profile.timeout))
+    if name.startswith("llama.cpp/"):
+        profile, remote = server_profile(name), Remote(api_base, key, [bare], headers_in(settings))
+        engine = ChatEngine(remote, remote.identity, chosen.get("timeout", profile.timeout))
+        rest = {option: value for option, value in settings.items() if option not in ("headers", "extra_headers")}
+        return _build(name, profile, chosen, rest, engine)
+    lm15.register_provider(PROVIDER)
+    shown, client = f"server/{bare}", {"api_base": api_base, "api_key": key}
+    model = _build(shown, server_profile(shown), chosen, client | _with_extra_body(settings))
+    if name.startswith("openai/"):  # `openai/gpt-oss-20b` is a whole name.
+        vars(model)["server_names"] = {bare: [bare, name]}
+    return model
 
 
 def _in_process(name: str, chosen: Mapping[str, Any]) -> tuple[str, ModelProfile, ChatEngine]:
@@ -133,8 +137,7 @@ def _chosen(settings: dict[str, Any], timeout: float | None, price: Sequence[flo
 
 
 def _with_choices(profile: ModelProfile, chosen: dict[str, Any], settings: Mapping[str, Any]) -> ModelProfile:
-    effort = settings.get("reasoning_effort")
-    profile = replace(profile, chosen=chosen).settled(**({"thinks": effort != "none"} if effort else {}))
+    profile = with_users_thinking(replace(profile, chosen=chosen), settings).settled()
     if profile.thinks and (chosen.get("grammar") or chosen.get("prefill")):
         raise InputError("A grammar or a prefill would keep the model from thinking. Add --thinking off.")
     given = {*settings, *(["max_tokens"] if "max_completion_tokens" in settings else [])}
@@ -142,13 +145,22 @@ def _with_choices(profile: ModelProfile, chosen: dict[str, Any], settings: Mappi
     return replace(profile, sampling={name: value for name, value in defaults.items() if name not in given})
 
 
-def _build(name: str, profile: ModelProfile, engine: ChatEngine | None, settings: dict[str, Any]) -> dspy.LM:
+def _with_extra_body(settings: dict[str, Any]) -> dict[str, Any]:
+    options = {key: value for key, value in settings.items() if key in _SERVER_OPTIONS}
+    rest = {key: value for key, value in settings.items() if key not in options}
+    return rest | ({"extra_body": {**settings.get("extra_body", {}), **options}} if options else {})
+
+
+def _build(
+    name: str, profile: ModelProfile, chosen: dict[str, Any], settings: dict[str, Any], engine: ChatEngine | None = None
+) -> dspy.LM:
+    profile = _with_choices(profile, chosen, settings)
     if "max_completion_tokens" in settings:
         settings["max_tokens"] = settings.pop("max_completion_tokens")
     if engine:
-        if options := {key: settings.pop(key) for key in _SERVER_OPTIONS if key in settings}:
-            settings["extra_body"] = {**settings.get("extra_body", {}), **options}
-        settings |= {"engine": engine, "async_engine": AsyncChatEngine(engine)}
+        settings = _with_extra_body(settings) | {"engine": engine, "async_engine": AsyncChatEngine(engine)}
+    elif "timeout" in chosen:
+        settings["timeout"] = chosen["timeout"]
     try:
         model = dspy.LM(name, **{**profile.sampling, **settings})
         build_request(model, "Its settings are checked here.")

@@ -5,7 +5,6 @@ DSPy's own client drops what open servers add to OpenAI's protocol: `top_k`, gra
 
 import asyncio
 import json
-import os
 from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -34,22 +33,6 @@ class ChatEngine:
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "ChatEngine":
         return self
-
-    def dump_state(self) -> dict[str, Any]:
-        """What DSPy saves of a model on a server. The key and the headers stay out."""
-        if not isinstance(self.send, Remote):
-            raise TypeError("A model that runs in this process cannot be saved. Save the program without it.")
-        remote = {"api_base": self.send.api_base, "names": self.send.names}
-        return {"remote": remote, "identity": self.identity, "timeout": self._timeout}
-
-    @classmethod
-    def load_state(cls, state: dict[str, Any]) -> "ChatEngine":
-        key = os.environ.get("METAREASON_API_KEY", "").strip() or "none"
-        return cls(Remote(**state["remote"], api_key=key, headers={}), state["identity"], state["timeout"])
-
-    def describe_model(self) -> dict[str, Any] | None:
-        """The server's entry for the model. None for weights in this process."""
-        return self.send.describe_model() if isinstance(self.send, Remote) else None
 
     def complete(self, request: lm15.Request) -> lm15.Response:
         reply = self.send(self._body(request), seconds_left(self._timeout))
@@ -94,13 +77,6 @@ class AsyncChatEngine:
 
     def __init__(self, engine: ChatEngine) -> None:
         self._engine = engine
-
-    def dump_state(self) -> dict[str, Any]:
-        return self._engine.dump_state()
-
-    @classmethod
-    def load_state(cls, state: dict[str, Any]) -> "AsyncChatEngine":
-        return cls(ChatEngine.load_state(state))
 
     async def complete(self, request: lm15.Request) -> lm15.Response:
         return await asyncio.to_thread(self._engine.complete, request)

@@ -13,6 +13,7 @@ from typing import Any
 import dspy
 
 from metareason.runtime.dspy_compat import share_cache_connections
+from metareason.runtime.models.server import remote_of
 
 logger = logging.getLogger(__name__)
 _lock = threading.RLock()
@@ -37,6 +38,8 @@ class Lessons:
 
 def server_of(lm: dspy.BaseLM) -> str:
     """What tells a model from others of its name."""
+    if remote := remote_of(lm):
+        return remote.identity
     return lm.kwargs.get("api_base") or getattr(lm.engine, "identity", "")
 
 
@@ -76,9 +79,9 @@ def _recalled(lm: dspy.BaseLM) -> Lessons:
         share_cache_connections()
         stored = dspy.cache.get({"metareason_lessons_1": _key(lm)})
     lessons = Lessons(**stored) if stored else Lessons()
-    if describe := getattr(lm.engine, "describe_model", None):
-        listed = describe()
-        if listed is not None and (listed or not lessons.server) and listed != lessons.server:
+    if remote := remote_of(lm):
+        listed = remote.describe_model()
+        if (listed or not lessons.server) and listed != lessons.server:
             lessons = Lessons(server=listed)  # The server has changed, so what it refused may have too.
             _store(lm, lessons)
     return lessons

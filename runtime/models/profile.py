@@ -11,6 +11,7 @@ import dspy
 from metareason.runtime.dspy_compat import is_openai_reasoning_model, model_table
 from metareason.runtime.models.lessons import lessons_of
 from metareason.runtime.models.local import LocalModel
+from metareason.runtime.scope import scope
 
 # By the name of a reply's field. Left to itself, a very small model copies out the prompt or solves the whole problem.
 SMALL_MODEL_OPENINGS = {"objective": "Find", "concepts": "Use", "sub_concepts": "First find", "alternatives": "To find"}
@@ -26,6 +27,7 @@ _THINKING_TEMPLATE = re.compile(r"<think>|\[THINK\]|enable_thinking|<\|channel\|
 _TABLE_FIELDS = (
     *("alias_of", "max_input_tokens", "max_output_tokens"),
     *("supports_reasoning", "supports_response_schema", "supports_sampling_params"),
+    *("litellm_provider", "default_reasoning_effort", "thinking_on_by_default", "thinking_always_on"),
 )
 
 
@@ -39,6 +41,7 @@ class ModelProfile:
         openings: The words that are written for it at the start of a field, under a grammar.
         structured_output: Whether the provider can hold a reply to a JSON schema.
         thinks: Whether it thinks before it replies. None until something has shown it.
+        thinks_if_asked: Whether it thinks only in a request that names an effort, as a method's may.
         learns: Whether a reply with thinking in it may overrule `thinks`.
         levels: Whether it may be told how hard to think.
         sampling: The settings that are our choice and not the user's, the reply's length among them.
@@ -57,6 +60,7 @@ class ModelProfile:
     openings: Mapping[str, str] = field(default_factory=dict)
     structured_output: bool = False
     thinks: bool | None = None
+    thinks_if_asked: bool = False
     learns: bool = True
     levels: bool = False
     sampling: Mapping[str, Any] = field(default_factory=dict)
@@ -84,6 +88,8 @@ def profile_of(lm: dspy.BaseLM) -> ModelProfile:
         facts.pop("thinks", None)
     if lessons.thinks or (lessons.thinks is False and facts.get("thinks", profile.thinks) is None):
         facts["thinks"] = lessons.thinks
+    if profile.thinks_if_asked and scope().preferred_thinking:
+        facts["thinks"] = True
     return profile.settled(**facts) if facts else profile
 
 
@@ -92,9 +98,23 @@ def declared_profile(lm: dspy.BaseLM) -> ModelProfile:
     if profile := getattr(lm, "profile", None):
         return profile
     profile = hosted_profile(lm.model) if isinstance(lm.engine, str) else ModelProfile()
-    if effort := lm.kwargs.get("reasoning_effort"):
-        profile = replace(profile, thinks=effort != "none")
-    return replace(profile, sampling={}, thinking_sampling={})
+    return replace(with_users_thinking(profile, lm.kwargs), sampling={}, thinking_sampling={})
+
+
+def with_users_thinking(profile: ModelProfile, settings: Mapping[str, Any]) -> ModelProfile:
+    """The profile once the user's settings have turned thinking on or off, in DSPy's spelling or a provider's."""
+    said = settings.get("reasoning_effort") or settings.get("reasoning") or settings.get("thinking")
+    if isinstance(said, Mapping):
+        said = said.get("enabled") is not False and said.get("effort", said.get("type", True))
+    if said is None:
+        return profile
+    return replace(profile, thinks=said not in ("none", "disabled", False), thinks_if_asked=False)
+
+
+def timeout_of(lm: dspy.BaseLM) -> float | None:
+    """The seconds that one request may take."""
+    given = lm.kwargs.get("timeout")
+    return getattr(given, "read", given) or declared_profile(lm).timeout  # An `httpx.Timeout` has `read`.
 
 
 def hosted_profile(name: str) -> ModelProfile:
@@ -106,15 +126,24 @@ def hosted_profile(name: str) -> ModelProfile:
     if entry.get("supports_sampling_params") is False:
         del sampling["temperature"]
     thinking = {"max_tokens": min(THINKING_TOKENS, longest)}
-    thinks = bool(entry.get("supports_reasoning")) or is_openai_reasoning_model(name)
+    can_think = bool(entry.get("supports_reasoning")) or is_openai_reasoning_model(name)
+    thinks = can_think and not _waits_to_be_asked(entry)
     return ModelProfile(
         structured_output=bool(entry.get("supports_response_schema")),
         thinks=thinks if thinks or entry else None,
-        levels=thinks,
+        thinks_if_asked=can_think and not thinks,
+        levels=can_think,
         sampling=thinking if is_openai_reasoning_model(name) else sampling,  # DSPy allows these nothing else.
         thinking_sampling=thinking,
         context=entry.get("max_input_tokens"),
     )
+
+
+def _waits_to_be_asked(entry: Mapping[str, Any]) -> bool:
+    """Whether the table says that a model's thinking is off by default. Of most models it does not say."""
+    if entry.get("litellm_provider") == "anthropic":
+        return not (entry.get("thinking_on_by_default") or entry.get("thinking_always_on"))
+    return entry.get("default_reasoning_effort") == "none"
 
 
 def server_profile(name: str) -> ModelProfile:

@@ -1,6 +1,7 @@
 """An OpenAI-compatible chat server, over HTTP."""
 
 import json
+import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -28,27 +29,30 @@ class Remote:
     Args:
         api_base: Its address.
         api_key: Its key.
-        names: What it may call the model, the likeliest first.
+        names: What it may call the model, the likeliest first. The list is reordered as the server shows which.
         headers: More headers for each request.
     """
 
     def __init__(self, api_base: str, api_key: str, names: list[str], headers: Mapping[str, str]) -> None:
-        self.api_base, self.key, self.names = api_base.rstrip("/"), api_key, names
-        self._headers = {"Authorization": f"Bearer {api_key}", **headers}
+        self.api_base, self.names = api_base.rstrip("/"), names
+        self.identity = f"{api_base} {max(names, key=len)}"
+        self.headers = {"Authorization": f"Bearer {api_key}", **headers}
         if api_base.startswith("http:"):  # Without TLS a connection is cheap, and an idle one holds a llama.cpp thread.
-            self._headers["Connection"] = "close"
+            self.headers["Connection"] = "close"
 
     def __call__(self, body: dict[str, Any], timeout: float | None) -> dict[str, Any]:
         def ask(name: str) -> dict[str, Any]:
             return self._fetch(f"{self.api_base}/chat/completions", {**body, "model": name, "stream": False}, timeout)
 
-        name, *others = self.names
+        asked = re.sub(r"^(server|llama\.cpp)/", "", body["model"])  # A copy of the model may have another name.
+        name, *others = self.names if asked in self.names else [asked]
         try:
             return ask(name)
         except lm15.InvalidRequestError as error:
             if error.status != 404 or not others:
                 raise
-        reply, self.names = ask(others[0]), others
+        reply = ask(others[0])
+        self.names[:] = [*others, name]
         return reply
 
     def describe_model(self) -> dict[str, Any]:
@@ -59,8 +63,10 @@ class Remote:
             entries = {
                 each["id"]: each for each in self._fetch(f"{self.api_base}/models", None, _LISTING_SECONDS)["data"]
             }
+            # Ollama lists `qwen3` as `qwen3:latest`.
+            entries = {name.removesuffix(":latest"): each for name, each in entries.items()} | entries
             if known := [name for name in self.names if name in entries]:
-                self.names = [max(known, key=len)]
+                self.names[:] = sorted(self.names, key=lambda name: name != max(known, key=len))
             # llama.cpp answers to any name with its one model.
             alone = [each for each in entries.values() if len(entries) == 1 and each.get("owned_by") == "llamacpp"]
             entry = entries[self.names[0]] if known else alone[0]
@@ -75,7 +81,7 @@ class Remote:
         started, content = time.monotonic(), bytearray()
         method, waits = "GET" if body is None else "POST", httpx.Timeout(timeout, connect=_CONNECT_SECONDS)
         try:
-            with _client().stream(method, url, json=body, headers=self._headers, timeout=waits) as reply:
+            with _client().stream(method, url, json=body, headers=self.headers, timeout=waits) as reply:
                 for chunk in reply.iter_bytes():
                     content += chunk
                     if timeout is not None and time.monotonic() - started > timeout:

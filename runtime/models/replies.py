@@ -9,8 +9,7 @@ CHARACTERS_A_TOKEN = 4
 
 _TOO_LONG = {"length", "model_length", "max_tokens"}
 _CUT_OFF = _TOO_LONG | {"content_filter", "abort", "insufficient_system_resource"}
-_OPENS = re.compile(r"\s*(?:<(?:think|thinking|thought|seed:think)>|\[THINK\])")
-_CLOSES = re.compile(r"</(?:think|thinking|thought|seed:think)>|\[/THINK\]")
+_TAGS = {f"<{name}>": f"</{name}>" for name in ("think", "thinking", "thought", "seed:think")} | {"[THINK]": "[/THINK]"}
 _CHANNEL = re.compile(r"(?:<\|start\|>assistant)?<\|channel\|>(\w+)[^<]*(?:<\|constrain\|>[^<]*)?<\|message\|>")
 _CHANNEL_END = re.compile(r"<\|(?:end|return|call)\|>")
 # Harmony's channels, from a server that leaves out special tokens.
@@ -75,14 +74,14 @@ class Reply:
         return replace(self.response, message=lm15.Message.assistant([*thinking, lm15.TextPart(self.text), *others]))
 
 
-def read_reply(response: lm15.Response, *, thinks: bool) -> Reply:
+def read_reply(response: lm15.Response, prompt: str, *, thinks: bool) -> Reply:
     """Take a response apart. `thinks` says whether the model is already known to think."""
     apart = "\n".join(part.text for part in response.message.parts if part.type == "thinking").strip()
-    inline, text = split_thinking(response.text or "")
+    inline, text = split_thinking(response.text or "", prompt)
     thinking, too_long = "\n".join(filter(None, [apart, inline])), ending(response) in _TOO_LONG
     thought = bool(thinking or response.usage.reasoning_tokens)
     if apart and not text.strip() and ending(response) not in _CUT_OFF and not response.tool_calls:
-        thinking, text = split_thinking(apart)  # The server took the whole reply for thinking.
+        thinking, text = split_thinking(apart, prompt)  # The server took the whole reply for thinking.
     elif too_long and not thought and thinks:  # Its template opened the tag, and it never got to close it.
         thinking, text, thought = text, "", True
     elif too_long and not text.strip() and response.usage.output_tokens:
@@ -90,8 +89,8 @@ def read_reply(response: lm15.Response, *, thinks: bool) -> Reply:
     return Reply(response, _HALF_A_CHARACTER.sub("\ufffd", text), _HALF_A_CHARACTER.sub("\ufffd", thinking), thought)
 
 
-def split_thinking(content: str) -> tuple[str, str]:
-    """The thinking that opens a text, and the rest."""
+def split_thinking(content: str, prompt: str = "") -> tuple[str, str]:
+    """The thinking that opens a text, and the rest. A tag that the prompt holds is asked for, and marks no thinking."""
     if _CHANNEL.search(content):
         before, *pieces = _CHANNEL.split(_CHANNEL_END.sub("", content))
         channels = [("analysis", before), *zip(pieces[::2], pieces[1::2], strict=True)]
@@ -99,11 +98,13 @@ def split_thinking(content: str) -> tuple[str, str]:
         return thinking.strip(), "\n".join(said for name, said in channels if name == "final").strip()
     if bare := _BARE_CHANNELS.fullmatch(content):
         return bare[1].strip(), bare[2].strip()
-    opened, closes = _OPENS.match(content), list(_CLOSES.finditer(content))
-    start = opened.end() if opened else 0
-    if closes:
-        return content[start : closes[-1].start()].strip(), content[closes[-1].end() :].lstrip()
-    return (content[start:].strip(), "") if opened else ("", content)
+    tags = {opens: closes for opens, closes in _TAGS.items() if opens not in prompt and closes not in prompt}
+    opened = next((tag for tag in tags if content.lstrip().startswith(tag)), "")
+    rest = content.lstrip().removeprefix(opened)
+    if closes := [tag for tag in tags.values() if tag in rest]:
+        thinking, _, text = rest.rpartition(max(closes, key=rest.rfind))
+        return thinking.strip(), text.lstrip()
+    return (rest.strip(), "") if opened else ("", content)
 
 
 def ending(response: lm15.Response) -> str:

@@ -10,10 +10,10 @@ from dspy import lm15
 
 from metareason.runtime.budget import tokens_left
 from metareason.runtime.errors import ModelError
-from metareason.runtime.models.chat import ChatEngine
 from metareason.runtime.models.lessons import learn, lessons_of
 from metareason.runtime.models.profile import ModelProfile
 from metareason.runtime.models.replies import CHARACTERS_A_TOKEN
+from metareason.runtime.models.server import engine_of
 from metareason.runtime.scope import scope
 
 _SAMPLING = ("temperature", "top_p", "top_k", "max_tokens")
@@ -28,7 +28,12 @@ _NAMED = {
     "reasoning": r"reasoning|think|effort",
 }
 _LIMIT = re.compile(r"(?i)max_?(completion_?|output_?|new_)?tokens")
-_CONTEXT = re.compile(r"(?i)(?:context (?:length|size|window)|max_model_len)\D{0,20}(\d+)")
+# The last two are Anthropic's words and TGI's.
+_CONTEXT = re.compile(
+    r"(?i)(?:context (?:length|size|window)|max_model_len|\d \+ \d+ >|\+ `max_new_tokens` must be)\D{0,20}(\d+)"
+)
+_PROMPT = re.compile(r"(?i)input|prompt|messages")
+_NO_LEVELS = re.compile(r"think value .* not supported")  # Ollama's.
 
 
 @dataclass(frozen=True)
@@ -103,7 +108,7 @@ def fit(request: lm15.Request, lm: dspy.BaseLM, profile: ModelProfile, wishes: W
 
 def spelled(request: lm15.Request, lm: dspy.BaseLM) -> lm15.Request:
     """The request in the spelling that the user's own server takes."""
-    refused, config = lessons_of(lm).refused, request.config
+    refused, config = lessons_of(lm).refused if engine_of(lm) else (), request.config
     changes: dict[str, Any] = {name: None for name in ("chat_template_kwargs", "reasoning_effort") if name in refused}
     changes = changes if config.reasoning else {}
     if "max_tokens" in refused:
@@ -114,7 +119,7 @@ def spelled(request: lm15.Request, lm: dspy.BaseLM) -> lm15.Request:
 def after_refusal(said: str, fitted: Fitted, sent: lm15.Request, lm: dspy.BaseLM) -> Fitted | None:
     """Learn from a refusal, and return the request to try next. None if no choice of ours was the cause."""
     config, respelled = sent.config, sent.config.extensions or {}
-    if isinstance(lm.engine, ChatEngine):
+    if engine_of(lm):
         renamed = "max_completion_tokens" in said and re.search(r"(?i)unsupported|not supported|instead", said)
         if renamed and config.max_tokens and "max_tokens" not in respelled:
             learn(lm, "wants max_completion_tokens, so max_tokens is sent under that name.", refused="max_tokens")
@@ -125,6 +130,10 @@ def after_refusal(said: str, fitted: Fitted, sent: lm15.Request, lm: dspy.BaseLM
         own = "chat_template_kwargs" in (respelled.get("extra_body") or {}) and named == "chat_template_kwargs"
         if named and config.reasoning and not own and not any(name in respelled for name in spellings):
             learn(lm, f"refuses {named}, so thinking is set in the other spelling alone.", refused=named)
+            return fitted
+        level = config.reasoning and not config.reasoning.is_off and "reasoning_effort" not in respelled
+        if level and _NO_LEVELS.search(said):
+            learn(lm, "has no levels of thinking, so its thinking is simply on.", refused="reasoning_effort")
             return fitted
     for name, pattern in _NAMED.items():
         if name in fitted.ours and re.search(pattern, said, re.IGNORECASE):
@@ -138,7 +147,7 @@ def after_refusal(said: str, fitted: Fitted, sent: lm15.Request, lm: dspy.BaseLM
 
 def _after_refused_limit(said: str, fitted: Fitted, limit: int, lm: dspy.BaseLM) -> Fitted | None:
     context = _CONTEXT.search(said)
-    for_any_prompt = not context or int(context[1]) <= limit
+    for_any_prompt = int(context[1]) <= limit if context else not _PROMPT.search(said)
     if "max_tokens" not in fitted.ours:
         if context and for_any_prompt:
             raise ModelError(f"The context of {lm.model} has {context[1]} tokens, too few for --max-tokens {limit}.")

@@ -81,6 +81,21 @@ def test_the_table_describes_a_hosted_model_whoever_built_it(name, thinks, struc
         assert (profile_of(lm).thinks, profile_of(lm).structured_output) == (thinks, structured)
 
 
+@pytest.mark.parametrize(
+    ("name", "settings", "thinks"),
+    [
+        ("anthropic/claude-sonnet-4-5", {}, False),
+        ("anthropic/claude-sonnet-4-5", {"thinking": {"type": "enabled", "budget_tokens": 2000}}, True),
+        ("anthropic/claude-sonnet-5", {}, True),
+        ("openai/gpt-5.1", {}, False),
+        ("openai/gpt-5.1", {"reasoning": {"effort": "low"}}, True),
+        ("openai/gpt-5", {}, True),
+    ],
+)
+def test_a_model_that_can_think_is_not_taken_to_unless_it_does(name, settings, thinks):
+    assert profile_of(mr.lm(name, **settings)).thinks is profile_of(dspy.LM(name, **settings)).thinks is thinks
+
+
 def test_a_model_that_takes_no_temperature_is_sent_none():
     assert mr.lm("anthropic/claude-opus-4-7", thinking="off").kwargs["temperature"] is None
 

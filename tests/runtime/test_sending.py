@@ -1,6 +1,7 @@
 """Failures that look like success, requests that never end, problems that are always refused, and open files."""
 
 import os
+import socket
 import threading
 import uuid
 
@@ -9,6 +10,7 @@ import pytest
 
 import metareason as mr
 from metareason.programs.storage.catalog import PROGRAMS
+from metareason.runtime import sending
 from metareason.runtime.branches import fan_out
 from metareason.runtime.budget import Budget, Meter
 from metareason.runtime.errors import BranchError, BudgetSpent, ModelError
@@ -82,6 +84,17 @@ def test_a_timeout_is_no_part_of_the_caches_key(hosted):
     assert paid == [1, 0]
 
 
+def test_a_provider_that_stays_silent_is_hung_up_on(monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        monkeypatch.setenv("GROQ_API_BASE", f"http://127.0.0.1:{silent.getsockname()[1]}/v1")
+        with pytest.raises(ModelError, match="--timeout"):
+            ask(mr.lm("groq/some-model", api_key="made-up-key", cache=False, timeout=0.1, num_retries=0))
+        silent.settimeout(30)
+        with silent.accept()[0] as connection, connection.makefile("rb") as sent:
+            connection.settimeout(30)
+            assert b"some-model" in sent.read()  # This returns when the client closes.
+
+
 def test_a_limit_on_seconds_ends_a_request_in_this_process():
     released = threading.Event()
     lm = scripted(default=lambda call: (released.wait(30), RIGHT)[1])
@@ -107,6 +120,20 @@ def test_one_problem_that_is_always_refused_is_an_error_also_when_it_is_the_last
 def test_a_server_that_refuses_everything_stops_the_run(refusal, said, model, waits):
     with chat_server(in_turn(refusal)) as server, pytest.raises(mr.RunStopped, match=said):
         ask(model(server))
+
+
+@pytest.mark.parametrize("refusal", [Refusal(403, "filtered"), Reset])
+def test_a_busy_server_is_not_taken_for_a_dead_one(refusal, monkeypatch):
+    monkeypatch.setattr(sending, "_PROBE_SECONDS", 0.1)
+    with chat_server(in_turn(refusal, Trickle)) as server, pytest.raises(ModelError, match="refuses this problem"):
+        ask(served(server, num_retries=0))
+
+
+@pytest.mark.parametrize("route", ["", "llama.cpp/"])
+@pytest.mark.parametrize(("option", "value"), [("headers", "made-up-pass"), ("extra_headers", "Token made-up-pass")])
+def test_a_key_in_a_header_is_blanked(route, option, value):
+    with chat_server(Refusal(400, "Who is made-up-pass?")) as server, pytest.raises(ModelError, match=r"is \[key\]"):
+        ask(served(server, route, **{option: {"X-Pass": value}}))
 
 
 @pytest.mark.skipif(not os.path.isdir("/dev/fd"), reason="Open files cannot be listed here.")

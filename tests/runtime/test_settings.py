@@ -19,6 +19,7 @@ TOO_LARGE = [
     "This model's maximum context length is 8192 tokens. However, you requested 32798 tokens"
     " (30 in the messages, 32768 in the completion).",
     "`max_tokens` must be less than or equal to `8192`",
+    "`inputs` tokens + `max_new_tokens` must be <= 8192. Given: 30 `inputs` tokens and 32768 `max_new_tokens`",
 ]
 
 
@@ -85,8 +86,16 @@ def test_our_limit_is_left_to_a_server_that_it_does_not_fit(said):
     assert [body.get("max_tokens") for body in server.requests] == [32768, None, None]
 
 
-def test_a_limit_that_only_one_prompt_leaves_no_room_for_is_kept_for_the_others():
-    said = "This model's maximum context length is 4096 tokens. However, you requested 2048 output tokens."
+@pytest.mark.parametrize(
+    "said",
+    [
+        "This model's maximum context length is 4096 tokens. However, you requested 2048 output tokens.",
+        "input length and `max_tokens` exceed context limit: 199240 + 2048 > 200000",
+        "`inputs` tokens + `max_new_tokens` must be <= 4096. Given: 3000 `inputs` tokens and 2048 `max_new_tokens`",
+        "The prompt and max_tokens do not fit together.",
+    ],
+)
+def test_a_limit_that_only_one_prompt_leaves_no_room_for_is_kept_for_the_others(said):
     with chat_server(in_turn(Refusal(400, said), RIGHT)) as server:
         lm = served(server)
         ask(lm), ask(lm, "Again?")
@@ -155,7 +164,7 @@ def test_a_server_gets_its_own_settings_and_is_told_not_to_stream(route):
     assert body["chat_template_kwargs"] == {"enable_thinking": False, "thinking": False, "style": "terse"}
 
 
-@pytest.mark.parametrize(("words", "owner"), [(5000, "someone"), (2100, "library")])
+@pytest.mark.parametrize(("words", "owner"), [(5000, "someone"), (2100, "someone"), (2100, "library")])
 def test_a_prompt_that_the_server_cut_is_not_answered_nor_cached(words, owner, caplog):
     name, usage = uuid.uuid4().hex, {"prompt_tokens": 2048, "completion_tokens": 4}
     replies = in_turn(completion("The answer is: 13", usage=usage), RIGHT)
@@ -165,6 +174,45 @@ def test_a_prompt_that_the_server_cut_is_not_answered_nor_cached(words, owner, c
             ask(lm, "pears " * words)
         assert ask(lm, "pears " * words) == RIGHT
     assert caplog.text.count("cut short") == 1
+
+
+@pytest.mark.parametrize("tokens", [511, 512, 1024, 2047])
+def test_a_whole_prompt_with_as_many_tokens_as_a_context_is_answered(tokens):
+    reply = completion(RIGHT, usage={"prompt_tokens": tokens, "completion_tokens": 4})
+    with chat_server(reply, pages=listing("m", owned_by="library")) as server:
+        lm = mr.lm("m", api_base=server.url, cache=False)
+        assert ask(lm, "She isn't selling seven of the pears. " * (tokens // 10)) == RIGHT
+
+
+def test_a_cut_prompt_of_few_words_is_noticed_on_ollama_under_its_short_name():
+    reply = completion(RIGHT, usage={"prompt_tokens": 2048, "completion_tokens": 4})
+    pages = listing("m:latest", owned_by="library")
+    with chat_server(reply, pages=pages) as server, pytest.raises(BranchError, match="outgrew"):
+        ask(mr.lm("m", api_base=server.url, cache=False), "12+34=46, " * 400)
+    assert server.requests[0]["model"] == "m"
+
+
+def test_a_level_that_ollama_refuses_becomes_plain_thinking(caplog):
+    said = 'think value "high" is not supported for this model'
+    with chat_server(refusing("reasoning_effort", said=said)) as server:
+        lm = served(server, thinking="high")
+        assert ask(lm) == ask(lm, "Again?") == RIGHT
+    assert [body.get("reasoning_effort") for body in server.requests] == ["high", None, None]
+    assert server.requests[-1]["chat_template_kwargs"]["enable_thinking"] and caplog.text.count("no levels") == 1
+
+
+@pytest.mark.parametrize("pages", [{}, listing("m", max_model_len=4096)])
+def test_a_reply_that_the_context_ended_does_not_blame_the_limit(pages):
+    reply = completion(None, "length", {"prompt_tokens": 96, "completion_tokens": 4000}, reasoning="Hm.")
+    with chat_server(reply, pages=pages) as server, pytest.raises(CutOffError, match="larger context") as cut:
+        ask(mr.lm("m", api_base=server.url, thinking="high", cache=False))
+    assert "--max-tokens" not in str(cut.value)
+
+
+def test_a_limit_on_tokens_is_not_paid_twice_to_learn_that_a_model_thinks():
+    with chat_server(thinker(RIGHT)) as server:
+        result = solve(served(server), "cot", budget_tokens=1000)
+    assert len(server.requests) == 1 and result.paid == result.usage and "limit on tokens" in result.stopped
 
 
 def test_a_roles_limit_gives_the_whole_lines(caplog):
@@ -180,7 +228,8 @@ def test_a_roles_limit_that_holds_no_line_is_lifted():
 
 
 def test_a_users_limit_beats_a_roles_and_a_reply_cut_there_is_not_used():
-    with chat_server(CutOff("one\ntw")) as server, pytest.raises(CutOffError, match=r"with --max-tokens$"):
+    reply = completion("one\ntw", "length", {"prompt_tokens": 9, "completion_tokens": 500})
+    with chat_server(reply) as server, pytest.raises(CutOffError, match=r"with --max-tokens$"):
         ask(served(server, max_tokens=500), reply_tokens=40)
     assert {body["max_tokens"] for body in server.requests} == {500}
 

@@ -9,7 +9,7 @@ import dspy
 import pytest
 
 import metareason as mr
-from metareason.programs.core.role import roles
+from metareason.programs.core.role import Role, roles
 from metareason.programs.storage.catalog import PROGRAMS
 from metareason.runtime.budget import Meter
 from metareason.runtime.errors import CutOffError
@@ -218,3 +218,23 @@ def test_a_refused_wish_for_effort_is_dropped():
     with chat_server(in_turn(refusal, RIGHT)) as server, within(preferred_thinking="high"):
         assert ask(served(server, thinks=True)) == RIGHT
     assert "reasoning_effort" not in server.requests[1]
+
+
+@pytest.mark.parametrize("field", ["thought", "thinking"])
+@pytest.mark.parametrize("before", ["", "<think>Hm.</think>"])
+def test_a_field_with_the_name_of_a_tag_is_no_thinking(field, before):
+    reply = f"{before}<{field}>Multiply.</{field}>\n<answer>42</answer>"
+    with chat_server(reply) as server, dspy.context(adapter=dspy.XMLAdapter()):
+        lm = served(server)
+        result = Role("asker", dspy.Signature(f"question -> {field}, answer"))(question=PROBLEM, lm=lm)
+    assert (result[field], result.answer, profile_of(lm).thinks) == ("Multiply.", "42", bool(before))
+
+
+def test_a_model_that_thinks_only_if_asked_keeps_a_methods_wishes(hosted):
+    with chat_server(Raw({"error": {"message": "seen"}}, 400)) as server:
+        for settings, effort in [({}, None), ({}, "high"), ({"thinking": "off"}, "high")]:
+            with within(preferred_temperature=0.2, preferred_thinking=effort), pytest.raises(mr.MetareasonError):
+                ask(hosted("anthropic/claude-sonnet-4-5", server, **settings), reply_tokens=50)
+    plain, asked, off = server.requests
+    assert [(body["temperature"], body["max_tokens"]) for body in (plain, off)] == [(0.2, 50)] * 2
+    assert "temperature" not in asked and asked["thinking"]["type"] == "enabled"

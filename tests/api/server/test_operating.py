@@ -11,7 +11,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from metareason.programs.baselines import CoT, SelfConsistency
 from metareason.server import _clock, _memory, _readiness
 from support.everyone import WORKING
-from support.scripted import CutOff, Refusal, chat_server, scripted
+from support.scripted import CutOff, Refusal, chat_server, scripted, thinker
+from support.served import served
 from support.serving import ask, in_process, post, remote, wait_until
 
 
@@ -120,6 +121,13 @@ def test_readiness_asks_a_roles_own_model_and_never_the_cache(monkeypatch):
     client = in_process(CoT(models={"solver": own}), scripted())
     assert [client.get("/ready").status_code for _ in range(2)] == [200, 200]
     assert len(own.engine.calls) == 2
+
+
+@pytest.mark.parametrize("settings", [{}, {"thinking": "high"}, {"max_tokens": 9000}])
+def test_a_model_that_thinks_is_ready_after_a_few_tokens(settings):
+    with chat_server(thinker("Hello.")) as model:
+        assert in_process(CoT(), served(model, **settings)).get("/ready").status_code == 200
+    assert {(body["max_tokens"], body.get("reasoning_effort")) for body in model.requests} == {(16, None)}
 
 
 def test_a_silent_model_is_not_ready(monkeypatch):

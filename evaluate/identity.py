@@ -46,13 +46,14 @@ def describe_run(
     """The header of a run under DSPy's current model and adapter."""
     predictors, seen = predictors_of(program), set(trained_on(program))
     models = {name: _model_of(predictor) for name, predictor in predictors.items()}
+    parts = prompt_parts(program, examples) | _worded_arguments(program)
     return Header(
         release=version("metareason"),
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         program=next((name for name, kind in PROGRAMS.items() if kind is type(program)), type(program).__name__),
         settings=json.loads(_json(_settings(program))),
         state={name: _hash(_json(_prompt(predictor))) for name, predictor in predictors.items()},
-        prompts={name: _hash(_json(part)) for name, part in prompt_parts(program, examples).items()},
+        prompts={name: _hash(_json(part)) for name, part in parts.items()},
         adapter=type(dspy.settings.adapter).__name__ if dspy.settings.adapter else None,
         model=_describe_model(dspy.settings.lm) if dspy.settings.lm else None,
         role_models={name: _describe_model(lm) for name, lm in models.items() if lm and lm is not dspy.settings.lm},
@@ -134,16 +135,26 @@ def _sampling(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 def _settings(program: dspy.Module) -> dict[str, Any]:
     """Our modules know their settings. Of a user's own class, take the numbers that its constructor stored."""
-    parts = parts_of(program)
-    arguments = () if "" in parts else inspect.signature(type(program).__init__).parameters
-    stored = {name: vars(program).get(name) for name in arguments}
+    stored = _stored_arguments(program)
     settings: dict[str, Any] = {name: value for name, value in stored.items() if isinstance(value, int | float)}
-    for path, part in parts.items():
+    for path, part in parts_of(program).items():
         # An unset one is left out, so that a later release can add a setting and still resume the run.
         settings |= {f"{path}.{name}".lstrip("."): value for name, value in part.settings.items() if value is not None}
     if tools := [name for _, module in modules_of(program) for name in _tool_names(module)]:
         settings["tools"] = tools
     return settings
+
+
+def _worded_arguments(program: dspy.Module) -> dict[str, Any]:
+    """The texts and lists that a user's constructor stored. They may be private, so they are hashed with the prompts."""
+    stored = _stored_arguments(program)
+    worded = [name for name, value in stored.items() if isinstance(value, str | list | tuple)]
+    return {f"the argument {name}": stored[name] for name in worded if not _ACCESS.search(name)}
+
+
+def _stored_arguments(program: dspy.Module) -> dict[str, Any]:
+    arguments = () if "" in parts_of(program) else inspect.signature(type(program).__init__).parameters
+    return {name: vars(program).get(name) for name in arguments}
 
 
 def _tool_names(module: dspy.Module) -> list[str]:

@@ -73,7 +73,8 @@ def test_tune_and_save_then_the_application(run):
 def test_the_code_in_the_guide(run, monkeypatch):
     lm = answers_42()
     monkeypatch.setattr(mr, "lm", lambda name: lm)
-    blocks = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/deploy.md").read_text("utf-8"))
+    pages = "".join((ROOT / "docs" / name).read_text("utf-8") for name in ("deploy.md", "serve.md"))
+    blocks = re.findall(r"(?s)```python\n(.*?)```", pages)
     monkeypatch.setenv("METAREASON_SERVER_KEY", "secret")
     names = {}
     exec(blocks[0], names)

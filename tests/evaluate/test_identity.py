@@ -97,3 +97,18 @@ def test_the_grader_does_not_matter_without_gold_answers(tmp_path):
     mr.run(CoT(), problems(1, answer=None), tmp_path)
     edit_header(tmp_path, grader="built-in 00000000")
     assert mr.run(CoT(), problems(2, answer=None), tmp_path).unscored == 2
+
+
+def test_a_text_that_a_users_class_was_built_with_counts_and_is_not_written(tmp_path):
+    class Styled(dspy.Module):
+        def __init__(self, style, api_key="first"):
+            self.style, self.api_key, self.solve = style, api_key, CoT()
+
+        def forward(self, problem):
+            return self.solve(problem=f"{self.style} {problem}")
+
+    mr.run(Styled("Be terse."), problems(1), tmp_path)
+    assert mr.run(Styled("Be terse.", api_key="second"), problems(2), tmp_path).correct == 2
+    with pytest.raises(mr.InputError, match="the argument style"):
+        mr.run(Styled("Be thorough."), problems(3), tmp_path)
+    assert "terse" not in (tmp_path / "run.json").read_text()

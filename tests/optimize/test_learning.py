@@ -9,6 +9,7 @@ import metareason as mr
 from metareason.evaluate import problem_key
 from metareason.programs.baselines import CoT, SelfConsistency
 from metareason.programs.methodologies import parse_methodologies, write_methodologies
+from metareason.runtime.scope import scope
 from support.learner import OPTIMIZERS, TIP, learner, number, problems, solver, tune, working
 from support.scripted import CutOff, scripted
 
@@ -60,10 +61,8 @@ def test_a_right_answer_after_false_arithmetic_is_no_demonstration():
 
 
 def test_only_the_samples_that_were_right_are_demonstrations():
-    lm = scripted(
-        default=lambda call: working(number(call.last), dspy.settings.branch[0] == 1 or len(call.messages) > 1)
-    )
-    lm_most = scripted(default=lambda call: working(number(call.last), dspy.settings.branch[0] != 2))
+    lm = scripted(default=lambda call: working(number(call.last), scope().branch[0] == 1 or len(call.messages) > 1))
+    lm_most = scripted(default=lambda call: working(number(call.last), scope().branch[0] != 2))
     assert tune(SelfConsistency(3), "bootstrap", lm).optimization.candidate is None
     demos = tune(SelfConsistency(3), "bootstrap", lm_most, demos=4).optimization.candidate.solver.demos
     assert [int(demo.answer) - 70000 for demo in demos] == [number(demo.problem) for demo in demos] != []

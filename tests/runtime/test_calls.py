@@ -113,7 +113,8 @@ def test_requests_in_flight_are_capped():
 def test_a_limit_on_calls_is_never_passed(name):
     lm = answers_42(default=counting())
     result = solve(lm, name, budget_calls=2)
-    assert len(lm.engine.calls) == result.usage.calls == 2 and result.stopped == "the limit on calls (2) was reached"
+    assert len(lm.engine.calls) == result.usage.calls == 2
+    assert result.stopped.split("; ")[0] == "the limit on calls (2) was reached"
 
 
 @pytest.mark.parametrize("name", ["mdtoc", "com", "cot-sc"])

@@ -7,6 +7,7 @@ import pytest
 
 import metareason as mr
 from metareason.evaluate.identity import describe_run
+from metareason.evaluate.problems import prepare
 from metareason.programs.core.role import Role
 from metareason.programs.storage.catalog import PROGRAMS
 from metareason.runtime.models.server import remote_of
@@ -65,6 +66,6 @@ def test_a_reply_streams_in_pieces():
 def test_a_runs_identity_holds_no_key_or_address():
     def described(port, **client):
         with dspy.context(lm=mr.lm("m", api_base=f"http://127.0.0.1:{port}/v1", **client)):
-            return describe_run(PROGRAMS["cot"](), [], None, "none").model
+            return describe_run(PROGRAMS["cot"](), prepare([{"problem": "Why?"}]), None, "none").model
 
     assert described(1) == described(2, api_key="made-up-key", headers={"X-Pass": "made-up"}, timeout=9)

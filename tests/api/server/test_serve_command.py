@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+from functools import partial
 
 import httpx
 import pytest
@@ -47,7 +48,8 @@ def test_the_example_of_the_docs_runs_until_it_is_interrupted(tmp_path, capsys, 
         command = [sys.executable, "-m", *arguments, "--program", tmp_path / "tuned.json", "--port", "0", "--json"]
         command += ["--model", "m", "--api-base", model.url]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        with subprocess.Popen(command, text=True, env=os.environ, **pipes) as process:
+        hear_ctrl_c = partial(signal.signal, signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
+        with subprocess.Popen(command, text=True, env=os.environ, preexec_fn=hear_ctrl_c, **pipes) as process:
             try:
                 started = json.loads(process.stdout.readline())
                 assert httpx.get(f"{started['url']}/models", timeout=30).status_code == 401

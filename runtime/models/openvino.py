@@ -223,9 +223,8 @@ def import_genai() -> ModuleType:
 
 
 def _properties() -> dict[str, Any]:
-    """On an x86 processor without AMX, 8-bit activations beside 32-bit floats are much faster than the defaults."""
-    cpu = Path("/proc/cpuinfo")
-    if platform.machine().lower() not in ("x86_64", "amd64") or (cpu.exists() and "amx_bf16" in cpu.read_text()):
+    """On x86, even with AMX, 8-bit activations beside 32-bit floats write replies much faster than the defaults."""
+    if platform.machine().lower() not in ("x86_64", "amd64"):
         return {}
     return {"INFERENCE_PRECISION_HINT": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": 128}
 

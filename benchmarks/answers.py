@@ -65,7 +65,7 @@ def count_grades(name: str, answers: list[tuple[str, str | None]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     default = Path(__file__).resolve().parents[2] / "shared"
-    parser.add_argument("--shared", type=Path, default=default, metavar="DIR", help="default: ../shared")
+    parser.add_argument("--shared", type=Path, default=default, metavar="DIR", help="see docs/results.md")
     parser.add_argument("--show", action="store_true", help="list the rows on which metareason and the label differ")
     args = parser.parse_args()
     if not (args.shared / "recorded").is_dir():

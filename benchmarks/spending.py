@@ -69,7 +69,7 @@ def measure(pool: list[Row], share: float) -> dict[str, Replay]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     default = Path(__file__).resolve().parents[2] / "shared"
-    parser.add_argument("--shared", type=Path, default=default, metavar="DIR", help="default: ../shared")
+    parser.add_argument("--shared", type=Path, default=default, metavar="DIR", help="see docs/results.md")
     parser.add_argument("--pools", nargs="+", choices=TARGETS, default=list(TARGETS), metavar="NAME")
     parser.add_argument("--by-model", action="store_true", help="fit each model of a pool apart")
     args = parser.parse_args()

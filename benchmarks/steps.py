@@ -85,7 +85,7 @@ def game24(shared: Path) -> None:
 def shared_folder(description: str | None) -> Path:
     parser = argparse.ArgumentParser(description=description)
     default = Path(__file__).resolve().parents[2] / "shared"
-    parser.add_argument("--shared", type=Path, default=default, metavar="DIR", help="default: ../shared")
+    parser.add_argument("--shared", type=Path, default=default, metavar="DIR", help="see docs/results.md")
     shared = parser.parse_args().shared
     if not (shared / "recorded").is_dir():
         parser.error(f"{shared} has no folder named recorded")

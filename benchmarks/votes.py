@@ -36,7 +36,7 @@ def beta_rule(counts: Counter) -> tuple[str | None, bool]:
 
 
 RULES: dict[str, Rule] = {
-    "metareason": ours,
+    "settled": ours,
     "Adaptive-Consistency": lambda answers: beta_rule(Counter(answers)),  # Their package counts strings.
     "its rule on our groups": lambda answers: beta_rule(Counter(vote(answers).tally)),
 }
@@ -59,7 +59,7 @@ def milliseconds(answers: Answers) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     default = Path(__file__).resolve().parents[2] / "shared"
-    parser.add_argument("--shared", type=Path, default=default, metavar="DIR", help="default: ../shared")
+    parser.add_argument("--shared", type=Path, default=default, metavar="DIR", help="see docs/results.md")
     shared = parser.parse_args().shared
     if not (shared / "recorded").is_dir():
         parser.error(f"{shared} has no folder named recorded")

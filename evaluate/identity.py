@@ -146,7 +146,7 @@ def _settings(program: dspy.Module) -> dict[str, Any]:
 
 
 def _worded_arguments(program: dspy.Module) -> dict[str, Any]:
-    """The texts and lists that a user's constructor stored. They may be private, so they are hashed with the prompts."""
+    """The texts and lists that a user's constructor stored. They may be private, so only their hashes are kept."""
     stored = _stored_arguments(program)
     worded = [name for name, value in stored.items() if isinstance(value, str | list | tuple)]
     return {f"the argument {name}": stored[name] for name in worded if not _ACCESS.search(name)}

@@ -38,7 +38,7 @@ def type_of(schema: dict[str, Any]) -> Any:
         if "prefixItems" in part:
             return tuple[tuple(map(bounded, part["prefixItems"]))]  # type: ignore[misc]
         if part.get("type") == "array":
-            return (set if part.get("uniqueItems") else list)[bounded(part.get("items"))]  # type: ignore[index]
+            return (set if part.get("uniqueItems") else list)[bounded(part.get("items"))]
         if part.get("type") == "object":
             return dict[str, bounded(part.get("additionalProperties"))]  # type: ignore[misc]
         return _FORMATS.get(part.get("format", "")) or _PLAIN.get(part.get("type", ""), Any)

@@ -184,7 +184,7 @@ def _takes_tools(args: argparse.Namespace) -> bool:
         build = type(_load_saved(args.program, {"tools": load_tools(args.tools)}))
     if isinstance(build, dspy.Module) or not callable(build):
         return False
-    parameters = inspect.signature(build.__init__ if isinstance(build, type) else build).parameters
+    parameters = inspect.signature(build.__init__ if isinstance(build, type) else build).parameters  # type: ignore[misc]
     takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
     return "tools" in parameters or (takes_any and not (isinstance(build, type) and has_settings(build)))
 

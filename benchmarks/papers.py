@@ -1,0 +1,171 @@
+"""The two papers' methods against their baselines, on the benchmarks where the papers gain most.
+
+Usage: python benchmarks/papers.py
+       python benchmarks/papers.py game24|hotpotqa|math500 --model NAME [--arms NAME ...] [--problems N]
+                                   [--split train] [--data-dir DIR] [--records FILE] [--traces FILE]
+
+With no benchmark it prints the tables from the kept records, and needs no model or data. Each result is appended to the
+records as it finishes, and is not asked for again. The records hold no text of a problem; the traces do.
+"""
+
+import argparse
+import json
+import math
+import random
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import dspy
+from papers_tables import print_tables
+from random_moves import random_mover
+
+import metareason as mr
+from metareason.cli.model_options import add_model_options, build_model
+from metareason.data import load
+from metareason.evaluate.problems import Caller
+from metareason.evaluate.records import Outcome, Record
+from metareason.evaluate.report.figures import steps_of
+from metareason.evaluate.solving import Solver
+from metareason.metrics import Task
+from metareason.programs.baselines import CoT, Workflow
+
+RECORDS = Path(__file__).parent / "records" / "papers.jsonl"
+PROBLEMS = {"game24": 30, "hotpotqa": 30, "math500": 20}
+ARMS = {
+    "game24": ("mdtoc", "random moves", "cot-sc"),
+    "hotpotqa": ("com", "cot", "workflow", "react"),
+    "math500": ("cot", "mdtoc", "com"),
+}
+# The others keep the defaults. On HotpotQA all sample as CoM's paper does.
+TEMPERATURES = {("math500", "cot"): 0, **{("hotpotqa", arm): 0.2 for arm in ARMS["hotpotqa"]}}
+RANDOM_SEEDS = 10
+Row = dict[str, Any]
+
+
+class ReAct(dspy.Module):
+    """Stock `dspy.ReAct`, with the task's search, its description of an answer, and as many rounds as CoM."""
+
+    def forward(self, problem: str, task: Task) -> dspy.Prediction:
+        signature = dspy.Signature("question -> answer", f"Answer the question. {task.answer_hint}")
+        result = dspy.ReAct(signature, list(task.tools().values()), max_iters=8)(question=problem)
+        return dspy.Prediction(answer=result.answer, solution=json.dumps(result.trajectory))
+
+
+def program_of(benchmark: str, arm: str) -> dspy.Module:
+    if arm in ("mdtoc", "random moves"):
+        return mr.MDToC(preset="game24" if benchmark == "game24" else "small")
+    if arm == "cot-sc":
+        return mr.SelfConsistency(1)  # Its samples are drawn and kept one by one, and the table counts the vote.
+    return {"cot": CoT, "com": mr.CoM, "workflow": Workflow, "react": ReAct}[arm]()
+
+
+def roles_at_work(record: Record) -> Counter[str]:
+    """What the evaluator, the checks and the selector did."""
+    counts = Counter[str]()
+    for step in steps_of(record):
+        counts.update(f"rejected by {each.by}" for each in step.rejected)
+        if step.kind == "calculation":
+            counts[f"accepted by {step.verdict}"] += 1
+        if step.kind == "methodology" and step.reason.startswith(("The selector chose", "Nothing was selected")):
+            counts["overruled"] += 1
+    if selector := record.usage.roles.get("selector"):
+        counts["selections"] = selector.calls - selector.unparsable
+    return counts
+
+
+def row_of(record: Record) -> Row:
+    return {
+        "id": record.id,
+        "answer": record.answer,
+        "right": record.outcome is Outcome.RIGHT,
+        **({"f1": round(record.scores["f1"], 4)} if "f1" in record.scores else {}),
+        "tokens": record.usage.tokens,
+        "calls": record.usage.calls,
+        "cut_off": record.usage.cut_off,
+        "roles": roles_at_work(record),
+    }
+
+
+def samples_to_match(rows: list[Row]) -> int:
+    """As many samples as MDToC's mean tokens buy, rounded up. A sample's price is known once some have been drawn."""
+    searched, voted = ([row for row in rows if row["arm"] == arm] for arm in ("mdtoc", "cot-sc"))
+    if not (searched and voted):
+        return 1
+    price = sum(row["tokens"] for row in voted) / sum(row["calls"] for row in voted)
+    return math.ceil(fmean(row["tokens"] for row in searched) / price)
+
+
+def examples_of(args: argparse.Namespace) -> list[dspy.Example]:
+    examples = load(args.benchmark, args.split, args.data_dir)
+    if (args.benchmark, args.split) == ("game24", "train"):  # The hundred just before the test's are about as hard.
+        examples = examples[800:900]
+    random.Random(0).shuffle(examples)
+    return examples[: args.problems or PROBLEMS[args.benchmark]]
+
+
+def read(path: Path) -> list[Row]:
+    return [json.loads(line) for line in path.read_text("utf-8").splitlines()] if path.exists() else []
+
+
+def append(path: Path, line: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a", encoding="utf-8") as file:
+        print(line, file=file)
+
+
+def measure(args: argparse.Namespace) -> None:
+    model = build_model(args)
+    setting = {"model": model.model, "benchmark": args.benchmark, "split": args.split}
+    kept = [row for row in read(args.records) if setting.items() <= row.items()]
+    done = {(row["id"], row["arm"], row["draw"]) for row in kept}
+
+    def solve(example: dspy.Example, arm: str, draw: int) -> Record:
+        lm = random_mover(draw) if arm == "random moves" else model
+        if (args.benchmark, arm) in TEMPERATURES:
+            lm = build_model(argparse.Namespace(**vars(args) | {"temperature": TEMPERATURES[args.benchmark, arm]}))
+        with dspy.context(lm=lm):
+            return Solver(Caller(program_of(args.benchmark, arm)), None, None)((draw, 0), example)
+
+    draws = {"random moves": RANDOM_SEEDS, "cot-sc": samples_to_match(kept)}
+    pool = ThreadPoolExecutor(args.concurrency)
+    asked = {
+        pool.submit(solve, example, arm, draw): {"arm": arm, "draw": draw}
+        for example in examples_of(args)
+        for arm in args.arms or ARMS[args.benchmark]
+        for draw in range(draws.get(arm, 1))
+        if (example.id, arm, draw) not in done
+    }
+    try:
+        for future in as_completed(asked):
+            record = future.result()
+            if record.error:
+                print(f"{record.id}, {asked[future]['arm']}: {record.error} Run again to retry it.", flush=True)
+                continue
+            append(args.records, json.dumps(setting | asked[future] | row_of(record)))
+            if args.traces:
+                append(args.traces, json.dumps(asked[future] | record.model_dump(mode="json")))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("benchmark", nargs="?", choices=ARMS)
+    add_model_options(parser)
+    parser.add_argument("--arms", nargs="+", metavar="NAME", help="only these programs")
+    parser.add_argument("--split", choices=("test", "train"), default="test")
+    parser.add_argument("--problems", type=int, help="the first N of the shuffled problems")
+    parser.add_argument("--data-dir")
+    parser.add_argument("--records", type=Path, default=RECORDS)
+    parser.add_argument("--traces", type=Path, help="a file for every step of every result")
+    args = parser.parse_args()
+    if args.benchmark:
+        measure(args)
+    print_tables(read(args.records))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,4 +1,4 @@
-"""Writing a file whole or not at all."""
+"""Reading a file up to a limit, and writing one whole or not at all."""
 
 import os
 import shutil
@@ -7,6 +7,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
+
+from metareason.runtime.errors import InputError
+
+
+def read_limited(path: str | Path, kind: str, limit: int) -> bytes:
+    """The bytes of a user's file. Raises `InputError`, which names its `kind`, if it is unreadable or too large."""
+    try:
+        with Path(path).expanduser().open("rb") as file:
+            content = file.read(limit + 1)
+    except OSError as error:
+        raise InputError(f"The {kind} {path} cannot be read: {error.strerror}.") from None
+    if len(content) > limit:
+        raise InputError(f"The {kind} {path} is over the limit of {limit:,} bytes.")
+    return content
 
 
 @contextmanager

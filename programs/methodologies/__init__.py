@@ -9,6 +9,7 @@ from typing import NamedTuple
 from pydantic import BaseModel, ConfigDict
 
 from metareason.runtime.errors import InputError
+from metareason.runtime.files import read_limited
 
 LARGEST_FILE = 1_000_000
 PYTHON = "python"
@@ -39,13 +40,7 @@ def read_methodologies(path: str | Path | None = None) -> list[Methodology]:
 
     if path is None:
         return parse_methodologies(resources.files(__package__).joinpath("methodologies.md").read_text("utf-8"))
-    try:
-        with Path(path).expanduser().open("rb") as file:
-            content = file.read(LARGEST_FILE + 1)
-    except OSError as error:
-        raise InputError(f"The methodology file {path} cannot be read: {error.strerror}.") from None
-    if len(content) > LARGEST_FILE:
-        raise InputError(f"The methodology file {path} is over the limit of {LARGEST_FILE:,} bytes.")
+    content = read_limited(path, "methodology file", LARGEST_FILE)
     return parse_methodologies(
         UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup or "", str(path)
     )

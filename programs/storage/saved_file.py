@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from metareason.runtime.errors import InputError
-from metareason.runtime.files import whole_file
+from metareason.runtime.files import read_limited, whole_file
 
 FORMAT_VERSION = 1
 LARGEST_FILE = 50_000_000
@@ -57,13 +57,7 @@ class SavedProgram(SavedModule, _Header):
 
 def read_saved(path: str | Path) -> SavedProgram:
     """The content of a saved program. Raises `InputError`, naming the fault, if it is not whole."""
-    try:
-        with Path(path).expanduser().open("rb") as file:
-            content = file.read(LARGEST_FILE + 1)
-    except OSError as error:
-        raise InputError(f"The saved program {path} cannot be read: {error.strerror}.") from None
-    if len(content) > LARGEST_FILE:
-        raise InputError(f"The saved program {path} is over the limit of {LARGEST_FILE:,} bytes.")
+    content = read_limited(path, "saved program", LARGEST_FILE)
     if not content.strip():
         raise InputError(f"The saved program {path} is empty.")
     try:

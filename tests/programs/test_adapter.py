@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from typing import Literal
 from unittest.mock import patch
 
@@ -16,7 +17,7 @@ from metareason.programs.adapter.plain import PlainAdapter
 from metareason.programs.core.role import Role
 from metareason.programs.storage.catalog import PROGRAMS
 from metareason.runtime.errors import BranchError
-from metareason.runtime.models.profile import ModelProfile
+from metareason.runtime.models.profile import SMALL_MODEL_OPENINGS, ModelProfile
 from metareason.runtime.scope import within
 from metareason.signatures import Evaluate, Generate, Plan, Select, Solve, WriteProgram
 from support.scripted import CutOff, scripted
@@ -119,6 +120,13 @@ def test_crutches_go_only_to_a_model_whose_profile_asks_for_them(grammar):
     request, result = asked_of(profile, Plan, "Objective: Find x.\nConcepts:\n1. Add.\n2. Halve.")
     assert ("grammar" in (request.config.extensions or {})) == grammar
     assert (request.messages[-1].text == "Objective: Find") == grammar and result.objective == "Find x."
+
+
+def test_the_solver_is_asked_the_same_with_or_without_grammars():
+    crutches = ModelProfile(grammar=True, prefill=True, openings=SMALL_MODEL_OPENINGS)
+    with_crutches, _ = asked_of(crutches, Solve, r"So \boxed{42}")
+    without, _ = asked_of(ModelProfile(), Solve, r"So \boxed{42}")
+    assert replace(with_crutches, model=without.model) == without
 
 
 @pytest.mark.parametrize(("prefill", "role"), [(True, "assistant"), (False, "user")])

@@ -226,7 +226,7 @@ def _properties() -> dict[str, Any]:
     """On x86, even with AMX, 8-bit activations beside 32-bit floats write replies much faster than the defaults."""
     if platform.machine().lower() not in ("x86_64", "amd64"):
         return {}
-    return {"INFERENCE_PRECISION_HINT": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": 128}
+    return {"INFERENCE_PRECISION_HINT": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": 128, "KV_CACHE_PRECISION": "f16"}
 
 
 @cache

@@ -4,9 +4,9 @@ import json
 import re
 from typing import NamedTuple
 
-from metareason.programs.adapter.prompts import Signature, Values, label
+from metareason.programs.adapter.prompts import Signature, Values, label, marked
 from metareason.runtime.models.profile import ModelProfile
-from metareason.signatures.frame import Between, Code, Line, OneOf, mark
+from metareason.signatures.frame import Between, Code, Line, OneOf, Stated, mark
 
 # Code opens with a statement, and one follows each comment. A small model otherwise copies out the prompt in comments.
 _CONTENT = r"""
@@ -31,7 +31,7 @@ def frame_of(signature: Signature, inputs: Values, profile: ModelProfile) -> Fra
     for name, field in signature.output_fields.items():
         words, start = ("\n" if parts else "") + f"{label(name)}:", f" {profile.openings.get(name, '')}".rstrip()
         if mark(field, Code):
-            parts.append((f"```python\n{first_words(signature)}", f"code {_literal('```')}"))
+            parts.append((opening_of(signature), f"code {_literal('```')}"))
         elif choice := mark(field, OneOf):
             parts.append((words, f"({' | '.join(_literal(f' {option}') for option in inputs[choice.options])})"))
         elif bounds := mark(field, Between):
@@ -49,8 +49,16 @@ def frame_of(signature: Signature, inputs: Values, profile: ModelProfile) -> Fra
     return Frame(opening, f'root ::= {rules} "\\n"?{_CONTENT}')
 
 
-def first_words(signature: Signature) -> str:
-    """The words of an instruction's `Begin with "..."`. Left to itself, a small model copies out the prompt."""
+def opening_of(signature: Signature) -> str:
+    """How a reply in the right form starts. Left to itself, a small model drops its role and solves the problem."""
+    name, field = next(iter(signature.output_fields.items()))
+    if mark(field, Code):
+        return f"```python\n{_first_words(signature)}"
+    return _first_words(signature) or ("" if marked(signature.output_fields, Stated) else f"{label(name)}:")
+
+
+def _first_words(signature: Signature) -> str:
+    """The words of an instruction's `Begin with "..."`."""
     asked = re.search(r'Begin with "([^"\n]+)"', signature.instructions)
     return asked[1].rstrip() if asked else ""
 

@@ -9,7 +9,7 @@ from dspy.lm15 import Message, Request, Response
 from dspy.utils.exceptions import AdapterParseError
 from pydantic import create_model
 
-from metareason.programs.adapter.grammar import first_words, frame_of
+from metareason.programs.adapter.grammar import frame_of, opening_of
 from metareason.programs.adapter.prompts import Signature, Values, inputs_text, marked, reply_text, request_text
 from metareason.programs.adapter.replies import read_reply
 from metareason.runtime.dspy_compat import Prompt
@@ -31,7 +31,7 @@ class PlainAdapter(dspy.Adapter):
         if profile.grammar and (frame := frame_of(signature, inputs, profile)):
             opening, lm_kwargs = frame.opening, {**lm_kwargs, "grammar": frame.grammar}
         elif prefill:
-            opening, inputs = opening or first_words(signature), {**inputs, field: ""}
+            opening, inputs = opening or opening_of(signature), {**inputs, field: ""}
         if profile.structured_output and marked(signature.output_fields, OneOf):  # A choice holds no LaTeX to spoil.
             lm_kwargs = {**lm_kwargs, "response_format": _schema(signature, inputs)}
         return super().__call__(

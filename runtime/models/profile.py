@@ -167,7 +167,8 @@ def local_profile(model: LocalModel) -> ModelProfile:
         timeout=None,
     )
     if model.family == "smollm3":
-        return replace(profile, thinks=False, learns=False, sampling={**profile.sampling, **_OPEN_THINKING})
+        sampling = {**profile.sampling, **_OPEN_THINKING}
+        return replace(profile, thinks=False, learns=False, prefill=True, sampling=sampling)
     if not thinks and (_is_smollm2(model.name) or model.size < _SMALL_BYTES):
         crutches = _CRUTCHES if model.grammar else {"prefill": True}
         learns = not _is_smollm2(model.name)

@@ -144,6 +144,19 @@ def test_with_prefill_a_program_begins_with_the_words_asked_for():
     assert request.messages[-1].text == "```python\nprint(search(" and 'print(search("Rome"))' in result.working
 
 
+@pytest.mark.parametrize(
+    ("signature", "rest", "opening"),
+    [
+        (Select, " Count them.\nMethodology: Coding", "Reason:"),
+        (WriteProgram, "print(42)\n```", "```python\n"),
+    ],
+)
+def test_with_prefill_a_reply_opens_in_the_form_that_is_asked_for(signature, rest, opening):
+    request, result = asked_of(ModelProfile(prefill=True), signature, rest)
+    assert (request.messages[-1].role, request.messages[-1].text) == ("assistant", opening)
+    assert result.get("reason") == "Count them." or result.working == "```python\nprint(42)\n```"
+
+
 def test_structured_output_is_for_choices_and_not_for_mathematics():
     profile = ModelProfile(structured_output=True)
     request, result = asked_of(profile, Select, r'{"reason": "Find \frac{1}{2}.", "methodology": "Coding"}')

@@ -43,13 +43,18 @@ def local(monkeypatch):
         ({"name": "local/tiny", "size": 10**8}, {}, True),
         ({"name": "local/tiny", "size": 10**8, "template": "enable_thinking"}, {}, False),
         ({"name": "local/large", "size": 5 * 10**9}, {}, False),
-        (SMOLLM3, {}, False),
+        (SMOLLM3, {"thinking": "high"}, False),
         (SMOLLM3, {"grammar": True}, True),
     ],
 )
 def test_crutches_are_for_small_models_that_do_not_think(weights, settings, crutches, local):
     profile = profile_of(local(weights, **settings))
     assert (profile.grammar, profile.prefill, bool(profile.openings)) == (crutches,) * 3
+
+
+def test_smollm3_needs_only_a_prefill(local):
+    profile = profile_of(local(SMOLLM3))
+    assert (profile.grammar, profile.prefill, profile.openings) == (False, True, {})
 
 
 @pytest.mark.parametrize(("parameters", "crutches"), [(10**9, True), (8 * 10**9, False)])

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, NamedTuple, Unpack
 
@@ -130,9 +131,9 @@ class MethodologyLoop(Program):
         return [each for each in usable if steps or each.name != self._last] or last
 
     def _definitions(self, task: Task) -> str:
-        """Each methodology's When and What, as an optimizer has left them. Both prompts open with this."""
+        """Each What, as an optimizer has left it. Both prompts open with this; the Whens close the selector's."""
         whats = (f"{each.name}: {self._reasoner(each).signature.instructions}" for each in self._usable(task))
-        return "\n".join([self.selector.signature.instructions, "\nThis is what each does:", *whats])
+        return "\n".join(["A problem is solved in steps, each by one of these methodologies.", *whats])
 
     def _reasoner(self, methodology: Methodology) -> Role:
         return self.reasoners[role_name(methodology.name)]
@@ -152,11 +153,15 @@ class MethodologyLoop(Program):
         methodology, tools = choice.methodology, {**task.tools(), **self.tools}
         shown = {name: tool for name, tool in tools.items() if methodology.tools or name in methodology.what}
         inputs = {**known, "tools": describe_tools(shown), "next_step": f"{methodology.name}. {choice.reason}".strip()}
+        reasoner = self._reasoner(methodology)
         try:
             if methodology.name == self._last:
-                step = solution(self._reasoner(methodology), task, 0 if self.faithful else MOST_REPAIRS, **inputs)
+                step = solution(reasoner, task, 0 if self.faithful else MOST_REPAIRS, **inputs)
+            elif methodology.tools and self.interpreter:
+                reply = reasoner(**inputs, signature=_without_guess(reasoner.signature))
+                step = step_of("methodology", reply.working, reply)
             else:
-                reply = self._reasoner(methodology)(**inputs)
+                reply = reasoner(**inputs)
                 step = step_of("methodology", reply.working + (reply.result and f"\nResult: {reply.result}"), reply)
         except LimitReachedError:
             raise
@@ -208,6 +213,12 @@ class MethodologyLoop(Program):
             what = self._reasoner(each).signature.instructions
             current.append(each.model_copy(update={"when": when[1].strip(), "what": what}))
         return current
+
+
+@lru_cache(maxsize=64)
+def _without_guess(signature: type[dspy.Signature]) -> type[dspy.Signature]:
+    """A program's real output would replace the guess, and asking for one tempts a model to print it."""
+    return signature.delete("result")
 
 
 def _moved_on(choice: _Choice, offered: list[Methodology], steps: Sequence[Step]) -> _Choice:

@@ -14,7 +14,7 @@ class _Round(dspy.Signature):
 
 
 class Select(_Round):
-    """A problem is solved in steps, each by one methodology. This is when each is chosen:"""
+    """Choose the methodology of the next step. This is when each is chosen:"""
 
     options: list[str] = dspy.InputField()
     reason: Annotated[str, Line()] = dspy.OutputField(default="", desc="one sentence on what the next step must do")
@@ -29,14 +29,14 @@ class _Step(_Round):
 class Reason(_Step):
     """Take the next step."""
 
-    working: Annotated[str, Working()] = dspy.OutputField(desc="this one step")
-    result: Annotated[str, Line()] = dspy.OutputField(default="", desc="what it found, in one line")
+    working: Annotated[str, Working()] = dspy.OutputField(desc="the working of this one step")
+    result: Annotated[str, Line()] = dspy.OutputField(default="", desc="a summary of this step, in one line")
 
 
 class WriteProgram(_Step):
     """Take the next step with a Python program."""
 
-    working: Annotated[str, Code()] = dspy.OutputField(desc="one Python program in a code block")
+    working: Annotated[str, Code()] = dspy.OutputField(desc="one Python program in a code block, and nothing else")
     result: Annotated[str, Line()] = dspy.OutputField(default="", desc="what you expect it to print, in one line")
 
 

@@ -41,14 +41,22 @@ def test_the_loop_ends_at_conclusion():
         assert asked.last.index(PROBLEM) < asked.last.index("Two factors.") < asked.last.index("They check out.")
 
 
-def test_both_prompts_hold_each_when_and_what_and_the_reasoner_hears_the_reason():
+def test_the_selector_sees_each_when_and_what_and_the_reasoner_hears_its_reason():
     lm = model("Analysis", "Conclusion")
     solve(lm, faithful=True, interpreter=False, tools={"search": str})
     selector, analysis = lm.engine.calls[:2]
     assert selector.system == analysis.system and "Time for step 1." in analysis.last
     for each in mr.CoM().methodologies():
-        assert each.when in selector.system and each.what in selector.system
+        assert each.when in selector.last and each.what in selector.system
         assert (each.what in analysis.last) == (each.name == "Analysis")
+
+
+@runs_code
+@pytest.mark.parametrize("interpreter", [False, True])
+def test_a_guess_at_the_output_is_asked_for_only_where_it_will_stand(interpreter):
+    lm = model("Coding", "Conclusion")
+    solve(lm, interpreter=interpreter)
+    assert ("what you expect it to print" in lm.engine.calls[1].last) != interpreter
 
 
 def test_a_methodology_may_come_again_after_another():

@@ -39,8 +39,12 @@ ARMS = {
     "hotpotqa": ("com", "cot", "workflow", "react"),
     "math500": ("cot", "mdtoc", "com"),
 }
-# The others keep the defaults. On HotpotQA all sample as CoM's paper does.
-TEMPERATURES = {("math500", "cot"): 0, **{("hotpotqa", arm): 0.2 for arm in ARMS["hotpotqa"]}}
+# On HotpotQA all sample as CoM's paper does. On a puzzle, a reply that runs on would use up the tokens of several.
+SAMPLING = {
+    ("math500", "cot"): {"temperature": 0},
+    **{("hotpotqa", arm): {"temperature": 0.2} for arm in ARMS["hotpotqa"]},
+    **{("game24", arm): {"max_tokens": 1024} for arm in ("mdtoc", "cot-sc")},
+}
 RANDOM_SEEDS = 10
 Row = dict[str, Any]
 
@@ -50,13 +54,16 @@ class ReAct(dspy.Module):
 
     def forward(self, problem: str, task: Task) -> dspy.Prediction:
         signature = dspy.Signature("question -> answer", f"Answer the question. {task.answer_hint}")
-        result = dspy.ReAct(signature, list(task.tools().values()), max_iters=8)(question=problem)
-        return dspy.Prediction(answer=result.answer, solution=json.dumps(result.trajectory))
+        try:
+            result = dspy.ReAct(signature, list(task.tools().values()), max_iters=8)(question=problem)
+        except ValueError as error:  # The model never submitted an answer.
+            return dspy.Prediction(answer=None, stopped=str(error))
+        return dspy.Prediction(answer=result.answer, solution=str(result.history))
 
 
 def program_of(benchmark: str, arm: str) -> dspy.Module:
     if arm in ("mdtoc", "random moves"):
-        return mr.MDToC(preset="game24" if benchmark == "game24" else "small")
+        return mr.MDToC(preset="game24", backtracks=0) if benchmark == "game24" else mr.MDToC()
     if arm == "cot-sc":
         return mr.SelfConsistency(1)  # Its samples are drawn and kept one by one, and the table counts the vote.
     return {"cot": CoT, "com": mr.CoM, "workflow": Workflow, "react": ReAct}[arm]()
@@ -124,8 +131,8 @@ def measure(args: argparse.Namespace) -> None:
 
     def solve(example: dspy.Example, arm: str, draw: int) -> Record:
         lm = random_mover(draw) if arm == "random moves" else model
-        if (args.benchmark, arm) in TEMPERATURES:
-            lm = build_model(argparse.Namespace(**vars(args) | {"temperature": TEMPERATURES[args.benchmark, arm]}))
+        if sampling := SAMPLING.get((args.benchmark, arm)):
+            lm = build_model(argparse.Namespace(**vars(args) | sampling))
         with dspy.context(lm=lm):
             return Solver(Caller(program_of(args.benchmark, arm)), None, None)((draw, 0), example)
 

@@ -35,7 +35,7 @@ def prompt_parts(program: dspy.Module, examples: Iterable[dspy.Example]) -> dict
 def task_prompts(examples: Iterable[dspy.Example]) -> list[tuple[str, ...]]:
     """What the examples' tasks add to prompts, with the class of each that is a user's own."""
     tasks: Iterable[Task] = (example.get("task") or MathTask() for example in examples)
-    hints = {(_own_class(t), t.answer_hint, t.step_hint + t.listing_hint, describe_tools(t.tools())) for t in tasks}
+    hints = {(_own_class(t), t.answer_hint, t.step_hint + t.listing_hint(""), describe_tools(t.tools())) for t in tasks}
     return sorted(hints)
 
 

@@ -1,5 +1,6 @@
 """Tasks: what counts as an answer, what can be checked without the gold answer, and which tools there are."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -42,9 +43,8 @@ class Task(BaseModel):
         """A sentence that tells the model what a step looks like, if it needs telling."""
         return ""
 
-    @property
-    def listing_hint(self) -> str:
-        """How to list several next steps, a line each, where the task's checkers keep track of the state."""
+    def listing_hint(self, state: str) -> str:
+        """How to list several next steps from a state, a line each, where the task's checkers keep track of it."""
         return ""
 
     def extract(self, text: str) -> str | None:
@@ -216,7 +216,7 @@ class TextTask(Task):
 
     @property
     def answer_hint(self) -> str:
-        return "The answer is a name, a few words, or yes or no, and never a sentence."
+        return "The final answer is a few words at most, and never a sentence."
 
     def extract(self, text: str) -> str | None:
         return extract_text(text or "")
@@ -237,7 +237,7 @@ class TextTask(Task):
 
     def tools(self) -> dict[str, Callable[..., Any]]:
         def search(query: str, k: int = 3) -> str:
-            """Return the k passages that best match the query."""
+            """Return one string that holds the k passages that best match the query."""
             return "\n\n".join(best_matches(str(query), self.passages)[: max(k, 0)])
 
         return {"search": search} if self.passages else {}
@@ -260,10 +260,14 @@ class Game24Task(Task):
     def step_hint(self) -> str:
         return "A step combines two of the numbers left and lists what is then left: 4 + 8 = 12 (left: 4 6 12)."
 
-    @property
-    def listing_hint(self) -> str:
-        example = "With 3 5 7 13 left, some choices are:\n13 - 7 = 6\n3 + 5 = 8\n3 * 7 = 21\n13 - 5 = 8"
-        return f"A step combines just two of the numbers left, the larger first. {example}"
+    def listing_hint(self, state: str) -> str:
+        if len(re.findall(r"[\d/]+", state)) == 3:  # Both moves in a line save a call for every pair that is left.
+            rule = "A step combines two of the numbers left, and then the result with the third, to come nearest to 24."
+            left, steps = "2 5 7", ["2 * 5 = 10, 10 + 7 = 17", "7 - 2 = 5, 5 * 5 = 25", "5 + 7 = 12, 12 * 2 = 24"]
+        else:
+            rule = "A step is one operation on two of the numbers left, the larger first."
+            left, steps = "3 5 7 13", ["5 + 3 = 8", "13 - 7 = 6", "7 * 3 = 21", "13 - 5 = 8"]
+        return "\n".join([f"{rule} Example:", f"State: The numbers left are {left}.", "Calculation:", *steps])
 
     def extract(self, text: str) -> str | None:
         return extract_expression(text or "")

@@ -65,7 +65,7 @@ class MDToC(Program):
         self.c_s, self.t, self.backtracks, self.faithful = size["c_s"], size["t"], backtracks, faithful
         self.tree = ConceptTree(size["c_min"], size["c_max"], size["sc_min"], size["sc_max"])
         self.calculation = VerifiedCalculation(attempts, faithful, strict, tools=tools)
-        self.solver = Role("solver", Finish)
+        self.solver = Role("solver", Finish, retry_cut_off=False)
         self.review = MajorityReview(faithful)
 
     @metered
@@ -77,12 +77,12 @@ class MDToC(Program):
 
     def monitor(self, problem: str, task: Task, branch: Branch) -> None:
         """Section 3.2: grow chains of calculations under one sub-concept, and have the solver finish them."""
-        listing = bool(task.listing_hint) and self.c_s > 1 and not self.faithful  # Ours: one call lists several.
+        listing = bool(task.listing_hint("")) and self.c_s > 1 and not self.faithful  # Ours: one call lists several.
 
         def grow(chain: Chain) -> list[Chain] | Step:
             try:
                 if listing:
-                    return self.calculation.branch_out(problem, task, branch.plan, chain, self.c_s)
+                    return self.calculation.branch_out(problem, task, branch.sub_concept.text, chain, self.c_s)
                 return [self.calculation.extend(problem, task, branch.plan, chain)]
             except BranchError as error:
                 return record("failure", str(error), rejected=error.rejected if isinstance(error, RefutedError) else [])

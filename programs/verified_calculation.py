@@ -109,7 +109,8 @@ class VerifiedCalculation(Program):
     def branch_out(self, problem: str, task: Task, plan: str, chain: Chain, most: int) -> list[Chain]:
         """Ours: several alternatives from one call, a line each. One that is rejected is dropped."""
         trial = _Trial(problem, task, plan, chain)
-        reply = self._generate(trial, rule=task.listing_hint, signature=_listing(self.generator.signature, most))
+        rule, signature = task.listing_hint(chain.check.state), _listing(self.generator.signature, most)
+        reply = self._generate(trial, rule=rule, signature=signature)
         lines = list(dict.fromkeys(items_in(reply.calculation)))[:most]
         grown = [longer for line in lines if (longer := self._evaluate(trial, line, reply))]
         if not grown:
@@ -163,7 +164,7 @@ class VerifiedCalculation(Program):
 @lru_cache(maxsize=64)
 def _listing(signature: type[dspy.Signature], most: int) -> type[dspy.Signature]:
     """The generator's prompt, tuned or not, with a list in place of one calculation."""
-    wanted = f"a list of up to {most} different choices for the next step, one on each line, the best first"
+    wanted = f"a list of {most} different possible next steps, one on each line, and nothing else"
     return signature.delete("finished").with_updated_fields("calculation", desc=wanted)
 
 

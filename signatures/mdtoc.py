@@ -6,6 +6,8 @@ import dspy
 
 from metareason.signatures.frame import Between, Line, Opening, Stated, Working
 
+_IN_WORDS = "saying in words how to go about it, with no calculation"
+
 
 class Plan(dspy.Signature):
     """Plan the problem without solving it. State its objective, then distinct concepts.
@@ -15,7 +17,7 @@ class Plan(dspy.Signature):
     fewest: int = dspy.InputField()
     most: int = dspy.InputField()
     objective: Annotated[str, Line()] = dspy.OutputField(desc="what the question asks for")
-    concepts: Annotated[list[str], Between("fewest", "most")] = dspy.OutputField()
+    concepts: Annotated[list[str], Between("fewest", "most")] = dspy.OutputField(desc=_IN_WORDS)
 
 
 class Refine(dspy.Signature):
@@ -26,7 +28,7 @@ class Refine(dspy.Signature):
     plan: str = dspy.InputField()
     fewest: int = dspy.InputField()
     most: int = dspy.InputField()
-    sub_concepts: Annotated[list[str], Between("fewest", "most")] = dspy.OutputField()
+    sub_concepts: Annotated[list[str], Between("fewest", "most")] = dspy.OutputField(desc=_IN_WORDS)
 
 
 class Generate(dspy.Signature):
@@ -40,7 +42,7 @@ class Generate(dspy.Signature):
     state: str = dspy.InputField(default="")
     rejected: str = dspy.InputField(default="", desc="an earlier try at this calculation")
     reason: str = dspy.InputField(default="", desc="why it was rejected")
-    calculation: Annotated[str, Line(), Working()] = dspy.OutputField(desc="the next step and its result")
+    calculation: Annotated[str, Line(), Working()] = dspy.OutputField(desc="the next step, worked out to its result")
     finished: bool = dspy.OutputField(default=False, desc="whether that result answers the question")
 
 

@@ -3,6 +3,7 @@
 import re
 
 import dspy
+import pytest
 
 import metareason as mr
 from metareason.metrics import Game24Task
@@ -16,8 +17,8 @@ def play(moves, **settings):
     asked = []
 
     def generate(call):
-        state = re.search(r"numbers left are ([\d ]+)\.", call.last)
-        asked.append(state[1].replace("4 4 6 8", "start"))
+        *_, state = re.findall(r"numbers left are ([\d ]+)\.", call.last)  # An example comes first.
+        asked.append(state.replace("4 4 6 8", "start"))
         return "\n".join(moves.get(asked[-1], ["I see no move."]))
 
     with dspy.context(lm=answers_42(generator=generate, solver=r"\boxed{4 + 4 + 6 + 8}")):
@@ -35,6 +36,21 @@ def test_the_models_moves_are_put_together_and_a_proved_answer_ends_the_search()
     result, asked = play(SOLVING)
     assert (result.answer, result.confidence, asked) == ("(6 - 4) * (4 + 8)", 1, ["start", "4 6 12", "2 12"])
     assert result.usage.roles.keys() == {"planner", "sub_planner", "generator"}
+
+
+def test_a_line_may_hold_the_last_two_moves_and_both_are_checked():
+    last_two = ["6 - 4 = 2, 2 + 12 = 24", "6 - 4 = 2, 2 * 13 = 26", "6 - 4 = 2, 2 * 12 = 24"]
+    result, asked = play({"start": ["4 + 8 = 12"], "4 6 12": last_two})
+    assert (result.answer, asked) == ("(6 - 4) * (4 + 8)", ["start", "4 6 12"])
+    assert [len(step.rejected) for step in steps(result)] == [0, 1, 1]
+
+
+@pytest.mark.parametrize(("left", "moves"), [("4 4 6 8", 1), ("4 6 12", 2), ("-2 3/8 9", 2), ("2 12", 1)])
+def test_the_example_has_two_moves_a_line_only_where_three_numbers_are_left(left, moves):
+    hint = TASK.listing_hint(f"The numbers left are {left}.")
+    example = Game24Task(numbers=re.search(r"left are ([\d ]+)", hint)[1].split())
+    lines = [line for line in hint.splitlines() if "=" in line]
+    assert {(line.count("="), example.check_step(line).holds) for line in lines} == {(moves, True)}
 
 
 def test_code_finds_no_move_that_the_model_did_not_propose():

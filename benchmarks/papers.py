@@ -10,16 +10,14 @@ records as it finishes, and is not asked for again. The records hold no text of 
 
 import argparse
 import json
-import math
 import random
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 import dspy
-from papers_tables import print_tables
+from papers_tables import print_tables, samples_to_match
 from random_moves import random_mover
 
 import metareason as mr
@@ -96,15 +94,6 @@ def row_of(record: Record) -> Row:
     }
 
 
-def samples_to_match(rows: list[Row]) -> int:
-    """As many samples as MDToC's mean tokens buy, rounded up. A sample's price is known once some have been drawn."""
-    searched, voted = ([row for row in rows if row["arm"] == arm] for arm in ("mdtoc", "cot-sc"))
-    if not (searched and voted):
-        return 1
-    price = sum(row["tokens"] for row in voted) / sum(row["calls"] for row in voted)
-    return math.ceil(fmean(row["tokens"] for row in searched) / price)
-
-
 def examples_of(args: argparse.Namespace) -> list[dspy.Example]:
     examples = load(args.benchmark, args.split, args.data_dir)
     if (args.benchmark, args.split) == ("game24", "train"):  # The hundred just before the test's are about as hard.
@@ -128,8 +117,11 @@ def measure(args: argparse.Namespace) -> None:
     setting = {"model": model.model, "benchmark": args.benchmark, "split": args.split}
     kept = [row for row in read(args.records) if setting.items() <= row.items()]
     done = {(row["id"], row["arm"], row["draw"]) for row in kept}
+    voted = {row["id"] for row in kept if row["arm"] == "cot-sc" and row["right"]}
 
-    def solve(example: dspy.Example, arm: str, draw: int) -> Record:
+    def solve(example: dspy.Example, arm: str, draw: int) -> Record | None:
+        if arm == "cot-sc" and example.id in voted:  # No further sample can change that vote.
+            return None
         lm = random_mover(draw) if arm == "random moves" else model
         if sampling := SAMPLING.get((args.benchmark, arm)):
             lm = build_model(argparse.Namespace(**vars(args) | sampling))
@@ -137,20 +129,23 @@ def measure(args: argparse.Namespace) -> None:
             return Solver(Caller(program_of(args.benchmark, arm)), None, None)((draw, 0), example)
 
     draws = {"random moves": RANDOM_SEEDS, "cot-sc": samples_to_match(kept)}
-    pool = ThreadPoolExecutor(args.concurrency)
+    examples, pool = examples_of(args), ThreadPoolExecutor(args.concurrency)
     asked = {
         pool.submit(solve, example, arm, draw): {"arm": arm, "draw": draw}
-        for example in examples_of(args)
         for arm in args.arms or ARMS[args.benchmark]
         for draw in range(draws.get(arm, 1))
+        for example in examples
         if (example.id, arm, draw) not in done
     }
     try:
         for future in as_completed(asked):
-            record = future.result()
+            if (record := future.result()) is None:
+                continue
             if record.error:
                 print(f"{record.id}, {asked[future]['arm']}: {record.error} Run again to retry it.", flush=True)
                 continue
+            if asked[future]["arm"] == "cot-sc" and record.outcome is Outcome.RIGHT:
+                voted.add(record.id)
             append(args.records, json.dumps(setting | asked[future] | row_of(record)))
             if args.traces:
                 append(args.traces, json.dumps(asked[future] | record.model_dump(mode="json")))

@@ -1,51 +1,90 @@
 """The tables of `papers.py`, from its records."""
 
+import math
 from collections import Counter, defaultdict
+from itertools import product
 from statistics import fmean
 from typing import Any
 
 from metareason.evaluate.statistics import clustered_difference
 
 Row = dict[str, Any]
-BASELINES = {"game24": "cot-sc", "hotpotqa": "cot", "math500": "cot"}
+METHODS = ("mdtoc", "com")
 
 
-def result_of(arm: str, draws: list[Row]) -> dict[str, float]:
+def by_problem(rows: list[Row], arm: str) -> dict[str, list[Row]]:
+    draws = defaultdict(list)
+    for row in rows:
+        if row["arm"] == arm:
+            draws[row["id"]].append(row)
+    return draws
+
+
+def mean_result(draws: list[Row]) -> dict[str, float]:
     """What an arm made of one problem."""
     result = {key: fmean(row.get(key, 0) for row in draws) for key in ("right", "f1", "tokens", "calls")}
-    result["no answer"] = all(row["answer"] is None for row in draws)
-    if arm == "cot-sc":  # Its vote drops every expression that the checker refuses, so one right sample wins it.
-        result |= {"right": any(row["right"] for row in draws)}
-        result |= {key: sum(row[key] for row in draws) for key in ("tokens", "calls")}
-    return result
+    return result | {"no answer": all(row["answer"] is None for row in draws)}
+
+
+def samples_to_match(rows: list[Row]) -> int:
+    """As many samples as MDToC's mean tokens buy, rounded up. A sample's price is known once some have been drawn."""
+    searched, voted = (by_problem(rows, arm).values() for arm in ("mdtoc", "cot-sc"))
+    if not (searched and voted):
+        return 1
+    search, sample = (fmean(mean_result(draws)["tokens"] for draws in arm) for arm in (searched, voted))
+    return math.ceil(search / sample)
+
+
+def vote_results(rows: list[Row]) -> dict[str, dict[str, float]]:
+    """The votes of `cot-sc` that are decided. The checker drops every wrong expression, so one right sample wins."""
+    samples, results = samples_to_match(rows), {}
+    for problem, drawn in by_problem(rows, "cot-sc").items():
+        draws = [row for row in drawn if row["draw"] < samples]
+        right = any(row["right"] for row in draws)
+        if right or len(draws) == samples:
+            whole = {"right": right, "calls": samples, "tokens": samples * mean_result(drawn)["tokens"]}
+            results[problem] = mean_result(draws) | whole
+    return results
+
+
+def results_of(rows: list[Row], arm: str) -> dict[str, dict[str, float]]:
+    if arm == "cot-sc":
+        return vote_results(rows)
+    return {problem: mean_result(draws) for problem, draws in by_problem(rows, arm).items()}
+
+
+def difference(ours: dict[str, dict[str, float]], theirs: dict[str, dict[str, float]], score: str) -> str:
+    """The paired difference in points and its 95% interval, over the problems that both arms have finished."""
+    both = sorted(ours.keys() & theirs.keys())
+    if not both:
+        return ""
+    scores = ([arm[problem][score] for problem in both] for arm in (ours, theirs))
+    gain, low, high = (100 * value for value in clustered_difference(*scores, both))
+    return f"{gain:+.0f} ({low:+.0f} to {high:+.0f})"
 
 
 def print_table(benchmark: str, rows: list[Row]) -> None:
-    """One line an arm. A difference is over the problems that both arms have finished."""
-    draws: dict[str, dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
-    for row in rows:
-        draws[row["arm"]][row["id"]].append(row)
-    arms = {arm: {key: result_of(arm, own) for key, own in problems.items()} for arm, problems in draws.items()}
-    score, baseline = "f1" if benchmark == "hotpotqa" else "right", BASELINES[benchmark]
-    heads = ["program", "right", "F1", f"points above {baseline}", "no answer", "calls", "tokens"]
-    print(f"| {' | '.join(heads)} |\n" + "|---" * len(heads) + "|")
-    for arm, results in sorted(arms.items()):
+    """One line an arm, then the papers' methods against each of the others, then what their roles did."""
+    arms = {arm: results for arm in sorted({row["arm"] for row in rows}) if (results := results_of(rows, arm))}
+    score = "f1" if benchmark == "hotpotqa" else "right"
+    print("| program | right | F1 | no answer | calls | tokens |\n|---|---|---|---|---|---|")
+    for arm, results in arms.items():
         total = {key: sum(each[key] for each in results.values()) for key in next(iter(results.values()))}
-        both = [key for key in results if key in arms.get(baseline, ()) and arm != baseline]
-        ours, theirs = ([arms[name][key][score] for key in both] for name in (arm, baseline))
-        gain, low, high = (100 * value for value in clustered_difference(ours, theirs, both))
         cells = [
             f"{total['right']:.3g} of {len(results)}",
             f"{total['f1'] / len(results):.2f}" if score == "f1" else "",
-            f"{gain:+.0f} ({low:+.0f} to {high:+.0f})" if both else "",
             f"{total['no answer']:.0f}",
             f"{total['calls'] / len(results):.1f}",
             f"{total['tokens'] / len(results):,.0f}",
         ]
         print(f"| {arm} | {' | '.join(cells)} |")
+    print()
+    for method, rival in product(arms, arms):
+        if method in METHODS and rival not in METHODS:
+            print(f"{method} less {rival}, in points: {difference(arms[method], arms[rival], score)}")
     for arm in sorted(arms):
         if counts := sum((Counter(row["roles"]) for row in rows if row["arm"] == arm), Counter()):
-            print(f"\n{arm}:", ", ".join(f"{name} {count:,}" for name, count in sorted(counts.items())))
+            print(f"{arm}:", ", ".join(f"{name} {count:,}" for name, count in sorted(counts.items())))
 
 
 def print_tables(rows: list[Row]) -> None:

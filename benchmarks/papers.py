@@ -13,10 +13,12 @@ import json
 import random
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
 import dspy
+from dspy.utils.exceptions import AdapterParseError
 from papers_tables import print_tables, samples_to_match
 from random_moves import random_mover
 
@@ -44,19 +46,32 @@ SAMPLING = {
     **{("game24", arm): {"max_tokens": 1024} for arm in ("mdtoc", "cot-sc")},
 }
 RANDOM_SEEDS = 10
+UNSUBMITTED = "never submitted"
 Row = dict[str, Any]
 
 
 class ReAct(dspy.Module):
-    """Stock `dspy.ReAct`, with the task's search, its description of an answer, and as many rounds as CoM."""
+    """`dspy.ReAct`, with the task's search, its description of an answer, and as many rounds as CoM.
+
+    A small model often fails to call `submit`. So that this does not decide the comparison, `cot` then answers from
+    what the searches found.
+    """
 
     def forward(self, problem: str, task: Task) -> dspy.Prediction:
+        search, found = task.tools()["search"], []
+
+        @wraps(search)
+        def noting(*args: Any, **kwargs: Any) -> str:
+            found.append(search(*args, **kwargs))
+            return found[-1]
+
         signature = dspy.Signature("question -> answer", f"Answer the question. {task.answer_hint}")
         try:
-            result = dspy.ReAct(signature, list(task.tools().values()), max_iters=8)(question=problem)
-        except ValueError as error:  # The model never submitted an answer.
-            return dspy.Prediction(answer=None, stopped=str(error))
-        return dspy.Prediction(answer=result.answer, solution=str(result.history))
+            return dspy.Prediction(answer=dspy.ReAct(signature, [noting], max_iters=8)(question=problem).answer)
+        except (AdapterParseError, ValueError):
+            passages = dict.fromkeys("\n\n".join(found).split("\n\n"))
+            result = CoT()(problem="\n\n".join([*passages, problem]).strip(), task=task)
+            return dspy.Prediction(answer=result.answer, stopped=UNSUBMITTED)
 
 
 def program_of(benchmark: str, arm: str) -> dspy.Module:
@@ -78,6 +93,8 @@ def roles_at_work(record: Record) -> Counter[str]:
             counts["overruled"] += 1
     if selector := record.usage.roles.get("selector"):
         counts["selections"] = selector.calls - selector.unparsable
+    if record.stopped == UNSUBMITTED:
+        counts[UNSUBMITTED] = 1
     return counts
 
 

@@ -223,7 +223,10 @@ def import_genai() -> ModuleType:
 
 
 def _properties() -> dict[str, Any]:
-    """On x86, even with AMX, 8-bit activations beside 32-bit floats write replies much faster than the defaults."""
+    """On x86, even with AMX, 8-bit activations beside 32-bit floats write replies much faster than the defaults.
+
+    The default 8-bit cache is slow to unpack in a full batch.
+    """
     if platform.machine().lower() not in ("x86_64", "amd64"):
         return {}
     return {"INFERENCE_PRECISION_HINT": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": 128, "KV_CACHE_PRECISION": "f16"}

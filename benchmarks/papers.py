@@ -31,6 +31,7 @@ from metareason.evaluate.report.figures import steps_of
 from metareason.evaluate.solving import Solver
 from metareason.metrics import Task
 from metareason.programs.baselines import CoT, Workflow
+from metareason.runtime.errors import BranchError
 
 RECORDS = Path(__file__).parent / "records" / "papers.jsonl"
 PROBLEMS = {"game24": 30, "hotpotqa": 30, "math500": 20}
@@ -39,10 +40,11 @@ ARMS = {
     "hotpotqa": ("com", "cot", "workflow", "react"),
     "math500": ("cot", "mdtoc", "com"),
 }
-# On HotpotQA all sample as CoM's paper does. On a puzzle, a reply that runs on would use up the tokens of several.
+# On HotpotQA all sample as CoM's paper does. The limits on tokens end replies that go round in circles.
 SAMPLING = {
     ("math500", "cot"): {"temperature": 0},
-    **{("hotpotqa", arm): {"temperature": 0.2} for arm in ARMS["hotpotqa"]},
+    **{("hotpotqa", arm): {"temperature": 0.2} for arm in ("com", "cot", "workflow")},
+    ("hotpotqa", "react"): {"temperature": 0.2, "max_tokens": 512},
     **{("game24", arm): {"max_tokens": 1024} for arm in ("mdtoc", "cot-sc")},
 }
 RANDOM_SEEDS = 10
@@ -68,7 +70,7 @@ class ReAct(dspy.Module):
         signature = dspy.Signature("question -> answer", f"Answer the question. {task.answer_hint}")
         try:
             return dspy.Prediction(answer=dspy.ReAct(signature, [noting], max_iters=8)(question=problem).answer)
-        except (AdapterParseError, ValueError):
+        except (AdapterParseError, BranchError, ValueError):
             passages = dict.fromkeys("\n\n".join(found).split("\n\n"))
             result = CoT()(problem="\n\n".join([*passages, problem]).strip(), task=task)
             return dspy.Prediction(answer=result.answer, stopped=UNSUBMITTED)

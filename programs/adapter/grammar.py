@@ -31,7 +31,7 @@ def frame_of(signature: Signature, inputs: Values, profile: ModelProfile) -> Fra
     for name, field in signature.output_fields.items():
         words, start = ("\n" if parts else "") + f"{label(name)}:", f" {profile.openings.get(name, '')}".rstrip()
         if mark(field, Code):
-            parts.append((opening_of(signature), f"code {_literal('```')}"))
+            parts.append((opening_of(signature, profile), f"code {_literal('```')}"))
         elif choice := mark(field, OneOf):
             parts.append((words, f"({' | '.join(_literal(f' {option}') for option in inputs[choice.options])})"))
         elif bounds := mark(field, Between):
@@ -49,12 +49,14 @@ def frame_of(signature: Signature, inputs: Values, profile: ModelProfile) -> Fra
     return Frame(opening, f'root ::= {rules} "\\n"?{_CONTENT}')
 
 
-def opening_of(signature: Signature) -> str:
+def opening_of(signature: Signature, profile: ModelProfile) -> str:
     """How a reply in the right form starts. Left to itself, a small model drops its role and solves the problem."""
     name, field = next(iter(signature.output_fields.items()))
     if mark(field, Code):
         return f"```python\n{_first_words(signature)}"
-    return _first_words(signature) or ("" if marked(signature.output_fields, Stated) else f"{label(name)}:")
+    # A model so small that it needs a grammar copies out the prompt under a label that no grammar follows.
+    unlabelled = profile.grammar or marked(signature.output_fields, Stated)
+    return _first_words(signature) or ("" if unlabelled else f"{label(name)}:")
 
 
 def _first_words(signature: Signature) -> str:

@@ -31,7 +31,7 @@ class PlainAdapter(dspy.Adapter):
         if profile.grammar and (frame := frame_of(signature, inputs, profile)):
             opening, lm_kwargs = frame.opening, {**lm_kwargs, "grammar": frame.grammar}
         elif prefill:
-            opening, inputs = opening or opening_of(signature), {**inputs, field: ""}
+            opening, inputs = opening or opening_of(signature, profile), {**inputs, field: ""}
         if profile.structured_output and marked(signature.output_fields, OneOf):  # A choice holds no LaTeX to spoil.
             lm_kwargs = {**lm_kwargs, "response_format": _schema(signature, inputs)}
         return super().__call__(

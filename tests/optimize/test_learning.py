@@ -167,13 +167,13 @@ def test_simba_writes_a_rule_from_a_teachers_better_run():
 
 def test_tuned_methodologies_can_be_written_and_read_back():
     def conclusion(call):
-        return working(number(call.last), "Analysis: always first" in call.prompt and TIP in call.prompt)
+        return working(number(call.last), TIP in call.prompt)
 
     def reflector(call):
         return "Analysis: always first" if "Name: when" in call.last else f"## Steps\n{TIP}"
 
     first = learner(selector="Methodology: Analysis", reflector=reflector, analysis="A sum.", conclusion=conclusion)
-    # Neither rewrite helps alone, so each is taken as the candidate.
+    # The selector's rewrite gains nothing, so it is taken as the candidate.
     program = tune(mr.CoM(k=2), "gepa", first, roles=["selector"]).optimization.candidate
     program = tune(program, "gepa", first, roles=["conclusion"])
     read = parse_methodologies(write_methodologies(program.methodologies()))

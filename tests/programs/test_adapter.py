@@ -145,16 +145,16 @@ def test_with_prefill_a_program_begins_with_the_words_asked_for():
 
 
 @pytest.mark.parametrize(
-    ("signature", "rest", "opening"),
+    ("signature", "rest", "opening", "field", "value"),
     [
-        (Select, " Count them.\nMethodology: Coding", "Reason:"),
-        (WriteProgram, "print(42)\n```", "```python\n"),
+        (Select, " Count them.\nMethodology: Coding", "Reason:", "reason", "Count them."),
+        (WriteProgram, "print(42)\n```", "```python\n", "working", "```python\nprint(42)\n```"),
     ],
 )
-def test_with_prefill_a_reply_opens_in_the_form_that_is_asked_for(signature, rest, opening):
+def test_with_prefill_a_reply_opens_in_the_form_that_is_asked_for(signature, rest, opening, field, value):
     request, result = asked_of(ModelProfile(prefill=True), signature, rest)
     assert (request.messages[-1].role, request.messages[-1].text) == ("assistant", opening)
-    assert result.get("reason") == "Count them." or result.working == "```python\nprint(42)\n```"
+    assert result[field] == value
 
 
 def test_structured_output_is_for_choices_and_not_for_mathematics():

@@ -178,8 +178,10 @@ def test_tuned_methodologies_can_be_written_and_read_back():
     program = tune(program, "gepa", first, roles=["conclusion"])
     read = parse_methodologies(write_methodologies(program.methodologies()))
     assert (read[0].when, read[-1].what, len(read)) == ("always first", f"## Steps\n{TIP}", 7)
+    called = len(first.engine.calls)
     with dspy.context(lm=first):
         assert mr.CoM(read, k=2)(problem=problems()[1].problem).answer == "70101"
+    assert any("Analysis: always first" in call.prompt for call in first.engine.calls[called:])
 
 
 @pytest.mark.parametrize("optimizer", ["bootstrap", "random-search", "mipro", "simba"])

@@ -3,6 +3,7 @@
 Usage: python benchmarks/papers.py
        python benchmarks/papers.py game24|hotpotqa|math500 --model NAME [--arms NAME ...] [--problems N]
                                    [--split train] [--data-dir DIR] [--records FILE] [--traces FILE]
+       python benchmarks/papers.py hotpotqa --model NAME --arms tuned --tuned FILE
 
 With no benchmark it prints the tables from the kept records, and needs no model or data. Each result is appended to the
 records as it finishes, and is not asked for again. The records hold no text of a problem; the traces do.
@@ -43,7 +44,7 @@ ARMS = {
 # On HotpotQA all sample as CoM's paper does. The limits on tokens end replies that go round in circles.
 SAMPLING = {
     ("math500", "cot"): {"temperature": 0},
-    **{("hotpotqa", arm): {"temperature": 0.2} for arm in ("com", "cot", "workflow")},
+    **{("hotpotqa", arm): {"temperature": 0.2} for arm in ("com", "tuned", "cot", "workflow")},
     ("hotpotqa", "react"): {"temperature": 0.2, "max_tokens": 512},
     **{("game24", arm): {"max_tokens": 1024} for arm in ("mdtoc", "cot-sc")},
 }
@@ -76,9 +77,11 @@ class ReAct(dspy.Module):
             return dspy.Prediction(answer=result.answer, stopped=UNSUBMITTED)
 
 
-def program_of(benchmark: str, arm: str) -> dspy.Module:
+def program_of(arm: str, args: argparse.Namespace) -> dspy.Module:
+    if arm == "tuned":
+        return mr.load(args.tuned)
     if arm in ("mdtoc", "random moves"):
-        return mr.MDToC(preset="game24", backtracks=0) if benchmark == "game24" else mr.MDToC()
+        return mr.MDToC(preset="game24", backtracks=0) if args.benchmark == "game24" else mr.MDToC()
     if arm == "cot-sc":
         return mr.SelfConsistency(1)  # Its samples are drawn and kept one by one, and the table counts the vote.
     return {"cot": CoT, "com": mr.CoM, "workflow": Workflow, "react": ReAct}[arm]()
@@ -145,7 +148,7 @@ def measure(args: argparse.Namespace) -> None:
         if sampling := SAMPLING.get((args.benchmark, arm)):
             lm = build_model(argparse.Namespace(**vars(args) | sampling))
         with dspy.context(lm=lm):
-            return Solver(Caller(program_of(args.benchmark, arm)), None, None)((draw, 0), example)
+            return Solver(Caller(program_of(arm, args)), None, None)((draw, 0), example)
 
     draws = {"random moves": RANDOM_SEEDS, "cot-sc": samples_to_match(kept)}
     examples, pool = examples_of(args), ThreadPoolExecutor(args.concurrency)
@@ -177,6 +180,7 @@ def main() -> None:
     parser.add_argument("benchmark", nargs="?", choices=ARMS)
     add_model_options(parser)
     parser.add_argument("--arms", nargs="+", metavar="NAME", help="only these programs")
+    parser.add_argument("--tuned", metavar="FILE", help="the saved program of the arm `tuned`")
     parser.add_argument("--split", choices=("test", "train"), default="test")
     parser.add_argument("--problems", type=int, help="the first N of the shuffled problems")
     parser.add_argument("--data-dir")

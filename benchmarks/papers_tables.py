@@ -9,7 +9,8 @@ from typing import Any
 from metareason.evaluate.statistics import clustered_difference
 
 Row = dict[str, Any]
-METHODS = ("mdtoc", "com")
+BASELINES = ("cot", "cot-sc", "workflow", "react", "random moves")
+RIVALS = {"mdtoc": BASELINES, "com": BASELINES, "tuned": ("com",)}
 
 
 def by_problem(rows: list[Row], arm: str) -> dict[str, list[Row]]:
@@ -80,7 +81,7 @@ def print_table(benchmark: str, rows: list[Row]) -> None:
         print(f"| {arm} | {' | '.join(cells)} |")
     print()
     for method, rival in product(arms, arms):
-        if method in METHODS and rival not in METHODS:
+        if rival in RIVALS.get(method, ()):
             print(f"{method} less {rival}, in points: {difference(arms[method], arms[rival], score)}")
     for arm in sorted(arms):
         if counts := sum((Counter(row["roles"]) for row in rows if row["arm"] == arm), Counter()):

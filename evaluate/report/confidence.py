@@ -54,7 +54,7 @@ def confidence_of(records: Sequence[Record]) -> Confidence | None:
         calibrated=sum(record.calibrated for record in scored if record.confidence is not None),
         mean=fmean(confidence for confidence, _ in guesses),
         accuracy=fmean(right for _, right in guesses),
-        surer_half=_accuracy_of_surest(guesses, min(len(scored) / 2, len(guesses))),
+        surer_half=accuracy_of_surest(guesses, min(len(scored) / 2, len(guesses))),
         error=sum(each.n * abs(each.accuracy - each.confidence) for each in bins) / len(guesses),
         bins=bins,
         coverage=_coverage(guesses, len(scored)),
@@ -91,7 +91,7 @@ def _coverage(guesses: Sequence[tuple[float, bool]], scored: int) -> list[Covera
     return points
 
 
-def _accuracy_of_surest(guesses: Sequence[tuple[float, bool]], count: float) -> float:
+def accuracy_of_surest(guesses: Sequence[tuple[float, bool]], count: float) -> float:
     """A level that fits only in part counts at its mean, so that the order of the problems does not matter."""
     room, right = count, 0.0
     for _, level in _levels(guesses):

@@ -1,0 +1,84 @@
+"""The table of `auto.py`: each program is replayed over the kept attempts at the test problems."""
+
+from collections import Counter, defaultdict
+from dataclasses import replace
+from typing import Any
+
+from metareason.evaluate.report.confidence import accuracy_of_surest
+from metareason.evaluate.statistics import clustered_difference
+from metareason.metrics import MathTask
+from metareason.optimize.fitting import Aim
+from metareason.optimize.pool import Row
+from metareason.optimize.replay import Replay, Runs, plain_vote, replay
+from metareason.optimize.spending import fit_pool
+from metareason.programs.scaling.attempts import Attempt, respelled
+from metareason.programs.scaling.policy import Policy
+
+Kept = dict[str, Any]
+ORDERS = 20
+BASELINES = ("cot", "cot-sc")
+
+
+def finished(records: list[Kept], problems: dict[str, int]) -> list[Kept]:
+    """The draws that every problem has. Short replies come first, so half a draw would flatter its way."""
+    counts = Counter((each["attempt"]["way"], each["draw"]) for each in records)
+    needed = defaultdict(lambda: sum(problems.values()), cot=problems["test"])
+    return [each for each in records if counts[way := each["attempt"]["way"], each["draw"]] == needed[way]]
+
+
+def pool_of(records: list[Kept], split: str, baseline: str | None = None) -> list[Row]:
+    """The attempts of a baseline, or else those of `auto`, with equal answers spelled alike."""
+    attempts, right = defaultdict(list), defaultdict(set)
+    for each in sorted(records, key=lambda each: (each["id"], each["draw"])):
+        attempt = Attempt(**each["attempt"])
+        if each["split"] == split and (attempt.way == baseline if baseline else attempt.way not in BASELINES):
+            attempts[each["id"]].append(attempt)
+            right[each["id"]].update(each["right"])
+    return [Row(id_, respelled(made, MathTask()), sorted(right[id_])) for id_, made in attempts.items()]
+
+
+def whole_vote(pool: list[Row]) -> Replay:
+    runs = Runs.of(pool, ORDERS)
+    return plain_vote(runs, len(runs.ways))
+
+
+def print_line(name: str, ended: Replay, rival: Replay) -> None:
+    scores = (each.right.astype(float).tolist() for each in (ended, rival))
+    gain, low, high = (100 * value for value in clustered_difference(*scores, ended.rows.tolist()))
+    surer = accuracy_of_surest(list(zip(ended.confidence, ended.right, strict=True)), len(ended.rows) / 2)
+    cells = [f"{100 * ended.accuracy:.1f}", f"{ended.mean_tokens:,.0f}"]
+    cells.append("" if ended is rival else f"{gain:+.1f} ({low:+.0f} to {high:+.0f})")
+    cells += ["", ""] if name == "cot, greedy" else [f"{100 * surer:.1f}", f"{ended.calibration_error:.2f}"]
+    print(f"| {name} | {' | '.join(cells)} |")
+
+
+def print_ways(pool: list[Row]) -> None:
+    for way in dict.fromkeys(each.way for each in pool[0].attempts):
+        alone = [replace(row, attempts=[each for each in row.attempts if each.way == way]) for row in pool]
+        ended = plain_vote(Runs.of(alone, ORDERS), 1)
+        print(f"One attempt by {way}: {ended.accuracy:.1%} right, on {ended.mean_tokens:,.0f} tokens.")
+
+
+def print_table(records: list[Kept]) -> None:
+    test, voted = pool_of(records, "test"), pool_of(records, "test", "cot-sc")
+    runs, vote = Runs.of(test, ORDERS), whole_vote(voted)
+    # The fit is given the tokens that `cot-sc` takes on the training problems, and sees no test problem.
+    aim = Aim(mean_tokens=whole_vote(pool_of(records, "train", "cot-sc")).mean_tokens)
+    fit = fit_pool(pool_of(records, "train"), aim)
+    programs = {
+        "cot, greedy": whole_vote(pool_of(records, "test", "cot")),
+        f"cot-sc of {len(voted[0].attempts)}": vote,
+        f"auto, up to {len(runs.in_order(Policy().order).ways)} attempts": replay(Policy(), runs),
+        f"auto, with all {len(runs.ways)} attempts": replay(Policy(order=runs.ways), runs),
+        "the same, compiled": replay(fit.policy, runs),
+    }
+    print(f"{len(test)} test problems, each with attempts by {', '.join(runs.ways)}.\n")
+    print("| program | right, % | tokens | points above cot-sc | surer half right, % | calibration error |")
+    print("|---|---|---|---|---|---|")
+    for name, ended in programs.items():
+        print_line(name, ended, vote)
+    print(
+        f"\nAiming at {aim.mean_tokens:,.0f} tokens, the optimizer kept the {'candidate' if fit.improved else 'start'}:"
+    )
+    print(fit.policy.model_dump_json())
+    print_ways(test)

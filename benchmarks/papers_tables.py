@@ -27,13 +27,15 @@ def mean_result(draws: list[Row]) -> dict[str, float]:
     return result | {"no answer": all(row["answer"] is None for row in draws)}
 
 
+def price(rows: list[Row], arm: str) -> float:
+    """The mean tokens of a first draw. Later samples are drawn only for unsolved problems, so they would bias it."""
+    return fmean([row["tokens"] for row in rows if (row["arm"], row["draw"]) == (arm, 0)] or [0])
+
+
 def samples_to_match(rows: list[Row]) -> int:
-    """As many samples as MDToC's mean tokens buy, rounded up. A sample's price is known once some have been drawn."""
-    searched, voted = (by_problem(rows, arm).values() for arm in ("mdtoc", "cot-sc"))
-    if not (searched and voted):
-        return 1
-    search, sample = (fmean(mean_result(draws)["tokens"] for draws in arm) for arm in (searched, voted))
-    return math.ceil(search / sample)
+    """As many samples as MDToC's mean tokens buy, rounded up. It is 1 until both have a price."""
+    search, sample = price(rows, "mdtoc"), price(rows, "cot-sc")
+    return math.ceil(search / sample) if search and sample else 1
 
 
 def vote_results(rows: list[Row]) -> dict[str, dict[str, float]]:
@@ -43,7 +45,7 @@ def vote_results(rows: list[Row]) -> dict[str, dict[str, float]]:
         draws = [row for row in drawn if row["draw"] < samples]
         right = any(row["right"] for row in draws)
         if right or len(draws) == samples:
-            whole = {"right": right, "calls": samples, "tokens": samples * mean_result(drawn)["tokens"]}
+            whole = {"right": right, "calls": samples, "tokens": samples * price(rows, "cot-sc")}
             results[problem] = mean_result(draws) | whole
     return results
 

@@ -81,7 +81,7 @@ def program_of(arm: str, args: argparse.Namespace) -> dspy.Module:
     if arm == "tuned":
         return mr.load(args.tuned)
     if arm in ("mdtoc", "random moves"):
-        return mr.MDToC(preset="game24", backtracks=0) if args.benchmark == "game24" else mr.MDToC()
+        return mr.MDToC(preset="game24", backtracks=2) if args.benchmark == "game24" else mr.MDToC()
     if arm == "cot-sc":
         return mr.SelfConsistency(1)  # Its samples are drawn and kept one by one, and the table counts the vote.
     return {"cot": CoT, "com": mr.CoM, "workflow": Workflow, "react": ReAct}[arm]()

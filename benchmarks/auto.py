@@ -18,7 +18,7 @@ from typing import Any
 
 import dspy
 from auto_table import finished, print_table
-from papers import append, read
+from papers import append, model_with, read
 
 import metareason as mr
 from metareason.cli.model_options import add_model_options, build_model
@@ -52,7 +52,7 @@ def graded(attempt: Attempt, example: dspy.Example) -> dict[str, Any]:
 
 
 def draw_missing(args: argparse.Namespace) -> None:
-    model, greedy = build_model(args), build_model(argparse.Namespace(**vars(args) | {"temperature": 0}))
+    model, greedy = build_model(args), model_with(args, temperature=0)
     kept = [row for row in read(args.records) if row["model"] == model.model]
     done = {(row["id"], row["attempt"]["way"], row["draw"]) for row in kept}
     problems = []

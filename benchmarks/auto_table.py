@@ -1,6 +1,6 @@
 """The table of `auto.py`: each program is replayed over the kept attempts at the test problems."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
@@ -21,9 +21,14 @@ BASELINES = ("cot", "cot-sc")
 
 def finished(records: list[Kept], problems: dict[str, int]) -> list[Kept]:
     """The draws that every problem has. Short replies come first, so half a draw would flatter its way."""
-    counts = Counter((each["attempt"]["way"], each["draw"]) for each in records)
-    needed = defaultdict(lambda: sum(problems.values()), cot=problems["test"])
-    return [each for each in records if counts[way := each["attempt"]["way"], each["draw"]] == needed[way]]
+    draws, kept = defaultdict(list), []
+    for each in records:
+        draws[each["attempt"]["way"], each["draw"]].append(each)
+    for (way, _), made in draws.items():
+        needed = problems["test"] if way == "cot" else sum(problems.values())
+        if len(made) == needed:
+            kept += made
+    return kept
 
 
 def pool_of(records: list[Kept], split: str, baseline: str | None = None) -> list[Row]:

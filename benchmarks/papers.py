@@ -124,6 +124,10 @@ def examples_of(args: argparse.Namespace) -> list[dspy.Example]:
     return examples[: args.problems or PROBLEMS[args.benchmark]]
 
 
+def model_with(args: argparse.Namespace, **sampling: float) -> dspy.LM:
+    return build_model(argparse.Namespace(**vars(args) | sampling))
+
+
 def read(path: Path) -> list[Row]:
     return [json.loads(line) for line in path.read_text("utf-8").splitlines()] if path.exists() else []
 
@@ -135,8 +139,9 @@ def append(path: Path, line: str) -> None:
 
 
 def measure(args: argparse.Namespace) -> None:
-    model = build_model(args)
-    setting = {"model": model.model, "benchmark": args.benchmark, "split": args.split}
+    arms = args.arms or ARMS[args.benchmark]
+    models = {arm: model_with(args, **SAMPLING.get((args.benchmark, arm), {})) for arm in arms}
+    setting = {"model": models[arms[0]].model, "benchmark": args.benchmark, "split": args.split}
     kept = [row for row in read(args.records) if setting.items() <= row.items()]
     done = {(row["id"], row["arm"], row["draw"]) for row in kept}
     voted = {row["id"] for row in kept if row["arm"] == "cot-sc" and row["right"]}
@@ -144,17 +149,14 @@ def measure(args: argparse.Namespace) -> None:
     def solve(example: dspy.Example, arm: str, draw: int) -> Record | None:
         if arm == "cot-sc" and example.id in voted:  # No further sample can change that vote.
             return None
-        lm = random_mover(draw) if arm == "random moves" else model
-        if sampling := SAMPLING.get((args.benchmark, arm)):
-            lm = build_model(argparse.Namespace(**vars(args) | sampling))
-        with dspy.context(lm=lm):
+        with dspy.context(lm=random_mover(draw) if arm == "random moves" else models[arm]):
             return Solver(Caller(program_of(arm, args)), None, None)((draw, 0), example)
 
     draws = {"random moves": RANDOM_SEEDS, "cot-sc": samples_to_match(kept)}
     examples, pool = examples_of(args), ThreadPoolExecutor(args.concurrency)
     asked = {
         pool.submit(solve, example, arm, draw): {"arm": arm, "draw": draw}
-        for arm in args.arms or ARMS[args.benchmark]
+        for arm in arms
         for draw in range(draws.get(arm, 1))
         for example in examples
         if (example.id, arm, draw) not in done

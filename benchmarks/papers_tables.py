@@ -41,11 +41,12 @@ def samples_to_match(rows: list[Row]) -> int:
 def vote_results(rows: list[Row]) -> dict[str, dict[str, float]]:
     """The votes of `cot-sc` that are decided. The checker drops every wrong expression, so one right sample wins."""
     samples, results = samples_to_match(rows), {}
+    tokens = samples * price(rows, "cot-sc")
     for problem, drawn in by_problem(rows, "cot-sc").items():
         draws = [row for row in drawn if row["draw"] < samples]
         right = any(row["right"] for row in draws)
         if right or len(draws) == samples:
-            whole = {"right": right, "calls": samples, "tokens": samples * price(rows, "cot-sc")}
+            whole = {"right": right, "calls": samples, "tokens": tokens}
             results[problem] = mean_result(draws) | whole
     return results
 

@@ -10,7 +10,8 @@ from metareason.evaluate.statistics import clustered_difference
 
 Row = dict[str, Any]
 BASELINES = ("cot", "cot-sc", "workflow", "react", "random moves")
-RIVALS = {"mdtoc": BASELINES, "com": BASELINES, "tuned": ("com",)}
+METHODS = ("mdtoc", "com")
+TUNED = ", tuned: "  # Between the name of a method and that of a file which was tuned from it.
 
 
 def by_problem(rows: list[Row], arm: str) -> dict[str, list[Row]]:
@@ -84,7 +85,7 @@ def print_table(benchmark: str, rows: list[Row]) -> None:
         print(f"| {arm} | {' | '.join(cells)} |")
     print()
     for method, rival in product(arms, arms):
-        if rival in RIVALS.get(method, ()):
+        if (method in METHODS and rival in BASELINES) or method.startswith(rival + TUNED):
             print(f"{method} less {rival}, in points: {difference(arms[method], arms[rival], score)}")
     for arm in sorted(arms):
         if counts := sum((Counter(row["roles"]) for row in rows if row["arm"] == arm), Counter()):

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import dspy
-from auto_table import finished, print_table
+from auto_table import BASELINES, finished, print_table
 from papers import append, model_with, read
 
 import metareason as mr
@@ -30,16 +30,17 @@ from metareason.runtime.scope import within
 
 RECORDS = Path(__file__).parent / "records" / "auto.jsonl"
 PROBLEMS = {"train": 20, "test": 60}
-WAYS = ("sample", "reread", "free", "sample", "sample", "program")
+# With the three that it shares with `auto`, `cot-sc` has its default of five samples.
+WAYS = ("sample", "reread", "free", "sample", "sample", "program", "cot-sc", "cot-sc")
 
 
 def attempts_of(way: str, draw: int, example: dspy.Example) -> Iterator[Attempt]:
     """One attempt. A sample is also kept as `cot-sc` has it, with no checks or repair: the cache serves both."""
     inputs = {"problem": example.problem, "task": example.task}
     with within(branch=(draw,) if draw else ()):
-        if way != "cot":
+        if way not in BASELINES:
             yield from mr.Auto(1, ways=[way])(**inputs).attempts
-        if way in ("cot", "sample"):
+        if way in (*BASELINES, "sample"):
             name, program = ("cot", CoT()) if way == "cot" else ("cot-sc", mr.SelfConsistency(1))
             result = program(**inputs)
             yield Attempt(name, result.answer, result.usage.tokens)

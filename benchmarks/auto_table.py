@@ -67,23 +67,25 @@ def print_ways(pool: list[Row]) -> None:
 def print_table(records: list[Kept]) -> None:
     test, voted = pool_of(records, "test"), pool_of(records, "test", "cot-sc")
     runs, vote = Runs.of(test, ORDERS), whole_vote(voted)
-    # The fit is given the tokens that `cot-sc` takes on the training problems, and sees no test problem.
-    aim = Aim(mean_tokens=whole_vote(pool_of(records, "train", "cot-sc")).mean_tokens)
-    fit = fit_pool(pool_of(records, "train"), aim)
+    # A fit sees no test problem, so its aim is the tokens that `cot-sc` takes on the training problems.
+    tokens = whole_vote(pool_of(records, "train", "cot-sc")).mean_tokens
+    aims = {"with no aim given": Aim(), f"with `mean_tokens` of {tokens:,.0f}": Aim(mean_tokens=tokens)}
+    fits = {name: fit_pool(pool_of(records, "train"), aim) for name, aim in aims.items()}
     programs = {
         "cot, greedy": whole_vote(pool_of(records, "test", "cot")),
         f"cot-sc of {len(voted[0].attempts)}": vote,
         f"auto, up to {len(runs.in_order(Policy().order).ways)} attempts": replay(Policy(), runs),
         f"auto, with all {len(runs.ways)} attempts": replay(Policy(order=runs.ways), runs),
-        "the same, compiled": replay(fit.policy, runs),
+        **{f"the same, compiled {name}": replay(fit.policy, runs) for name, fit in fits.items()},
     }
     print(f"{len(test)} test problems, each with attempts by {', '.join(runs.ways)}.\n")
     print("| program | right, % | tokens | points above cot-sc | surer half right, % | calibration error |")
     print("|---|---|---|---|---|---|")
     for name, ended in programs.items():
         print_line(name, ended, vote)
-    print(
-        f"\nAiming at {aim.mean_tokens:,.0f} tokens, the optimizer kept the {'candidate' if fit.improved else 'start'}:"
-    )
-    print(fit.policy.model_dump_json())
+    print()
+    for name, fit in fits.items():
+        print(
+            f"Compiled {name}, it kept the {'candidate' if fit.improved else 'start'}: {fit.policy.model_dump_json()}"
+        )
     print_ways(test)

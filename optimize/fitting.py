@@ -11,7 +11,7 @@ from scipy.special import expit
 
 from metareason.optimize.pool import Row
 from metareason.optimize.replay import Flags, Floats, Ints, Runs, Standings
-from metareason.programs.scaling.policy import Policy
+from metareason.programs.scaling.policy import ROUNDING, Policy
 
 FOLDS = 5
 # No rule that stops early matches the whole vote exactly, so "loses none" means within half a point.
@@ -62,7 +62,7 @@ def fit(runs: Runs, aim: Aim) -> Policy:
     chance = _hindsight(runs, weights)
     enough = chance(runs.standings({}))[:, -1].mean() - _FITTED_TOLERANCE
     for order in _orders(runs):
-        standings = runs.in_order(order).standings(weights)
+        standings = runs.in_order(order).under(aim.budget_tokens).standings(weights)
         chances = chance(standings)
         for lead, fade in product(_LEADS, _FADES):
             policy = Policy(order=order, first=1, lead=lead, fade=fade / typical, weights=weights)
@@ -75,7 +75,7 @@ def fit(runs: Runs, aim: Aim) -> Policy:
 
 def calibrate(policy: Policy, runs: Runs, aim: Aim) -> Policy:
     """The policy with `odds` that fit these runs."""
-    standings = runs.in_order(policy.order).standings(policy.weights)
+    standings = runs.in_order(policy.order).under(aim.budget_tokens).standings(policy.weights)
     # Most of the weight is on where it stops. The rest is on the later attempts, which `min_confidence` may ask for.
     counts = np.full(standings.lead.shape, 0.25 / standings.lead.shape[1])
     counts[standings.ends(policy, aim.budget_tokens)] += 0.75
@@ -86,7 +86,7 @@ def calibrate(policy: Policy, runs: Runs, aim: Aim) -> Policy:
     evidence = {name: values[open_] for name, values in standings.evidence.items() if name != "base"}
     means = {name: float(np.average(values, weights=counts[open_])) for name, values in evidence.items()}
     default = Policy().odds
-    centred = {name: values - means[name] for name, values in evidence.items() if np.ptp(values)}
+    centred = {name: values - means[name] for name, values in evidence.items() if np.ptp(values) > ROUNDING}
     prior = default | {"base": sum(default[name] * means[name] for name in default)}
     centred["base"] = np.ones(open_.sum())
     odds = _logistic(centred, standings.leaders[open_] > 0, counts[open_], prior, _ODDS_SPREAD)

@@ -107,6 +107,16 @@ class Runs:
             self, ways=ways, answers=self.answers[:, columns], tokens=self.tokens[:, columns], signals=signals
         )
 
+    def under(self, budget_tokens: int | None) -> "Runs":
+        """The runs with a limit on each problem. The attempt that would pass it is cut off there, and has no answer."""
+        if not budget_tokens:
+            return self
+        spent = self.tokens.cumsum(axis=1)
+        whole = spent <= budget_tokens
+        signals = {name: values * whole for name, values in self.signals.items()}
+        tokens = np.diff(np.minimum(spent, budget_tokens), prepend=0)
+        return replace(self, answers=self.answers * whole[:, :, None], tokens=tokens, signals=signals)
+
     def features(self) -> dict[str, Floats]:
         """What a policy's `weights` weigh, by name."""
         ways = np.broadcast_to(np.array(self.ways), self.tokens.shape)
@@ -188,7 +198,7 @@ class Replay:
 
 def replay(policy: Policy, runs: Runs, budget_tokens: int | None = None) -> Replay:
     """Follow a policy through each run."""
-    standings = runs.in_order(policy.order).standings(policy.weights)
+    standings = runs.in_order(policy.order).under(budget_tokens).standings(policy.weights)
     end = standings.ends(policy, budget_tokens)
     return Replay(runs.rows, standings.leaders[end] > 0, standings.tokens[end], standings.confidence(policy.odds)[end])
 

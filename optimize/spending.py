@@ -170,7 +170,8 @@ def compile_spending(
 
 
 def _following(program: Auto, policy: Policy, pool: Sequence[Row]) -> Auto:
-    program.policy = policy.model_copy(update={"model": program.ways.model_name()})
+    answered = any(each.answer for row in pool for each in row.attempts)  # Or nothing has calibrated it.
+    program.policy = policy.model_copy(update={"model": program.ways.model_name(policy.order) if answered else None})
     program.settings = program.settings | {"policy": program.policy.model_dump(mode="json")}
     program.trained_on = list(dict.fromkeys([*trained_on(program), *sorted(row.id for row in pool)]))
     return program

@@ -62,13 +62,14 @@ class Auto(Program):
     def forward(self, problem: str, task: Task | None = None) -> dspy.Prediction:
         problem, task = pose(problem, task)
         policy, meter = self.policy_for(task), active_meters()[-1]
-        calibrated = policy.model is not None and _is_its_model(policy.model, self.ways.model_name())
+        calibrated = policy.model is not None and _is_its_model(policy.model, self.ways.model_name(policy.order))
         made: list[Attempt] = []
         attempts: list[Attempt] = []
         steps: list[Step] = []
         while not meter.stopped and (wave := policy.next_ways(attempts, self.attempts, self.min_confidence)):
             for attempt, shown in fan_out(lambda way: self.ways.attempt(way, problem, task), wave, start=len(made)):
-                made.append(attempt)
+                if attempt.tokens or attempt.answer or not meter.stopped:  # Or the budget never let it start.
+                    made.append(attempt)
                 steps += shown
             attempts = respelled(made, task)
 
@@ -105,7 +106,8 @@ class Auto(Program):
             # Where an answer can be proved, one attempt may be enough.
             policy = Policy() if type(task).proves is Task.proves else Policy(first=1)
             return policy.model_copy(update={"order": ways or policy.order})
-        if ways and not set(policy.order) <= set(ways):
+        within_reach = ways[: self.attempts][: self.budget.calls]
+        if ways and not set(within_reach) <= set(policy.order) <= set(ways):
             return policy.model_copy(update={"order": ways, "model": None})
         return policy
 

@@ -13,6 +13,7 @@ from metareason.programs.scaling.attempts import Attempt
 WITHDRAWN_SHARE = 0.5
 ROUNDING = 1e-6
 _HALVED = {"refuted": -math.log(2), "doubted": -math.log(2)}
+_SUCCESSION = {"agreeing": 1.0, "dissenting": -1.0}  # Laplace's rule, as log-odds.
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Policy(BaseModel):
     lead: float = 2
     fade: float = Field(default=0, ge=0)
     weights: dict[str, float] = _HALVED
-    odds: dict[str, float] = {"agreeing": 1, "dissenting": -1}  # The rule of succession.
+    odds: dict[str, float] = _SUCCESSION
     model: str | None = None
 
     def next_ways(self, attempts: Sequence[Attempt], most: int, min_confidence: float | None = None) -> list[str]:
@@ -53,9 +54,10 @@ class Policy(BaseModel):
         made, needed = len(attempts), max(self.first - len(attempts), 0)
         if not needed and not self.reason_to_stop(attempts, min_confidence):
             needed, leader = 1, self.standing(attempts).answer
-            # With a fitted weight or a fade, any one attempt might end it.
-            if leader and not self.fade and self.weights == _HALVED:
-                hoped = [next((each for each in attempts if each.answer == leader), attempts[0])]
+            # Where a fitted number has a say in the stop, any one attempt might end it.
+            fitted = self.fade or self.weights != _HALVED or (min_confidence and self.odds != _SUCCESSION)
+            if leader and not fitted:
+                hoped = [Attempt(self.order[0], leader, 0)]
                 while made + needed < most and not self.reason_to_stop([*attempts, *hoped * needed], min_confidence):
                     needed += 1
         return [self.order[number % len(self.order)] for number in range(made, min(made + needed, most))]

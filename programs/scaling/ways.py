@@ -8,13 +8,14 @@ import dspy
 
 from metareason.metrics import Task
 from metareason.programs.core.interpreter import GivenTools, Toolbox
-from metareason.programs.core.role import Role
+from metareason.programs.core.role import Role, roles
 from metareason.programs.core.solutions import MOST_REPAIRS, attempt, finished_nodes
 from metareason.programs.core.steps import Step, record
 from metareason.programs.mdtoc import MDToC
 from metareason.programs.methodology_loop import MethodologyLoop
 from metareason.programs.scaling.attempts import Attempt, observe
 from metareason.runtime.budget import Meter
+from metareason.runtime.calls import MeteredAdapter
 from metareason.runtime.errors import BranchError, InputError
 from metareason.runtime.scope import scope, within
 from metareason.signatures import Reread, Solve, SolveFreely
@@ -64,9 +65,11 @@ class Ways(dspy.Module):
         backed = next(each for each in attempts if result.answer in (each.answer, each.withdrawn))
         return Attempt("review", answer, meter.usage.tokens, backed.signals), result.steps
 
-    def model_name(self) -> str:
-        """The model that the readers call."""
-        return getattr(self.readers["stepwise"].model, "model", "")
+    def model_name(self, ways: Sequence[str]) -> str:
+        """The model that these ways call. If there are several, all are named."""
+        parts = {way: self.readers[name] for way, name in _READERS.items()} | {"concept": self.branch}
+        called = [role for way in set(ways) for role in roles(parts.get(way, self.loop))]
+        return ", ".join(sorted({role.model.model for role in called if role.model}))
 
     def _run(self, way: str, problem: str, task: Task) -> dspy.Prediction:
         if way in _READERS:
@@ -83,7 +86,9 @@ class Ways(dspy.Module):
                 return self.branch(problem=problem, task=task)
         if (run := self.loop if way == "loop" else self._own.get(way)) is None:
             raise InputError(f"The way {way!r} is missing. Supply it in Python: metareason.load(path, ways=[...]).")
-        result = run(problem=problem, task=task)
+        # Or a plain predictor would not be counted, and the cache would give every attempt the first one's reply.
+        with dspy.context(adapter=MeteredAdapter(dspy.settings.adapter)):
+            result = run(problem=problem, task=task)
         return result if isinstance(result, dspy.Prediction) else dspy.Prediction(answer=result)
 
 

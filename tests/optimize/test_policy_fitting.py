@@ -13,14 +13,14 @@ import pytest
 import metareason as mr
 from metareason import cli
 from metareason.optimize.fitting import Aim, fit, folds, training_runs
-from metareason.optimize.pool import Row, read_pool
+from metareason.optimize.pool import Row, draw, read_pool
 from metareason.optimize.replay import Replay, Runs, replay
 from metareason.optimize.spending import fit_pool
 from metareason.programs.scaling.attempts import Attempt
 from metareason.programs.scaling.policy import Policy
 from metareason.runtime.errors import InputError, RunStopped
 from support.learner import number, problems
-from support.scripted import Refusal, chat_server, scripted
+from support.scripted import CutOff, Refusal, chat_server, scripted
 
 
 def made_up(attempt, rows=60, ways=("sample",) * 8):
@@ -58,6 +58,28 @@ def test_a_replay_ends_where_the_policy_itself_would(policy):
         standing = policy.standing(made)
         live = (standing.answer == "right", sum(each.tokens for each in made), pytest.approx(standing.confidence))
         assert (ended.right[at], ended.tokens[at], ended.confidence[at]) == live
+
+
+def test_a_replay_under_a_limit_loses_the_reply_that_the_limit_cuts_off():
+    def reply(body):
+        room = body["max_tokens"]
+        return "so " * 296 + "\\boxed{7}" if room >= 300 else CutOff("so " * room)
+
+    examples = [dspy.Example(problem=f"What is case {n}?", answer="7").with_inputs("problem") for n in range(5)]
+    with chat_server(reply) as server, dspy.context(lm=mr.lm("m", api_base=server.url, cache=False, max_tokens=999)):
+        runs = Runs.of(draw(mr.Auto(3), examples), orders=1)
+        for limit, confidence in ((200, None), (500, 2 / 3), (900, 3 / 4)):
+            live = mr.Auto(3, budget_tokens=limit, policy={"lead": 3})(problem=examples[0].problem)
+            ended = replay(Policy(lead=3), runs, limit)
+            assert (ended.accuracy, ended.mean_tokens) == (live.answer == "7", limit)
+            assert (ended.confidence[0] or None) == pytest.approx(confidence) == live.confidence
+
+
+def test_a_signal_that_never_varies_has_no_say_in_the_confidence():
+    def attempt(chance, way):
+        return Attempt(way, "right" if chance.random() < 0.7 else "wrong", 100, {"length": math.log(6)})
+
+    assert "length" not in fit(training_runs(made_up(attempt, 20)), Aim()).odds
 
 
 @pytest.mark.parametrize("sign", [1, -1])
@@ -158,6 +180,16 @@ def test_the_start_is_untouched_and_its_limits_stay_out_of_the_pool():
     assert start.policy is start.settings["policy"] is None and len(tuned.trained_on) == 6
     assert (tuned.budget.tokens, tuned.min_confidence, tuned.optimization.usage.calls) == (1, 0.5, 18)
     assert "6 problems" in str(tuned.optimization)
+
+
+def test_a_pool_with_no_answer_calibrates_nothing():
+    assert compile_with(scripted(default=CutOff("So"))).policy.model is None
+
+
+def test_a_fit_that_could_not_reach_every_way_is_still_followed():
+    lm = sure()
+    with dspy.context(lm=lm):
+        assert compile_with(lm, mr.Auto(2, ways="sample,reread,free"))(problem="Case 301 is easy.").calibrated
 
 
 def test_a_metric_decides_what_is_right():

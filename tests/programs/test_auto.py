@@ -11,7 +11,7 @@ from metareason.runtime.errors import InputError
 from metareason.runtime.scope import scope, within
 from support import ROOT
 from support.everyone import answers_42
-from support.scripted import CutOff, chat_server
+from support.scripted import CutOff, chat_server, scripted
 
 PROBLEM = "How many eggs are in 6 boxes of 7?"
 
@@ -60,6 +60,13 @@ def test_a_wave_is_the_fewest_attempts_that_could_end_it(answers, min_confidence
     assert len(Policy().next_ways([Attempt("sample", each, 9) for each in answers], 16, min_confidence)) == wave
 
 
+def test_a_wave_holds_no_attempt_that_a_sound_one_would_make_needless():
+    flawed = [Attempt("sample", "a", 9, withdrawn="c"), Attempt("reread", "a", 9, {"refuted": 1})]
+    assert Policy().next_ways(flawed, 16) == ["free"]
+    fitted = Policy(odds={"agreeing": 1, "length": 1})
+    assert len(fitted.next_ways([Attempt("sample", "a", 9)] * 2, 16, min_confidence=0.9)) == 1
+
+
 def test_it_spends_until_it_is_sure_enough_or_else_abstains():
     result, roles = solve(mr.Auto(min_confidence=0.9))
     assert (result.answer, result.confidence, len(roles)) == ("42", 0.9, 8)
@@ -94,6 +101,11 @@ def test_a_withdrawn_answer_stays_a_candidate():
 def test_a_spent_limit_keeps_the_answer_so_far():
     result, roles = solve(mr.Auto(budget_calls=1))
     assert (result.answer, roles) == ("42", ["stepwise"]) and "limit on calls" in result.stopped
+
+
+def test_attempts_that_a_limit_never_let_start_are_not_recorded():
+    result, roles = solve(mr.Auto(budget_calls=3, min_confidence=0.9))
+    assert len(result.attempts) == len(roles) == 3
 
 
 def test_an_answer_that_breaks_the_rules_counts_for_nothing_and_a_proved_one_ends_it():
@@ -156,6 +168,20 @@ def test_a_users_own_way_votes_and_is_named_in_the_saved_file(tmp_path):
         solve(mr.load(tmp_path / "p.json"))
 
 
+def test_a_way_that_the_policy_lacks_is_used():
+    result, _ = solve(mr.Auto(ways="think,sample,reread,free", policy={"lead": 3}))
+    assert [each.way for each in result.attempts] == ["think", "sample", "reread"]
+
+
+def test_a_way_with_a_plain_predictor_draws_new_samples_and_is_counted():
+    def plain(problem, task):
+        return dspy.Predict("problem -> answer")(problem=problem)
+
+    with dspy.context(lm=scripted(cache=True, default=[f"<answer>{n}</answer>" for n in range(4)])):
+        result = mr.Auto(4, ways=[plain], budget_calls=9)(problem=PROBLEM)
+    assert (result.votes, result.usage.calls) == (dict.fromkeys("0123", 1), 4)
+
+
 def test_a_module_can_be_a_way(tmp_path):
     mr.save(mr.Auto(ways=[mr.CoM()]), tmp_path / "p.json")
     result, roles = solve(mr.load(tmp_path / "p.json", ways=[mr.CoM()]))
@@ -182,3 +208,12 @@ def test_a_policy_that_was_fitted_on_another_model_warns_once_and_is_not_calibra
     with dspy.context(lm=answers_42()):
         assert not any(program(problem=PROBLEM).calibrated for _ in range(2))
     assert caplog.text.count("fitted on server/other") == 1
+
+
+@pytest.mark.parametrize(("role", "calibrated"), [("rereader", False), ("coding", False), ("stepwise", True)])
+def test_another_model_in_any_role_that_it_uses_ends_the_calibration(role, calibrated):
+    lm, other = answers_42(), answers_42()
+    other.model = "server/other"
+    with dspy.context(lm=lm):
+        program = mr.Auto(policy=Policy(order=("reread", "program"), model=lm.model), models={role: other})
+        assert program(problem=PROBLEM).calibrated is calibrated

@@ -71,7 +71,9 @@ def plot(report: Report, against: Literal["tokens", "dollars"] = "tokens") -> st
     lines: dict[tuple[str, str | None, str], list[_Point]] = defaultdict(list)
     for place, run, spent, accuracy, bounds in drawn:
         line = lines[run.program, run.model, run.data]
-        colour = line[0].colour if line else COLOURS[place % len(COLOURS)]
+        # A line has the colour of its first run on the page, unless another line has taken that.
+        taken = [other[0].colour for other in lines.values() if other]
+        colour = line[0].colour if line else min([COLOURS[place % len(COLOURS)], *COLOURS], key=taken.count)
         said = dollars(spent) if against == "dollars" else f"{spent:,.0f} tokens"
         line.append(_Point(run, said, colour, x(spent), y(accuracy), y(bounds.high), y(bounds.low)))
     points = [point for line in lines.values() for point in line]

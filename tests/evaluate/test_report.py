@@ -324,6 +324,13 @@ def test_a_folder_of_runs_is_drawn_with_one_line_a_program(tmp_path, command, ag
     assert (len(a), len(b), [a[0], a[-1]]) == (3, 2, [places[tick] for tick in ticks])
 
 
+def test_lines_whose_first_runs_are_ten_apart_differ_in_colour(tmp_path, command):
+    runs = [("a", size) for size in range(10)] + [("b", 0), ("b", 1)]
+    folders = [write_run(tmp_path / f"{name}{size}", "R", program=name, settings={"size": size}) for name, size in runs]
+    command(*folders, "--svg", tmp_path / "plot.svg")
+    assert len({line.get("stroke") for line in ElementTree.parse(tmp_path / "plot.svg").iter(f"{SVG}polyline")}) == 2
+
+
 def test_dollars_need_a_price(tmp_path, command):
     folder = write_run(tmp_path / "a", "R")
     assert "known price" in command(folder, "--svg", tmp_path / "plot.svg", "--against", "dollars", code=2)

@@ -28,6 +28,8 @@ def finished(records: list[Kept], problems: dict[str, int]) -> list[Kept]:
         needed = problems["test"] if way == "cot" else sum(problems.values())
         if len(made) == needed:
             kept += made
+        else:
+            print(f"Left out: a draw by {way}, which has {len(made)} of its {needed} attempts.")
     return kept
 
 
@@ -57,10 +59,13 @@ def print_line(name: str, ended: Replay, rival: Replay) -> None:
     print(f"| {name} | {' | '.join(cells)} |")
 
 
+def only(way: str, pool: list[Row]) -> list[Row]:
+    return [replace(row, attempts=[each for each in row.attempts if each.way == way]) for row in pool]
+
+
 def print_ways(pool: list[Row]) -> None:
     for way in dict.fromkeys(each.way for each in pool[0].attempts):
-        alone = [replace(row, attempts=[each for each in row.attempts if each.way == way]) for row in pool]
-        ended = plain_vote(Runs.of(alone, ORDERS), 1)
+        ended = plain_vote(Runs.of(only(way, pool), ORDERS), 1)
         print(f"One attempt by {way}: {ended.accuracy:.1%} right, on {ended.mean_tokens:,.0f} tokens.")
 
 
@@ -68,14 +73,19 @@ def print_table(records: list[Kept]) -> None:
     test, voted = pool_of(records, "test"), pool_of(records, "test", "cot-sc")
     runs, vote = Runs.of(test, ORDERS), whole_vote(voted)
     # A fit sees no test problem, so its aim is the tokens that `cot-sc` takes on the training problems.
-    tokens = whole_vote(pool_of(records, "train", "cot-sc")).mean_tokens
+    in_training = whole_vote(pool_of(records, "train", "cot-sc"))
+    tokens = in_training.mean_tokens
     aims = {"with no aim given": Aim(), f"with `mean_tokens` of {tokens:,.0f}": Aim(mean_tokens=tokens)}
     fits = {name: fit_pool(pool_of(records, "train"), aim) for name, aim in aims.items()}
+    repaired = only("sample", test)
+    shared = len(repaired[0].attempts)
     programs = {
         "cot, greedy": whole_vote(pool_of(records, "test", "cot")),
         f"cot-sc of {len(voted[0].attempts)}": vote,
-        f"auto, up to {len(runs.in_order(Policy().order).ways)} attempts": replay(Policy(), runs),
-        f"auto, with all {len(runs.ways)} attempts": replay(Policy(order=runs.ways), runs),
+        f"its first {shared} samples": whole_vote([replace(row, attempts=row.attempts[:shared]) for row in voted]),
+        "the same samples, repaired": whole_vote(repaired),
+        f"auto, with up to {len(runs.in_order(Policy().order).ways)} attempts": replay(Policy(), runs),
+        f"auto, with up to {len(runs.ways)} in the pool's ways": replay(Policy(order=runs.ways), runs),
         **{f"the same, compiled {name}": replay(fit.policy, runs) for name, fit in fits.items()},
     }
     print(f"{len(test)} test problems, each with attempts by {', '.join(runs.ways)}.\n")
@@ -83,7 +93,7 @@ def print_table(records: list[Kept]) -> None:
     print("|---|---|---|---|---|---|")
     for name, ended in programs.items():
         print_line(name, ended, vote)
-    print()
+    print(f"\nOn the training problems, cot-sc is {in_training.accuracy:.1%} right.")
     for name, fit in fits.items():
         print(
             f"Compiled {name}, it kept the {'candidate' if fit.improved else 'start'}: {fit.policy.model_dump_json()}"

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metareason.optimize.pool import Row
-from metareason.programs.scaling.policy import ROUNDING, WITHDRAWN_SHARE, Policy
+from metareason.programs.scaling.policy import DECIMALS, ROUNDING, WITHDRAWN_SHARE, Policy
 from metareason.runtime.errors import InputError
 
 Floats = NDArray[np.float64]
@@ -36,7 +36,8 @@ class Standings:
 
     def confidence(self, odds: Mapping[str, float]) -> Floats:
         logit = sum((odds.get(name, 0) * values for name, values in self.evidence.items()), np.zeros_like(self.lead))
-        return np.select([self.lead == np.inf, self.lead == -np.inf], [1, 0], (1 + np.tanh(logit / 2)) / 2)
+        chance = np.round((1 + np.tanh(logit / 2)) / 2, DECIMALS)
+        return np.select([self.lead == np.inf, self.lead == -np.inf], [1, 0], chance)
 
     def ends(self, policy: Policy, budget_tokens: int | None = None) -> tuple[Ints, Ints]:
         """The index of the last attempt of each run."""

@@ -12,6 +12,7 @@ from metareason.programs.scaling.attempts import Attempt
 
 WITHDRAWN_SHARE = 0.5
 ROUNDING = 1e-6
+DECIMALS = 9  # Of a confidence. Processors differ in the last digit, which would put 0.6 on either side of a threshold.
 _HALVED = {"refuted": -math.log(2), "doubted": -math.log(2)}
 _SUCCESSION = {"agreeing": 1.0, "dissenting": -1.0}  # Laplace's rule, as log-odds.
 
@@ -98,8 +99,8 @@ class Policy(BaseModel):
             "dissenting": math.log1p(votes.total() - votes[ranked[0]]),
             "unanswered": math.log1p(len(attempts) - len(answered)),
         }
-        confidence = 1 if proved else (1 + math.tanh(_dot(self.odds, evidence) / 2)) / 2
-        return Standing(ranked[0], {answer: votes[answer] for answer in ranked}, weighed, lead, round(confidence, 9))
+        confidence = 1 if proved else round((1 + math.tanh(_dot(self.odds, evidence) / 2)) / 2, DECIMALS)
+        return Standing(ranked[0], {answer: votes[answer] for answer in ranked}, weighed, lead, confidence)
 
 
 def _dot(coefficients: Mapping[str, float], values: Mapping[str, float]) -> float:

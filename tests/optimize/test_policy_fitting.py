@@ -56,7 +56,7 @@ def test_a_replay_ends_where_the_policy_itself_would(policy):
         while wave := policy.next_ways(made, len(ways)):
             made += [by_way[way] for way in wave]
         standing = policy.standing(made)
-        live = (standing.answer == "right", sum(each.tokens for each in made), pytest.approx(standing.confidence))
+        live = (standing.answer == "right", sum(each.tokens for each in made), standing.confidence)
         assert (ended.right[at], ended.tokens[at], ended.confidence[at]) == live
 
 

@@ -70,13 +70,13 @@ def print_ways(pool: list[Row]) -> None:
 
 
 def print_table(records: list[Kept]) -> None:
-    test, voted = pool_of(records, "test"), pool_of(records, "test", "cot-sc")
+    train, test, voted = pool_of(records, "train"), pool_of(records, "test"), pool_of(records, "test", "cot-sc")
     runs, vote = Runs.of(test, ORDERS), whole_vote(voted)
     # A fit sees no test problem, so its aim is the tokens that `cot-sc` takes on the training problems.
     in_training = whole_vote(pool_of(records, "train", "cot-sc"))
     tokens = in_training.mean_tokens
     aims = {"with no aim given": Aim(), f"with `mean_tokens` of {tokens:,.0f}": Aim(mean_tokens=tokens)}
-    fits = {name: fit_pool(pool_of(records, "train"), aim) for name, aim in aims.items()}
+    fits = {name: fit_pool(train, aim) for name, aim in aims.items()}
     repaired = only("sample", test)
     shared = len(repaired[0].attempts)
     programs = {

@@ -62,7 +62,7 @@ def fit(runs: Runs, aim: Aim) -> Policy:
     chance = _hindsight(runs, weights)
     enough = chance(runs.standings({}))[:, -1].mean() - _FITTED_TOLERANCE
     for order in _orders(runs):
-        standings = runs.in_order(order).under(aim.budget_tokens).standings(weights)
+        standings = runs.following(Policy(order=order, weights=weights), aim.budget_tokens)
         chances = chance(standings)
         for lead, fade in product(_LEADS, _FADES):
             policy = Policy(order=order, first=1, lead=lead, fade=fade / typical, weights=weights)
@@ -75,7 +75,7 @@ def fit(runs: Runs, aim: Aim) -> Policy:
 
 def calibrate(policy: Policy, runs: Runs, aim: Aim) -> Policy:
     """The policy with `odds` that fit these runs."""
-    standings = runs.in_order(policy.order).under(aim.budget_tokens).standings(policy.weights)
+    standings = runs.following(policy, aim.budget_tokens)
     # Most of the weight is on where it stops. The rest is on the later attempts, which `min_confidence` may ask for.
     counts = np.full(standings.lead.shape, 0.25 / standings.lead.shape[1])
     counts[standings.ends(policy, aim.budget_tokens)] += 0.75

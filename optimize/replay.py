@@ -108,7 +108,11 @@ class Runs:
             self, ways=ways, answers=self.answers[:, columns], tokens=self.tokens[:, columns], signals=signals
         )
 
-    def under(self, budget_tokens: int | None) -> "Runs":
+    def following(self, policy: Policy, budget_tokens: int | None) -> Standings:
+        """The standings with a policy's order and weights, and a limit on each problem."""
+        return self.in_order(policy.order)._under(budget_tokens).standings(policy.weights)
+
+    def _under(self, budget_tokens: int | None) -> "Runs":
         """The runs with a limit on each problem. The attempt that would pass it is cut off there, and has no answer."""
         if not budget_tokens:
             return self
@@ -199,7 +203,7 @@ class Replay:
 
 def replay(policy: Policy, runs: Runs, budget_tokens: int | None = None) -> Replay:
     """Follow a policy through each run."""
-    standings = runs.in_order(policy.order).under(budget_tokens).standings(policy.weights)
+    standings = runs.following(policy, budget_tokens)
     end = standings.ends(policy, budget_tokens)
     return Replay(runs.rows, standings.leaders[end] > 0, standings.tokens[end], standings.confidence(policy.odds)[end])
 

@@ -21,11 +21,12 @@ from metareason.evaluate.identity import describe_run
 from metareason.evaluate.problems import Caller, prepare
 from metareason.evaluate.progress import ProgressBar
 from metareason.evaluate.records import Header, Outcome, Place, Record
-from metareason.evaluate.solving import Solver, replies_on_disk_only
+from metareason.evaluate.solving import Solver
 from metareason.evaluate.totals import Result, Totals
 from metareason.runtime.branches import at_most
 from metareason.runtime.budget import Budget, Meter
 from metareason.runtime.errors import BudgetSpent, InputError, RunStopped
+from metareason.runtime.memory import replies_kept_out_of_memory
 from metareason.runtime.models.building import is_local
 from metareason.runtime.usage import Usage
 
@@ -173,7 +174,7 @@ def _workers(
     solver: Solver, problems: Sequence[dspy.Example], header: Header, requests: int, ray: bool | str, budget: Budget
 ) -> Iterator[Solve]:
     if not ray:
-        with at_most(requests), replies_on_disk_only():
+        with at_most(requests), replies_kept_out_of_memory():
             yield solver
         return
     from metareason.evaluate.cluster import on_ray

@@ -2,8 +2,6 @@
 
 import re
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +10,6 @@ from dspy.utils.exceptions import AdapterParseError, LMError
 
 from metareason.evaluate.grading import Metric, grade_by_metric, grade_by_task
 from metareason.evaluate.judge import judge_answer
-from metareason.evaluate.metering import every_call_metered
 from metareason.evaluate.problems import Caller, prepare
 from metareason.evaluate.records import Outcome, Place, Record
 from metareason.metrics import TextTask
@@ -23,7 +20,7 @@ from metareason.runtime.branches import one_problem
 from metareason.runtime.budget import Meter
 from metareason.runtime.calls import meaning, without_keys
 from metareason.runtime.errors import BranchError, InputError, MetareasonError
-from metareason.runtime.scope import within
+from metareason.runtime.metering import every_call_metered, in_epoch
 
 # A URL, a number such as 10.0.0.1, or a host with a port.
 _ADDRESS = re.compile(r"\b\w+://\S+|\b\d{1,3}(\.\d{1,3}){3}(:\d+)?\b|\b(localhost|[\w-]+(\.[a-z][\w-]*)+):\d{2,5}\b")
@@ -46,7 +43,7 @@ class Solver:
         program, judge, started = Meter(), Meter(), time.monotonic()
         # DSPy would keep every call in its history and trace, and memory would grow with the run.
         quiet = dspy.context(disable_history=True, trace=[])
-        with quiet, every_call_metered() as models, one_problem(), _in_epoch(place[0]):
+        with quiet, every_call_metered() as models, one_problem(), in_epoch(place[0]):
             try:
                 with program.running():
                     result = self._solve(example)
@@ -103,35 +100,12 @@ def _as_prediction(result: Any) -> dspy.Prediction:
     return dspy.Prediction(**result) if isinstance(result, dict) else dspy.Prediction(answer=result)
 
 
-@contextmanager
-def _in_epoch(epoch: int) -> Iterator[None]:
-    """Give each epoch after the first samples of its own. The first shares the cache with a plain run."""
-    if not epoch:
-        yield
-        return
-    # No `fan_out` numbers a branch below 0. A module that calls DSPy's model itself needs the rollout id instead.
-    lm = dspy.settings.lm and dspy.settings.lm.copy(rollout_id=f"{dspy.settings.lm.kwargs.get('rollout_id')}/{epoch}")
-    with within(branch=(-epoch,)), dspy.context(lm=lm):
-        yield
-
-
 def _describe(error: Exception, models: list[dspy.BaseLM]) -> str:
     """An error's text, without keys and addresses."""
     text = str(error) if isinstance(error, MetareasonError) else f"{type(error).__name__}: {error}"
     for lm in filter(None, [dspy.settings.lm, *models]):
         text = without_keys(text, lm)
     return _ADDRESS.sub("[address]", text[:_LONGEST_ERROR])
-
-
-@contextmanager
-def replies_on_disk_only() -> Iterator[None]:
-    """A run asks nothing twice, so replies that DSPy kept in memory as well as on disk would only make it grow."""
-    cache, in_memory = dspy.cache, dspy.cache.enable_memory_cache
-    cache.enable_memory_cache = in_memory and not cache.enable_disk_cache
-    try:
-        yield
-    finally:
-        cache.enable_memory_cache = in_memory
 
 
 def new_record(place: Place, example: dspy.Example, **fields: Any) -> Record:

@@ -43,7 +43,7 @@ def fan_out(work: Callable[[Item], Result], items: Iterable[Item], start: int = 
     Branches keep the caller's DSPy settings, and their calls join its trace in branch order. Under
     `within(in_order=True)` they run one after another.
     """
-    trace, path = dspy.settings.trace, scope().branch
+    path = scope().branch
 
     def branch(index: int, item: Item) -> tuple[Result, list[Any]]:
         with dspy.context(trace=[]), within(branch=(*path, index)):
@@ -60,10 +60,16 @@ def fan_out(work: Callable[[Item], Result], items: Iterable[Item], start: int = 
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
         done = [future.result() for future in futures]
-    if trace is not None:
-        trace.extend(call for _, calls in done for call in calls)
-        del trace[: -dspy.settings.max_trace_size or None]
+    extend_trace(call for _, calls in done for call in calls)
     return [result for result, _ in done]
+
+
+def extend_trace(calls: Iterable[Any]) -> None:
+    """Add calls to DSPy's trace, from which optimizers learn, if one is being kept."""
+    trace = dspy.settings.trace
+    if trace is not None:
+        trace.extend(calls)
+        del trace[: -dspy.settings.max_trace_size or None]
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import math
 import threading
 import time
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -36,6 +37,12 @@ class Meter:
 
     A spent budget raises `LimitReachedError`, which programs survive with their best answer so far. On a `fatal`
     meter it raises `BudgetSpent`, which ends the whole run.
+
+    Attributes:
+        usage, paid: What the calls needed, and what was really sent for them.
+        stopped: The limit that was reached, in words.
+        greedy_requests: A hash of the prompts, if there were some and all were sent at temperature 0. Two blocks with
+            the same hash asked the same and drew no fresh sample.
     """
 
     def __init__(self, budget: Budget | None = None, *, fatal: bool = False) -> None:
@@ -43,6 +50,8 @@ class Meter:
         self.usage = self.paid = Usage()
         self.stopped: str | None = None
         self.admitted = 0  # What the limit on calls counts: those in flight too, but no retries.
+        self.greedy_requests: int | None = None
+        self._sampled = False
         self._started = time.monotonic()
         self._halt: RunStopped | None = None
         self._out_of_tokens = False  # What was left of them could not hold a reply.
@@ -136,6 +145,15 @@ def charge(role: str, usage: Usage, *, paid: bool, needed: bool = True) -> None:
                 meter.usage += usage
             if paid:
                 meter.paid += usage
+
+
+def count_request(prompt: str, *, greedy: bool) -> None:
+    """Add a request to the `greedy_requests` of every meter."""
+    digest = zlib.crc32(prompt.encode(errors="replace"))
+    with _lock:
+        for meter in active_meters():
+            meter._sampled |= not greedy
+            meter.greedy_requests = None if meter._sampled else (meter.greedy_requests or 0) + digest
 
 
 def halt(error: RunStopped) -> RunStopped:

@@ -16,13 +16,14 @@ from metareason.runtime.budget import (
     active_meters,
     admit,
     charge,
+    count_request,
     raise_if_halted,
     raise_if_spent,
     run_out_of_tokens,
     seconds_left,
 )
 from metareason.runtime.dspy_compat import estimate_cost, hide_truncation_warning, route, share_cache_connections
-from metareason.runtime.errors import BranchError, CutOffError, InputError
+from metareason.runtime.errors import ContextError, CutOffError, NoPriceError
 from metareason.runtime.models.lessons import learn, lessons_of, server_of
 from metareason.runtime.models.profile import ModelProfile, declared_profile, profile_of
 from metareason.runtime.models.replies import Reply, read_reply
@@ -85,6 +86,8 @@ class MeteredLM:
         with _in_turn(), dspy.context(usage_tracker=self):
             admit()
             exchange = self._settled(request, options)
+        sent = exchange.fitted.request
+        count_request(prompt_text(sent), greedy=sent.config.temperature == 0)
         self.paid, self.thinking, self.logprob = exchange.paid, exchange.reply.thinking, exchange.reply.logprob
         return self._usable(exchange).for_adapter()
 
@@ -161,7 +164,7 @@ class MeteredLM:
             charge(self.role, self._usage(exchange, cut_off=False), paid=exchange.paid)
             cure = "Give it a larger context (for Ollama, OLLAMA_CONTEXT_LENGTH)."
             learn(lm, f"has its long prompts cut short by the server. {cure}", refused="long prompts")
-            raise BranchError(f"the {self.role}'s prompt outgrew the model's context, and the server cut it. {cure}")
+            raise ContextError(f"the {self.role}'s prompt outgrew the model's context, and the server cut it. {cure}")
         return exchange
 
     def _usable(self, exchange: _Exchange) -> Reply:
@@ -171,7 +174,7 @@ class MeteredLM:
         usage = self._usage(exchange, cut_off=reply.cut_off and not lines.strip())
         charge(self.role, usage, paid=paid)
         if usage.cost is None and any(meter.budget.dollars for meter in active_meters()):
-            raise InputError(f"No price is known for {self._lm.model}. Give one with --price, or limit the tokens.")
+            raise NoPriceError(f"No price is known for {self._lm.model}. Give one with --price, or limit the tokens.")
         if not usage.cut_off:
             return replace(reply, text=lines) if lines else reply
         cut = f"the {self.role}'s reply was cut off"

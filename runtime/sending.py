@@ -22,7 +22,7 @@ from metareason.runtime.dspy_compat import (
     keep_timeout_out_of_key,
     route,
 )
-from metareason.runtime.errors import BranchError, InputError, ModelError, RunStopped
+from metareason.runtime.errors import ContextError, InputError, ModelError, RunStopped
 from metareason.runtime.models.profile import timeout_of
 from metareason.runtime.models.remote import message_in, timed_out
 from metareason.runtime.models.replies import is_failure
@@ -159,7 +159,7 @@ def meaning(error: dspy.LMError, lm: dspy.BaseLM, role: str) -> BaseException:
     if isinstance(error, dspy.ContextWindowExceededError) or (
         isinstance(error, dspy.LMInvalidRequestError | dspy.LMServerError) and _OVERFLOW.search(said)
     ):
-        return BranchError(f"the {role}'s prompt outgrew the model's context")
+        return ContextError(f"the {role}'s prompt outgrew the model's context")
     if "LLM Provider NOT provided" in said:
         return InputError(f"No provider has a model {model!r}. Give PROVIDER/NAME, or also the address of its server.")
     if _shuts_out(error) and not _shuts_out_all(lm, role):

@@ -21,10 +21,10 @@ from metareason.runtime.branches import at_most, one_problem
 from metareason.runtime.budget import Budget, Meter
 from metareason.runtime.calls import MeteredAdapter
 from metareason.runtime.errors import BranchError, InputError, RunStopped
+from metareason.runtime.memory import replies_kept_out_of_memory
 from metareason.server._clock import Clock
 from metareason.server._errors import ApiError, explain
 from metareason.server._log import logger, request_id
-from metareason.server._memory import replies_kept_out_of_memory
 from metareason.server._monitoring import Metrics
 from metareason.server._outcome import Outcome
 from metareason.server._question import OpenTask, dspy_fields

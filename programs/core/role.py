@@ -10,8 +10,8 @@ from dspy.utils.exceptions import AdapterParseError
 from metareason.programs.adapter.plain import PlainAdapter
 from metareason.programs.adapter.prompts import Signature
 from metareason.programs.adapter.replies import conform
-from metareason.programs.core.steps import note
-from metareason.runtime.branches import in_thread, one_problem
+from metareason.programs.core.call import Call
+from metareason.runtime.branches import extend_trace, in_thread, one_problem
 from metareason.runtime.budget import charge
 from metareason.runtime.calls import MeteredAdapter, MeteredLM, Wishes
 from metareason.runtime.errors import BranchError, CutOffError, InputError
@@ -64,7 +64,7 @@ class Role(dspy.Predict):
         self._pin: _Pin | None = None
 
     @one_problem()
-    def forward(self, **inputs: Any) -> dspy.Prediction:
+    def forward(self, **inputs: Any) -> Call:
         lm = inputs.pop("lm", None) or self.model
         if not isinstance(lm, dspy.BaseLM):
             raise InputError('No model is set. Call dspy.configure(lm=metareason.lm("local")) first.')
@@ -85,12 +85,14 @@ class Role(dspy.Predict):
             wishes = Wishes(wishes.temperature or None, reminder=f"{reminder}\n{advice}".strip())
         raise BranchError(failure)
 
-    def _ask(self, metered: MeteredLM, **inputs: Any) -> dspy.Prediction:
+    def _ask(self, metered: MeteredLM, **inputs: Any) -> Call:
         chosen = MeteredAdapter(dspy.settings.adapter).chosen if dspy.settings.adapter else None
-        with dspy.context(adapter=_RoleAdapter(chosen or PlainAdapter(), metered)):
-            reply = super().forward(**inputs)
-        note(reply).thinking, note(reply).logprob = metered.thinking, metered.logprob
-        return reply
+        with dspy.context(adapter=_RoleAdapter(chosen or PlainAdapter(), metered), trace=None):
+            call = Call(**super().forward(**inputs))
+        call.role, call.thinking, call.logprob = self.name, metered.thinking, metered.logprob
+        call.arguments = {name: inputs[name] for name in self.signature.input_fields if name in inputs}
+        extend_trace([(self, dict(call.arguments), call)])
+        return call
 
     async def aforward(self, **inputs: Any) -> dspy.Prediction:
         return await in_thread(type(self).forward, self, **inputs)

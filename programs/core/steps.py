@@ -97,7 +97,9 @@ class Note:
 
 def note(reply: dspy.Prediction) -> Note:
     """The note on a role's reply, as found in DSPy's trace."""
-    return vars(reply).setdefault("_note", Note())
+    return vars(reply).setdefault(
+        "_note", Note(thinking=getattr(reply, "thinking", ""), logprob=getattr(reply, "logprob", None))
+    )
 
 
 def step_of(kind: Kind, text: str, *replies: dspy.Prediction, **details: Any) -> Step:

@@ -9,7 +9,8 @@ from dspy.clients.cache import Cache
 from prometheus_client.parser import text_string_to_metric_families
 
 from metareason.programs.baselines import CoT, SelfConsistency
-from metareason.server import _clock, _memory, _readiness
+from metareason.runtime import memory
+from metareason.server import _clock, _readiness
 from support.everyone import WORKING
 from support.scripted import CutOff, Refusal, chat_server, scripted, thinker
 from support.served import served
@@ -139,7 +140,7 @@ def test_requests_leave_nothing_in_memory_and_the_hosts_own_calls_are_cached_as_
     lm = scripted(cache=True, default=WORKING)
     client = in_process(SelfConsistency(samples=2), lm)
     monkeypatch.setattr(dspy, "cache", Cache(True, True, tmp_path / "cache"))
-    monkeypatch.setattr(_memory, "PROBLEMS_A_CONNECTION", 1)
+    monkeypatch.setattr(memory, "PROBLEMS_A_CONNECTION", 1)
     dspy.cache.disk_cache.close()  # Building it opened connections in this thread.
     entries, traced = dspy.cache.memory_cache, len(dspy.settings.trace)
     assert [post(client).json()["metareason"]["paid"]["calls"] for _ in range(2)] == [2, 0]

@@ -10,6 +10,7 @@ from dspy.utils.callback import BaseCallback
 
 from metareason.runtime.budget import admit, charge
 from metareason.runtime.calls import MeteredAdapter, MeteredLM, price
+from metareason.runtime.scope import within
 from metareason.runtime.usage import Usage
 
 
@@ -22,6 +23,18 @@ def every_call_metered() -> Iterator[list[dspy.BaseLM]]:
     direct, adapter = _DirectCalls(), MeteredAdapter(dspy.settings.adapter)
     with dspy.context(adapter=adapter, usage_tracker=direct, callbacks=[*dspy.settings.callbacks, direct]):
         yield direct.called
+
+
+@contextmanager
+def in_epoch(epoch: int) -> Iterator[None]:
+    """Give each epoch after the first samples of its own. The first shares the cache with a plain run."""
+    if not epoch:
+        yield
+        return
+    # No `fan_out` numbers a branch below 0. A module that calls DSPy's model itself needs the rollout id instead.
+    lm = dspy.settings.lm and dspy.settings.lm.copy(rollout_id=f"{dspy.settings.lm.kwargs.get('rollout_id')}/{epoch}")
+    with within(branch=(-epoch,)), dspy.context(lm=lm):
+        yield
 
 
 class _DirectCalls(BaseCallback):

@@ -77,6 +77,8 @@ class MeteredLM:
         self._lm = with_client_settings(self._lm, options)
         request = _with_ending(request, self._wishes.reminder, scope().attached)
         sample = options["rollout_id"] = self._sample(request, options.get("rollout_id"))
+        if not scope().cache:
+            options["cache"] = False
         if request.config.seed is not None:  # Or every sample would be the same one.
             seed = (request.config.seed + zlib.crc32(sample.encode())) % 2**31
             request = replace(request, config=replace(request.config, seed=seed))
@@ -190,6 +192,7 @@ class MeteredLM:
     def _sample(self, request: Request, given: Any) -> str:
         # Optimizers vary the model's own rollout id to get fresh samples. DSPy's cache ignores the server's address.
         own = [given, self._lm.kwargs.get("rollout_id"), getattr(dspy.settings.lm, "kwargs", {}).get("rollout_id")]
+        own += [] if scope().seed is None else [scope().seed]
         prompt = hash((request.model, str(request.system), *(message.text for message in request.messages)))
         return f"{own}/{zlib.crc32(server_of(self._lm).encode())}/{sample_id(prompt)}"
 
@@ -204,6 +207,7 @@ class MeteredLM:
             cached_tokens=counted.cache_read_tokens or 0,
             cost=_set_price(self._lm, prompt, reply.completion_tokens) or price(self._lm, reply.response),
             cut_off=cut_off,
+            models=[reply.response.model],
         )
 
 

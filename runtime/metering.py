@@ -1,7 +1,8 @@
 """Counting the calls of a user's own module, which has plain predictors in place of roles."""
 
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import dspy
@@ -10,7 +11,7 @@ from dspy.utils.callback import BaseCallback
 
 from metareason.runtime.budget import admit, charge
 from metareason.runtime.calls import MeteredAdapter, MeteredLM, price
-from metareason.runtime.scope import within
+from metareason.runtime.scope import scope, within
 from metareason.runtime.usage import Usage
 
 
@@ -25,16 +26,10 @@ def every_call_metered() -> Iterator[list[dspy.BaseLM]]:
         yield direct.called
 
 
-@contextmanager
-def in_epoch(epoch: int) -> Iterator[None]:
-    """Give each epoch after the first samples of its own. The first shares the cache with a plain run."""
-    if not epoch:
-        yield
-        return
-    # No `fan_out` numbers a branch below 0. A module that calls DSPy's model itself needs the rollout id instead.
-    lm = dspy.settings.lm and dspy.settings.lm.copy(rollout_id=f"{dspy.settings.lm.kwargs.get('rollout_id')}/{epoch}")
-    with within(branch=(-epoch,)), dspy.context(lm=lm):
-        yield
+def in_epoch(epoch: int) -> AbstractContextManager[None]:
+    """Give each epoch after the first a seed of its own. The first shares the cache with a plain run."""
+    seed = scope().seed
+    return within(seed=zlib.crc32(f"{seed}/{epoch}".encode()) if epoch else seed)
 
 
 class _DirectCalls(BaseCallback):

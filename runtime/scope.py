@@ -26,6 +26,8 @@ class Scope:
         branch: Its index in each enclosing `fan_out`.
         asked: How often each branch of the problem has made each request. None outside a problem.
         in_order: Whether branches run one after another.
+        seed: Each seed has samples of its own, and the same seed repeats them. None is a seed like any other.
+        cache: Whether the reply cache may be read and written.
         gate: Caps the requests in flight.
         attached: The images and files of the problem, which every prompt ends with.
         role_lms: A model for some roles, by the role's name or group.
@@ -38,6 +40,8 @@ class Scope:
     branch: tuple[int, ...] = ()
     asked: Counter[Hashable] | None = None
     in_order: bool = False
+    seed: int | None = None
+    cache: bool = True
     gate: threading.Semaphore | None = None
     attached: tuple[Any, ...] = ()
     role_lms: Mapping[str, dspy.BaseLM] = field(default_factory=dict)

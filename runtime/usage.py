@@ -9,6 +9,7 @@ class Usage(BaseModel):
     `reasoning_tokens` are the part of the `completion_tokens` that was thinking.
     `cached_tokens` are the prompt tokens that the server took from its prefix cache. `cost` is in dollars, and None
     when no call had a known price. Of the `calls`, the `failed` ones met an error and so have no tokens.
+    `models` are the sorted names that the replies gave for the model that wrote them.
     """
 
     model_config = ConfigDict(frozen=True)
@@ -22,6 +23,7 @@ class Usage(BaseModel):
     unparsable: int = 0
     cut_off: int = 0
     failed: int = 0
+    models: list[str] = []
     roles: dict[str, "Usage"] = {}
 
     @property
@@ -43,6 +45,7 @@ class Usage(BaseModel):
             unparsable=self.unparsable + other.unparsable,
             cut_off=self.cut_off + other.cut_off,
             failed=self.failed + other.failed,
+            models=sorted({*self.models, *other.models}),
             roles=dict(sorted(roles.items())),
         )
 

@@ -1,7 +1,8 @@
-"""The metric for DSPy's evaluator and optimizers."""
+"""Grading a program's answer, and the metric for DSPy's evaluator and optimizers."""
 
 from typing import Any
 
+from metareason.metrics.answers.copies import is_copied
 from metareason.metrics.answers.equality import Grade, as_text
 from metareason.metrics.answers.extract import stated_answer
 from metareason.metrics.stored_tasks import task_from_dict
@@ -13,12 +14,25 @@ def accuracy(gold: Any, pred: Any, trace: Any = None, pred_name: Any = None, pre
 
     `pred.answer` is a short answer, or a solution that states one, as a plain DSPy program may give. The last three
     arguments are those that DSPy's optimizers pass, and are not used. A prediction that is missing or has no answer
-    scores 0.0, as does an answer that could not be graded: `Task.grade` tells these apart.
+    scores 0.0, as does an answer that could not be graded: `grade_answer` tells these apart.
     """
     task = getattr(gold, "task", None) or MathTask()
     if isinstance(task, dict):  # A saved program holds its demonstrations as plain JSON.
         task = task_from_dict(task)
-    return float(task.grade(gold.answer, graded_part(getattr(pred, "answer", None), task)) is Grade.RIGHT)
+    grade = grade_answer(task, getattr(gold, "problem", None), gold.answer, getattr(pred, "answer", None))
+    return float(grade is Grade.RIGHT)
+
+
+def grade_answer(task: Task, problem: str | None, gold: str, answer: object) -> Grade:
+    """The task's verdict on a program's answer, which is a short answer or a solution that states one.
+
+    The problem's own expression or list, given back, is wrong even though it has the value of the gold answer.
+    """
+    said = graded_part(answer, task)
+    grade = task.grade(gold, said)
+    if grade is Grade.RIGHT and isinstance(task, MathTask) and is_copied(*map(as_text, (problem, gold, said))):
+        return Grade.WRONG
+    return grade
 
 
 def graded_part(answer: object, task: Task) -> str | None:

@@ -25,7 +25,7 @@ from metareason.cli.model_options import add_model_options, build_model
 from metareason.data import load
 from metareason.metrics import accuracy
 from metareason.programs.baselines import CoT
-from metareason.programs.scaling.attempts import Attempt
+from metareason.programs.core.attempts import Attempt
 from metareason.runtime.scope import within
 
 RECORDS = Path(__file__).parent / "records" / "auto.jsonl"

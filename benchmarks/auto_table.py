@@ -11,8 +11,8 @@ from metareason.optimize.fitting import Aim
 from metareason.optimize.pool import Row
 from metareason.optimize.replay import Replay, Runs, plain_vote, replay
 from metareason.optimize.spending import fit_pool
-from metareason.programs.scaling.attempts import Attempt, respelled
-from metareason.programs.scaling.policy import Policy
+from metareason.programs.core.attempts import Attempt, normalized
+from metareason.programs.core.policy import Policy
 
 Kept = dict[str, Any]
 ORDERS = 20
@@ -41,7 +41,7 @@ def pool_of(records: list[Kept], split: str, baseline: str | None = None) -> lis
         if each["split"] == split and (attempt.way == baseline if baseline else attempt.way not in BASELINES):
             attempts[each["id"]].append(attempt)
             right[each["id"]].update(each["right"])
-    return [Row(id_, respelled(made, MathTask()), sorted(right[id_])) for id_, made in attempts.items()]
+    return [Row(id_, normalized(made, MathTask()), sorted(right[id_])) for id_, made in attempts.items()]
 
 
 def whole_vote(pool: list[Row]) -> Replay:

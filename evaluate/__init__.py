@@ -1,7 +1,7 @@
 """Run a program over problems, resumably, and report on the runs."""
 
 from metareason.evaluate.identity import problem_key
-from metareason.evaluate.records import read_run
+from metareason.evaluate.reading import read_run
 from metareason.evaluate.regrading import regrade
 from metareason.evaluate.runner import run
 

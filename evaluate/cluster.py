@@ -42,12 +42,13 @@ class _Worker:
     def ready(self, tasks: Collection[type]) -> None:
         """Fails if this node cannot load one of these classes."""
 
-    def solve(self, place: Place, example: dspy.Example) -> tuple[Record | BaseException, Usage, Usage]:
+    def solve(self, example: dspy.Example, place: Place) -> tuple[Record | BaseException, Usage, Usage]:
         # With the limit on dollars at hand, a model without a price is refused here too.
         meter = Meter(Budget(dollars=self._dollars), fatal=True)
         with dspy.context(**self._settings), within(gate=self._gate), meter.running():
             try:
-                return self._solver(place, example), meter.usage, meter.paid
+                stored = self._solver(example, place).model_dump()  # The rest may not survive pickling.
+                return Record.model_validate(stored), meter.usage, meter.paid
             except (RunStopped, InputError) as error:  # Raised, Ray would wrap it in an error of its own.
                 return error, meter.usage, meter.paid
 
@@ -62,14 +63,14 @@ class _Pool:
         for place in range(requests):
             self._free.put(workers[place % len(workers)])
 
-    def __call__(self, place: Place, example: dspy.Example) -> Record:
+    def __call__(self, example: dspy.Example, place: Place) -> Record:
         with self._lock:
             admit()
         worker = self._free.get()
         try:
             if self._closed:
                 raise BudgetSpent("The run has ended.")
-            result, usage, paid = ray.get(worker.solve.remote(place, example))
+            result, usage, paid = ray.get(worker.solve.remote(example, place))
         except ray.exceptions.RayError as error:
             # Its text names machines, which a run folder must not.
             said = f"Ray could not finish the problem: {type(error).__name__}."
@@ -102,7 +103,7 @@ def on_ray(
     *,
     one_a_node: bool,
     dollars: float | None,
-) -> Iterator[Callable[[Place, dspy.Example], Record]]:
+) -> Iterator[Callable[[dspy.Example, Place], Record]]:
     """A function that solves a problem on Ray. A worker that dies is replaced, and its problems are tried again.
 
     Args:

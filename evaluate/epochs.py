@@ -1,6 +1,6 @@
 """Figures over a run's records, in which a problem's epochs and duplicates count as one cluster.
 
-Errors and problems without a gold answer are left out of all of them.
+Problems without a gold answer are left out of all of them. An error counts as a try that gave no answer.
 """
 
 from collections import Counter, defaultdict
@@ -15,7 +15,7 @@ from metareason.evaluate.statistics import (
     majority_at_k,
     pass_at_k,
 )
-from metareason.metrics import task_from_dict
+from metareason.metrics import task_from_dict, vote
 from metareason.runtime.errors import InputError
 
 _VOTES_AGAINST = (Outcome.WRONG, Outcome.UNGRADABLE)
@@ -69,15 +69,12 @@ def _over_problems(records: Iterable[Record], k: int, score: Callable[[list[Reco
 
 def _wrong_votes(tries: list[Record]) -> list[int]:
     """How many tries gave each wrong answer, in any spelling."""
-    answers = Counter(each.answer for each in tries if each.answer and each.outcome in _VOTES_AGAINST)
+    answers = [each.answer for each in tries if each.answer and each.outcome in _VOTES_AGAINST]
     try:
-        same = task_from_dict(tries[0].task).same
+        task = task_from_dict(tries[0].task)
     except InputError:  # A user's own task, which this process has not defined.
-        return list(answers.values())
-    tally: Counter[str] = Counter()
-    for answer, count in answers.items():
-        tally[next((known for known in tally if same(known, answer)), answer)] += count
-    return list(tally.values())
+        return list(Counter(answers).values())
+    return list(vote(answers, task).tally.values())
 
 
 def _is_right(record: Record) -> bool:

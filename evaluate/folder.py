@@ -14,18 +14,9 @@ from filelock import FileLock, Timeout
 
 from metareason.evaluate.export import write_csv
 from metareason.evaluate.identity import differences
-from metareason.evaluate.records import (
-    HEADER_FILE,
-    RECORDS_FILE,
-    Header,
-    Outcome,
-    Place,
-    Record,
-    parse_record,
-    read_header,
-    scan_records,
-)
-from metareason.evaluate.totals import Result, Totals
+from metareason.evaluate.reading import parse_record, read_header, scan_records
+from metareason.evaluate.records import HEADER_FILE, RECORDS_FILE, Header, Outcome, Place, Record
+from metareason.evaluate.totals import Summary, Totals
 from metareason.runtime.errors import InputError, MetareasonError
 from metareason.runtime.files import whole_file
 from metareason.runtime.usage import Usage
@@ -75,12 +66,12 @@ class Folder:
         """The latest records, in order of epoch and then of problem."""
         return filter(None, map(self.get, self._places()))
 
-    def finish(self, paid: Usage, stopped: str | None) -> Result:
+    def finish(self, paid: Usage, stopped: str | None) -> Summary:
         """Write `results.csv`, and return the totals."""
         totals = Totals.of(self.records())
         with replacing(self.path / CSV_FILE, "utf-8-sig") as file:  # Without the mark, Excel misreads UTF-8.
             write_csv(self.records(), totals.scores, file)
-        return totals.result(self.path, self.header, self.records(), paid, stopped)
+        return totals.summary(self.path, self.header, self.records(), paid, stopped)
 
     def mark_paid(self, *, lower_bound: bool) -> None:
         """Note in the header whether the records may lack some of what was paid."""

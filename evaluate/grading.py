@@ -12,8 +12,9 @@ from typing import Any
 import dspy
 
 from metareason.evaluate.records import Outcome
+from metareason.evaluate.source import sources_of
 from metareason.metrics import Task
-from metareason.metrics.scoring import graded_part
+from metareason.metrics.scoring import grade_answer, graded_part
 from metareason.runtime.errors import InputError
 
 Metric = Callable[..., Any]
@@ -23,12 +24,12 @@ BUILT_IN = "built-in"
 _GRADER_FILES = ("answers/*.py", "symbolic/*.py", "checks/game24.py", "scoring.py", "tasks.py", "typed.py", "units.py")
 
 
-def grade_by_task(task: Task, gold: str | None, answer: str | None) -> dict[str, Any]:
+def grade_by_task(task: Task, problem: str, gold: str | None, answer: str | None) -> dict[str, Any]:
     """A record's `outcome` and `scores`."""
     if gold is None:
         return {"outcome": Outcome.UNSCORED, "scores": {}}
-    answer = graded_part(answer, task)
-    return {"outcome": Outcome(task.grade(gold, answer).value), "scores": task.scores(gold, answer)}
+    grade = grade_answer(task, problem, gold, answer)
+    return {"outcome": Outcome(grade.value), "scores": task.scores(gold, graded_part(answer, task))}
 
 
 def grade_by_metric(metric: Metric, example: dspy.Example, prediction: Any) -> dict[str, Any]:
@@ -68,6 +69,9 @@ def grader_name(metric: Metric | None) -> str:
         return f"{BUILT_IN} {_built_in_hash()}"
     function = metric.func if isinstance(metric, functools.partial) else metric
     named = function if hasattr(function, "__name__") else type(function)
+    sources = sources_of(function)
+    if sources:
+        return f"{named.__name__} {_hash(''.join(sources))}"
     try:
         return f"{named.__name__} {_hash(inspect.getsource(named))}"
     except (OSError, TypeError):  # It was typed at a prompt, or is not written in Python.

@@ -4,7 +4,7 @@ import hashlib
 import inspect
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
@@ -14,8 +14,9 @@ from pydantic_core import to_jsonable_python
 
 from metareason.data import fingerprint
 from metareason.evaluate.grading import BUILT_IN, Metric, grader_name
-from metareason.evaluate.prompts import ADAPTER, TASKS, prompt_parts, task_prompts
+from metareason.evaluate.prompts import OPENINGS, TASKS, prompt_parts, task_prompts
 from metareason.evaluate.records import Header, Model
+from metareason.evaluate.source import sources_of
 from metareason.programs.core.role import Role
 from metareason.programs.storage.catalog import PROGRAMS
 from metareason.programs.storage.learned import modules_of, parts_of, predictors_of, trained_on
@@ -26,6 +27,7 @@ from metareason.runtime.models.profile import declared_profile
 _WORDED_SETTINGS = {"reasoning_effort", "effort", "verbosity", "stop", "rollout_id", "thinking"}
 # Keys and addresses may change during a run.
 _ACCESS = re.compile(r"(?i)key|token|secret|password|auth|credential|session|base|url|host|endpoint|proxy")
+_OWN_CODE = "your own code"
 _TRANSPORT_SETTINGS = {"timeout", "num_retries", "cache", "headers", "extra_headers"}
 
 
@@ -42,11 +44,12 @@ def describe_run(
     *,
     metric: Metric | None = None,
     epochs: int = 1,
+    seed: int | None = None,
 ) -> Header:
     """The header of a run under DSPy's current model and adapter."""
     predictors, seen = predictors_of(program), set(trained_on(program))
     models = {name: _model_of(predictor) for name, predictor in predictors.items()}
-    parts = prompt_parts(program, examples) | _worded_arguments(program)
+    parts = prompt_parts(program, examples) | _worded_arguments(program) | {_OWN_CODE: _own_code(program, examples)}
     return Header(
         release=version("metareason"),
         created=datetime.now(UTC).isoformat(timespec="seconds"),
@@ -61,6 +64,7 @@ def describe_run(
         data=data,
         n=len(examples),
         epochs=epochs,
+        seed=seed,
         grader=grader_name(metric),
         fingerprint=fingerprint(examples),
         trained_on=sum(problem_key(example) in seen for example in examples),
@@ -80,12 +84,16 @@ def differences(old: Header, new: Header, examples: Sequence[dspy.Example], fini
         if not found and not (finished and upgraded):
             found += _prompt_changes(old, new, examples)
     by_task = new.grader.startswith(BUILT_IN)
-    found += _changes("the ", _models(old, by_task), _models(new, by_task))
+    role_models = {name: model for name, model in old.role_models.items() if name in new.state}
+    old_models = _models(old.model_copy(update={"role_models": role_models}), by_task)
+    found += _changes("the ", old_models, _models(new, by_task))
     was_by_task = not old.grader or old.grader.startswith(BUILT_IN)
     nothing_to_mix = finished or not old.grader or all(example.get("answer") is None for example in examples)
     if old.grader != new.grader and not (by_task and was_by_task and nothing_to_mix):
         was = old.grader or BUILT_IN
         found.append(f"its grader was {was}, and is now {new.grader} (`metareason regrade` scores it again)")
+    if "seed" in old.model_fields_set:
+        found += _changes("the ", {"seed": old.seed}, {"seed": new.seed})
     if new.epochs < old.epochs:
         found.append(f"it has {old.epochs:,} epochs, and only {new.epochs:,} are asked for")
     if new.n < old.n:
@@ -96,17 +104,31 @@ def differences(old: Header, new: Header, examples: Sequence[dspy.Example], fini
 
 
 def _prompt_changes(old: Header, new: Header, examples: Sequence[dspy.Example]) -> list[str]:
-    if roles := _differing(old.state, new.state):
+    # Roles that are gone do not count: `Auto` once had the roles of every way, used or not.
+    if roles := _differing(old.state, new.state, new.state):
         return [f"the instructions or demonstrations of {roles} have changed"]
     if not old.prompts:
         # Format 1 kept no prompts, and ours have changed since. Those of a user's own predictors are DSPy's.
-        return ["it was begun with the prompts of an earlier release"] if ADAPTER in new.prompts else []
-    parts = _differing(old.prompts, new.prompts | {TASKS: _hash(_json(task_prompts(examples[: old.n])))})
+        return ["it was begun with the prompts of an earlier release"] if OPENINGS in new.prompts else []
+    prompts = new.prompts | {TASKS: _hash(_json(task_prompts(examples[: old.n])))}
+    if old.prompts.get(_OWN_CODE, prompts[_OWN_CODE]) != prompts[_OWN_CODE]:
+        return ["the code of your program, its tools or its task has changed"]
+    # Releases differ in which parts they record.
+    names = {*old.prompts, *prompts} if _OWN_CODE in old.prompts else old.prompts.keys() & prompts
+    parts = _differing(old.prompts, prompts, names)
     return [f"the prompts of {parts} have changed"] if parts else []
 
 
-def _differing(old: Mapping[str, str], new: Mapping[str, str]) -> str:
-    return ", ".join(sorted(name for name in {*old, *new} if old.get(name) != new.get(name)))
+def _differing(old: Mapping[str, str], new: Mapping[str, str], names: Iterable[str]) -> str:
+    return ", ".join(sorted(name for name in names if old.get(name) != new.get(name)))
+
+
+def _own_code(program: dspy.Module, examples: Sequence[dspy.Example]) -> list[str]:
+    """The source of the user's own modules, tools, ways and first task."""
+    modules = [module for _, module in modules_of(program)]
+    attributes = [value for module in modules for value in vars(module).values()]
+    tools = [tool for box in attributes if isinstance(box, dict) for tool in box.values() if callable(tool)]
+    return sources_of(*modules, *filter(inspect.isroutine, attributes), *tools, examples[0].get("task"))
 
 
 def _model_of(predictor: dspy.Predict) -> dspy.BaseLM | None:

@@ -1,9 +1,12 @@
 """The two papers' tables, as cells: a program with its settings, on a benchmark."""
 
+import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from metareason.programs.core.settings import Common
+from metareason.programs.storage.catalog import PROGRAMS
 from metareason.runtime.errors import InputError
 
 
@@ -47,6 +50,19 @@ class Table:
         if not cells:
             raise InputError(f"The paper does not run {', '.join(rows)} on {', '.join(data)}.")
         return cells
+
+
+def with_settings(cells: Sequence[Cell], settings: Mapping[str, Any]) -> list[Cell]:
+    """The cells, with each setting given to those whose program has it. Raises `InputError` if none has."""
+    changed, unused = [], set(settings)
+    for cell in cells:
+        known = {*inspect.signature(PROGRAMS[cell.program].__init__).parameters, *Common.__annotations__}
+        given = {name: value for name, value in settings.items() if name in known}
+        changed.append(replace(cell, settings={**cell.settings, **given}))
+        unused -= known
+    if unused:
+        raise InputError(f"None of the selected rows has a setting {min(unused)!r}.")
+    return changed
 
 
 def _plain(data: str, *programs: str) -> list[Cell]:

@@ -16,14 +16,14 @@ from metareason.programs.storage.learned import modules_of, predictors_of
 from metareason.runtime.calls import MeteredAdapter
 from metareason.runtime.models.profile import declared_profile
 
-ADAPTER, TASKS = "our adapter", "the tasks"
+OPENINGS, TASKS = "the openings of replies", "the tasks"
 
 
 def prompt_parts(program: dspy.Module, examples: Iterable[dspy.Example]) -> dict[str, Any]:
     """Each part, under the name that a message gives it."""
     parts = {name: _rendered(predictor) for name, predictor in predictors_of(program).items()}
     if ours := [role for role in predictors_of(program).values() if isinstance(role, Role)]:
-        parts[ADAPTER] = [dict(declared_profile(role.model).openings) for role in ours if role.model]
+        parts[OPENINGS] = sorted({str(dict(declared_profile(role.model).openings)) for role in ours if role.model})
     modules = [module for _, module in modules_of(program)]
     if any(isinstance(module, FewShot) and not module.examples for module in modules):
         parts["few-shot's built-in examples"] = WORKED_EXAMPLES

@@ -1,35 +1,24 @@
-"""What a run folder holds, and reading it.
+"""What a run folder holds.
 
 `run.json` is the header. `records.jsonl` has a line for each finished try at a problem, and a later line for the same
 problem and epoch replaces an earlier one. Every later release must open these files, so a new field needs a default.
 Format 2 added epochs and graders, which a reader of format 1 would overlook.
 """
 
-import json
-import logging
-import os
-from collections.abc import Iterator
-from dataclasses import dataclass
 from enum import StrEnum
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 
 from metareason.programs.core.steps import Step
-from metareason.runtime.errors import InputError
+from metareason.runtime.errors import StopReason
 from metareason.runtime.usage import Usage
-
-if TYPE_CHECKING:
-    import pandas
 
 FORMAT = 2
 HEADER_FILE, RECORDS_FILE = "run.json", "records.jsonl"
 
 Place = tuple[int, int]
 """An epoch, and a problem's index."""
-
-logger = logging.getLogger(__name__)
 
 
 class Outcome(StrEnum):
@@ -61,6 +50,7 @@ class Header(BaseModel):
         role_models: The models of the roles that have their own.
         n: How many problems the run has, finished or not.
         epochs: How often each problem is solved. A finished run has `n * epochs` records.
+        seed: The seed of the model's samples. Release 0.3 and before have no such field.
         grader: The name and a hash of the grader or metric that scored the run. Empty if that is not known.
         fingerprint: `metareason.data.fingerprint` of those problems.
         trained_on: How many of them the program was compiled on.
@@ -81,6 +71,7 @@ class Header(BaseModel):
     data: str = ""
     n: int = Field(ge=1)
     epochs: int = Field(default=1, ge=1)
+    seed: int | None = None
     grader: str = ""
     fingerprint: str
     trained_on: int = 0
@@ -116,9 +107,12 @@ class Record(BaseModel):
         usage: What the program needed, cached or not.
         judge_usage: What the judge needed.
         paid: What was really sent, by the program and the judge, in this try and in recorded tries before it.
+        stop_reason: Why the program ended. It is None after an error, and in the records of release 0.3 and before.
+        prediction, exception, trace: What the program returned or raised, and DSPy's trace of its calls. Only the
+            process that solved the problem has them: they are not stored.
     """
 
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, arbitrary_types_allowed=True)
 
     index: int = Field(ge=0)
     epoch: int = Field(default=0, ge=0)
@@ -141,11 +135,16 @@ class Record(BaseModel):
     best_guess_right: bool | None = None
     solution: str = ""
     votes: dict[str, int] = {}
+    decision: str = ""
+    stop_reason: StopReason | None = None
     stopped: str = ""
     usage: Usage = Usage()
     judge_usage: Usage = Usage()
     paid: Usage = Usage()
     steps: list[Step] = []
+    prediction: Any = Field(default=None, exclude=True, repr=False)
+    exception: Exception | None = Field(default=None, exclude=True, repr=False)
+    trace: list[Any] = Field(default=[], exclude=True, repr=False)
 
     @property
     def place(self) -> Place:
@@ -158,79 +157,7 @@ class Record(BaseModel):
 
     @property
     def scored(self) -> bool:
-        """Whether it counts towards accuracy."""
-        return self.outcome not in (Outcome.ERROR, Outcome.UNSCORED)
-
-
-@dataclass(frozen=True)
-class Run:
-    """A run folder's contents. `records` is in order of epoch and then of problem, and lacks the unfinished."""
-
-    folder: Path
-    header: Header
-    records: list[Record]
-
-    def to_pandas(self) -> "pandas.DataFrame":
-        """A row for each record, with the columns of `results.csv`."""
-        from metareason.evaluate.export import to_frame
-
-        return to_frame(self.records)
-
-
-def read_run(folder: str | os.PathLike[str]) -> Run:
-    """Read a run folder, even one that is being written. Raises `InputError` if it is not one."""
-    path = Path(folder).expanduser()
-    header = read_header(path)
-    latest = {record.place: record for _, record in scan_records(path, header)}
-    return Run(path, header, [latest[place] for place in sorted(latest)])
-
-
-def read_header(folder: Path) -> Header:
-    """The header alone."""
-    path = folder / HEADER_FILE
-    if not os.path.isfile(path):
-        raise InputError(f"{folder} is not a run folder: it has no {HEADER_FILE}.")
-    try:
-        fields = json.loads(path.read_bytes())
-        if isinstance(fields, dict) and isinstance(fields.get("format"), int) and fields["format"] > FORMAT:
-            raise InputError(f"{folder} has format {fields['format']}, and this release reads {FORMAT}. Upgrade it.")
-        return Header.model_validate(fields)
-    except InputError:
-        raise
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is damaged: {_fault(error)}.") from None
-
-
-def scan_records(folder: Path, header: Header) -> Iterator[tuple[int, Record]]:
-    """Each whole record in the order written, with its offset in the file. A damaged line is skipped."""
-    path, end = folder / RECORDS_FILE, 0
-    if not path.exists():
-        return
-    with path.open("rb") as file:
-        for number, line in enumerate(file, 1):
-            offset, end = end, end + len(line)
-            try:
-                record = parse_record(line)
-                if record.index >= header.n:
-                    raise ValueError(f"the run has only {header.n} problems")
-                if record.epoch >= header.epochs:
-                    raise ValueError(f"the run has no epoch {record.epoch}")
-            except (ValueError, RecursionError) as error:
-                # Without its line end, it is the record that a kill cut short or that is being written.
-                if line.strip() and line.endswith(b"\n"):
-                    logger.warning("Line %d of %s is damaged and was skipped: %s.", number, path, _fault(error))
-            else:
-                yield offset, record
-
-
-def parse_record(line: bytes) -> Record:
-    """One line of the records."""
-    # Pydantic's own parser refuses the lone surrogates that a reply can hold.
-    return Record.model_validate(json.loads(line))
-
-
-def _fault(error: Exception) -> str:
-    if isinstance(error, ValidationError):
-        first = error.errors()[0]
-        return f"{'.'.join(map(str, first['loc']))}: {first['msg']}".lstrip(": ")
-    return str(error)
+        """Whether it counts towards accuracy. An error counts as not right, or failing would pay."""
+        if self.outcome is Outcome.ERROR:
+            return self.gold is not None or bool(self.scores)
+        return self.outcome is not Outcome.UNSCORED

@@ -10,8 +10,9 @@ import dspy
 
 from metareason.evaluate.folder import Folder, locked, replacing, write_header
 from metareason.evaluate.grading import Metric, check_metric, grade_by_metric, grade_by_task, grader_name
-from metareason.evaluate.records import FORMAT, RECORDS_FILE, Grading, Outcome, Record, read_header
-from metareason.evaluate.totals import Result, Totals
+from metareason.evaluate.reading import read_header
+from metareason.evaluate.records import FORMAT, RECORDS_FILE, Grading, Outcome, Record
+from metareason.evaluate.totals import Summary, Totals
 from metareason.metrics import task_from_dict
 from metareason.runtime.errors import InputError
 from metareason.runtime.usage import Usage
@@ -33,7 +34,7 @@ class Change:
 class Regraded:
     """The run's totals as they now stand, what had scored it and how, and the outcomes that changed."""
 
-    result: Result
+    result: Summary
     grader_before: str
     accuracy_before: float | None
     changes: list[Change]
@@ -82,7 +83,7 @@ def _regraded(record: Record, metric: Metric | None, old_grader: str, grader: st
 def _grade(record: Record, answer: str | None, metric: Metric | None) -> dict[str, Any]:
     task = task_from_dict(record.task)
     if metric is None:
-        return grade_by_task(task, record.gold, answer)
+        return grade_by_task(task, record.problem, record.gold, answer)
     gold = dspy.Example(record.model_dump(include={"problem", "id", "subject", "level"}), answer=record.gold, task=task)
     said = {name: getattr(record, name) for name in ("solution", "votes", "confidence", "steps")}
     try:

@@ -1,16 +1,11 @@
 """Running a program over problems."""
 
-import contextvars
 import logging
 import os
-import time
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import fields
-from itertools import islice
 from pathlib import Path
-from queue import SimpleQueue
 from typing import Any
 
 import dspy
@@ -18,11 +13,12 @@ import dspy
 from metareason.evaluate.folder import Folder, open_folder
 from metareason.evaluate.grading import Metric, check_metric
 from metareason.evaluate.identity import describe_run
+from metareason.evaluate.loop import as_finished
 from metareason.evaluate.problems import Caller, prepare
 from metareason.evaluate.progress import ProgressBar
 from metareason.evaluate.records import Header, Outcome, Place, Record
 from metareason.evaluate.solving import Solver
-from metareason.evaluate.totals import Result, Totals
+from metareason.evaluate.totals import Summary, Totals
 from metareason.runtime.branches import at_most
 from metareason.runtime.budget import Budget, Meter
 from metareason.runtime.errors import BudgetSpent, InputError, RunStopped
@@ -34,7 +30,7 @@ MOST_CONCURRENCY = 1024
 MOST_EPOCHS = 1024
 MOST_ERRORS_IN_A_ROW = 20
 
-Solve = Callable[[Place, dspy.Example], Record]
+Solve = Callable[[dspy.Example, Place], Record]
 
 logger = logging.getLogger(__name__)
 
@@ -46,13 +42,14 @@ def run(
     *,
     metric: Metric | None = None,
     epochs: int = 1,
+    seed: int | None = None,
     concurrency: int = 8,
     budget: Mapping[str, float] | None = None,
     judge: dspy.BaseLM | None = None,
     ray: bool | str = False,
     data_name: str = "",
     progress: bool = False,
-) -> Result:
+) -> Summary:
     """Solve and score problems with DSPy's current model, recording each in a folder as it finishes.
 
     Called again with the same folder, it solves only the unfinished, failed and added problems and epochs.
@@ -63,6 +60,7 @@ def run(
         out: The run folder.
         metric: A DSPy metric to score with, in place of each task's grader. Only its full score, 1, is right.
         epochs: How often each problem is solved, with fresh samples each time.
+        seed: Each seed has samples of its own, and the same seed repeats them.
         concurrency: The most requests in flight, over all problems and branches.
         budget: Limits on the whole run's `calls`, `tokens`, `dollars` or `seconds`. All but the last count what the
             folder already holds. At a limit the run returns, with the reason in `stopped`.
@@ -79,10 +77,10 @@ def run(
     Example:
         >>> run(MDToC(), load("gsm8k")[:50], out="runs/mdtoc").accuracy
     """
-    solver, path = Solver(Caller(program), judge, metric), Path(out).expanduser()
+    solver, path = Solver(Caller(program), judge, metric, seed), Path(out).expanduser()
     problems = prepare(examples, program)
     limits = _check(solver, problems, out, concurrency, epochs, budget or {})
-    header = describe_run(program, problems, judge, data_name, metric=metric, epochs=epochs)
+    header = describe_run(program, problems, judge, data_name, metric=metric, epochs=epochs, seed=seed)
     if header.model is None and not header.role_models and header.state:
         raise InputError('No model is set. Call dspy.configure(lm=metareason.lm("local")) first.')
     if header.trained_on:
@@ -103,19 +101,14 @@ def run(
                     _accounting(folder, meter),
                     meter.running(),
                     ProgressBar(done, header.n * epochs, progress) as bar,
-                    closing(_as_finished(solve, problems, pending, concurrency, meter)) as records,
+                    closing(
+                        as_finished(lambda place: solve(problems[place[1]], place), pending, concurrency)
+                    ) as records,
                 ):
                     _record(records, folder, bar)
             except BudgetSpent as error:
                 stopped = str(error)
         return folder.finish(meter.paid, stopped)
-
-
-def budget_left(budget: Mapping[str, float], spent: Usage, started: float) -> dict[str, float] | None:
-    """What the next of several runs may spend, or None if a limit is reached. `started` is by `time.monotonic`."""
-    used = {"calls": spent.calls, "tokens": spent.tokens, "dollars": spent.cost or 0}
-    left = {kind: limit - used.get(kind, time.monotonic() - started) for kind, limit in budget.items()}
-    return left if all(amount > 0 for amount in left.values()) else None
 
 
 @contextmanager
@@ -147,6 +140,8 @@ def _check(
         raise InputError("The judge must be a dspy.LM, such as metareason.lm(NAME).")
     if not isinstance(epochs, int) or not 1 <= epochs <= MOST_EPOCHS:
         raise InputError(f"The epochs must be a whole number from 1 to {MOST_EPOCHS}, not {epochs!r}.")
+    if not isinstance(solver.seed, int | None):
+        raise InputError(f"The seed must be a whole number, not {solver.seed!r}.")
     if solver.metric is not None:
         check_metric(solver.metric)
     if solver.metric is not None and solver.judge:
@@ -185,40 +180,6 @@ def _workers(
     tasks, address = {type(example["task"]) for example in problems}, None if ray is True else ray
     with on_ray(solver, tasks, address, requests, one_a_node=weights, dollars=budget.dollars) as solve:
         yield solve
-
-
-def _as_finished(
-    solve: Solve, problems: Sequence[dspy.Example], pending: Sequence[Place], at_once: int, meter: Meter
-) -> Generator[Record, None, None]:
-    """Each problem's record as it finishes. A problem is started once, however slow it is.
-
-    When one stops the run, those that can finish without another call still yield their records.
-    """
-    waiting, pool = iter(pending), ThreadPoolExecutor(at_once, thread_name_prefix="metareason-run")
-    finished: SimpleQueue[Future[Record]] = SimpleQueue()
-    stop: BaseException | None = None
-    running = 0
-    try:
-        while True:
-            # A place is filled only after its record is written, so a kill loses at most `at_once` problems.
-            for epoch, index in islice(waiting, 0 if stop else at_once - running):
-                future = pool.submit(contextvars.copy_context().run, solve, (epoch, index), problems[index])
-                future.add_done_callback(finished.put)
-                running += 1
-            if not running:
-                break
-            future, running = finished.get(), running - 1
-            if (error := future.exception()) is None:
-                yield future.result()
-            else:
-                meter.cancel(str(error))
-                # The others end with `BudgetSpent` once they are cancelled, and that must not hide the cause.
-                stop = error if stop is None or isinstance(stop, BudgetSpent) else stop
-    finally:
-        meter.cancel("The run has ended.")
-        pool.shutdown(wait=False)
-    if stop:
-        raise stop
 
 
 def _record(records: Iterable[Record], folder: Folder, bar: ProgressBar) -> None:

@@ -1,4 +1,4 @@
-"""One problem, from the program's call to its record."""
+"""The one way from a problem to its record."""
 
 import re
 import time
@@ -10,17 +10,18 @@ from dspy.utils.exceptions import AdapterParseError, LMError
 
 from metareason.evaluate.grading import Metric, grade_by_metric, grade_by_task
 from metareason.evaluate.judge import judge_answer
-from metareason.evaluate.problems import Caller, prepare
+from metareason.evaluate.problems import Caller
 from metareason.evaluate.records import Outcome, Place, Record
-from metareason.metrics import TextTask
+from metareason.metrics import MathTask, TextTask
 from metareason.metrics.scoring import graded_part
 from metareason.metrics.stored_tasks import task_to_dict
-from metareason.programs.core.steps import Step
+from metareason.programs.core.result import Result, text_or_none
 from metareason.runtime.branches import one_problem
 from metareason.runtime.budget import Meter
 from metareason.runtime.calls import meaning, without_keys
-from metareason.runtime.errors import BranchError, InputError, MetareasonError
+from metareason.runtime.errors import BranchError, InputError, MetareasonError, StopReason
 from metareason.runtime.metering import every_call_metered, in_epoch
+from metareason.runtime.scope import scope, within
 
 # A URL, a number such as 10.0.0.1, or a host with a port.
 _ADDRESS = re.compile(r"\b\w+://\S+|\b\d{1,3}(\.\d{1,3}){3}(:\d+)?\b|\b(localhost|[\w-]+(\.[a-z][\w-]*)+):\d{2,5}\b")
@@ -32,72 +33,107 @@ class Solver:
     """Solves and grades problems, on any thread or machine.
 
     Only `RunStopped` and `InputError`, which would meet every problem alike, are raised. Any other failure is recorded.
+
+    Attributes:
+        judge: A model for the answers that code cannot grade.
+        metric: A DSPy metric to grade with, in place of the task.
+        seed: Each seed has samples of its own.
     """
 
     call: Caller
-    judge: dspy.BaseLM | None
+    judge: dspy.BaseLM | None = None
     metric: Metric | None = None
+    seed: int | None = None
 
-    def __call__(self, place: Place, example: dspy.Example) -> Record:
-        fields: dict[str, Any] = {}
+    def __call__(self, example: dspy.Example, place: Place = (0, 0)) -> Record:
+        epoch, _ = place
         program, judge, started = Meter(), Meter(), time.monotonic()
-        # DSPy would keep every call in its history and trace, and memory would grow with the run.
-        quiet = dspy.context(disable_history=True, trace=[])
-        with quiet, every_call_metered() as models, one_problem(), in_epoch(place[0]):
+        trace: list[Any] = []
+        fields: dict[str, Any] = {}
+        # DSPy would keep every call in its own history and trace, and memory would grow with the run.
+        quiet = dspy.context(disable_history=True)
+        seeded = within(seed=scope().seed if self.seed is None else self.seed)
+        with quiet, seeded, in_epoch(epoch), one_problem(), every_call_metered() as models:
             try:
-                with program.running():
-                    result = self._solve(example)
-                fields |= fields_of(result, needs_answer=self.metric is None)
-                fields["seconds"] = round(time.monotonic() - started, 3)
-                with judge.running():
-                    fields |= self._grade(example, fields["answer"], result)
-                    if fields["answer"] is None and (guess := fields.get("best_guess")):
-                        guessed = self._grade(example, guess, {**result, "answer": result["best_guess"]})
-                        if guessed["outcome"] is not Outcome.UNSCORED:
-                            fields["best_guess_right"] = guessed["outcome"] is Outcome.RIGHT
+                with program.running(), dspy.context(trace=trace):
+                    returned = self._solve(example)
+                result = Result.of(returned)
+                if program.stopped and not isinstance(returned, Result):
+                    result.stop_reason, result.stopped = StopReason.BUDGET, program.stopped
+                fields = {**result, "prediction": returned, "seconds": _seconds_since(started)}
+                with judge.running(), dspy.context(trace=None):
+                    fields |= self._grade(example, result, returned)
             except InputError:
                 raise
             except Exception as error:  # noqa: BLE001  A user's module may raise anything.
-                fields.setdefault("seconds", round(time.monotonic() - started, 3))
-                fields |= {"outcome": Outcome.ERROR, "error": _describe(error, models)}
-        usage = {"usage": program.usage, "judge_usage": judge.usage, "paid": program.paid + judge.paid}
-        return new_record(place, example, **fields, **usage)
+                fields.setdefault("seconds", _seconds_since(started))
+                fields |= self._grade_answer(example, None, Result())  # It scores 0 on every further score.
+                fields |= {"outcome": Outcome.ERROR, "error": _describe(error, models), "exception": error}
+        fields |= {"usage": program.usage, "judge_usage": judge.usage, "paid": program.paid + judge.paid}
+        return new_record(place, example, **fields, trace=trace)
 
     def _solve(self, example: dspy.Example) -> Any:
         try:
             return self.call(example)
         except BranchError as error:  # Our programs survive these, and a plain module is scored as they would be.
-            return {"answer": None, "stopped": str(error)}
+            return Result(stop_reason=error.stop_reason, stopped=str(error))
         except AdapterParseError:
-            return {"answer": None, "stopped": "the reply could not be parsed"}
+            return Result(stop_reason=StopReason.NO_ANSWER, stopped="the reply could not be parsed")
         except LMError as error:  # From a call that went past the adapter.
             if dspy.settings.lm is None:
                 raise
             raise meaning(error, dspy.settings.lm, "other") from None
 
-    def _grade(self, example: dspy.Example, answer: str | None, result: Any) -> dict[str, Any]:
+    def _grade(self, example: dspy.Example, result: Result, returned: Any) -> dict[str, Any]:
+        """The record's grade and, if the program abstained, whether its best guess was right."""
+        prediction = _as_prediction(returned)
+        if "answer" not in prediction and self.metric is None and example.get("answer") is not None:
+            raise MetareasonError(f"The program's result has no field named answer. It has {list(prediction)}.")
+        grade = self._grade_answer(example, result.answer, prediction)
+        if result.answer is None and result.best_guess:
+            guessed = self._grade_answer(example, result.best_guess, prediction.copy(answer=prediction.best_guess))
+            if guessed["outcome"] is not Outcome.UNSCORED:
+                grade["best_guess_right"] = guessed["outcome"] is Outcome.RIGHT
+        return grade
+
+    def _grade_answer(self, example: dspy.Example, answer: str | None, prediction: dspy.Example) -> dict[str, Any]:
         if self.metric:
-            prediction = result if isinstance(result, dspy.Example) else _as_prediction(result)
             return grade_by_metric(self.metric, example, None if answer is None else prediction)
-        gold, task = _text(example.get("answer")), example["task"]
-        grade = grade_by_task(task, gold, answer)
+        gold, task = text_or_none(example.get("answer")), example.get("task") or MathTask()
+        grade = grade_by_task(task, example["problem"], gold, answer)
         if grade["outcome"] is Outcome.UNGRADABLE and self.judge and gold and (said := graded_part(answer, task)):
             outcome = judge_answer(self.judge, example["problem"], gold, said)
             return grade | {"outcome": outcome, "judged": outcome is not Outcome.UNGRADABLE}
         return grade
 
 
-def solve_once(program: dspy.Module, problem: str) -> dspy.Prediction:
-    """Any module's result, with the fields that our programs give. Its failures are raised."""
-    (example,) = prepare([{"problem": problem}])
-    with every_call_metered(), one_problem(), Meter().running() as meter:
-        result = Caller(program)(example)
-    fields = {"solution": "", "votes": {}, "stopped": "", **fields_of(result, needs_answer=False)}
-    return dspy.Prediction(**fields, usage=meter.usage, paid=meter.paid)
+def new_record(place: Place, example: dspy.Example, **fields: Any) -> Record:
+    """A record of this problem."""
+    epoch, index = place
+    task = example.get("task") or MathTask()
+    if isinstance(task, TextTask):  # Grading does not need its passages.
+        task = task.model_copy(update={"passages": ()})
+    return Record(
+        index=index,
+        epoch=epoch,
+        id=text_or_none(example.get("id")) or str(index + 1),
+        problem=example["problem"],
+        task=task_to_dict(task),
+        gold=text_or_none(example.get("answer")),
+        subject=text_or_none(example.get("subject")),
+        level=text_or_none(example.get("level")),
+        **fields,
+    )
 
 
-def _as_prediction(result: Any) -> dspy.Prediction:
-    return dspy.Prediction(**result) if isinstance(result, dict) else dspy.Prediction(answer=result)
+def _as_prediction(returned: Any) -> dspy.Example:
+    if isinstance(returned, dspy.Example):
+        return returned
+    return dspy.Prediction(**returned) if isinstance(returned, dict) else dspy.Prediction(answer=returned)
+
+
+def _seconds_since(started: float) -> float:
+    return round(time.monotonic() - started, 3)
 
 
 def _describe(error: Exception, models: list[dspy.BaseLM]) -> str:
@@ -106,47 +142,3 @@ def _describe(error: Exception, models: list[dspy.BaseLM]) -> str:
     for lm in filter(None, [dspy.settings.lm, *models]):
         text = without_keys(text, lm)
     return _ADDRESS.sub("[address]", text[:_LONGEST_ERROR])
-
-
-def new_record(place: Place, example: dspy.Example, **fields: Any) -> Record:
-    """A record of this problem."""
-    (epoch, index), task = place, example["task"]
-    if isinstance(task, TextTask):  # Grading does not need its passages.
-        task = task.model_copy(update={"passages": ()})
-    return Record(
-        index=index,
-        epoch=epoch,
-        id=_text(example.get("id")) or str(index + 1),
-        problem=example["problem"],
-        task=task_to_dict(task),
-        gold=_text(example.get("answer")),
-        subject=_text(example.get("subject")),
-        level=_text(example.get("level")),
-        **fields,
-    )
-
-
-def fields_of(result: Any, needs_answer: bool) -> dict[str, Any]:
-    """What a record keeps of a result. A user's module may use our fields' names for other things."""
-    if not isinstance(result, dspy.Example | dict):
-        return {"answer": _text(result)}
-    names = list(result.keys())
-    if "answer" not in names and (needs_answer or not names):
-        raise MetareasonError(f"The program's result has no field named answer. It has {names}.")
-    votes, steps, confidence = result.get("votes"), result.get("steps"), result.get("confidence")
-    tally = isinstance(votes, dict) and all(isinstance(count, int) for count in votes.values())
-    return {
-        # A metric knows which fields matter. For the record, a signature's last output is its answer.
-        "answer": _text(result["answer" if "answer" in names else names[-1]]),
-        "confidence": confidence if isinstance(confidence, int | float) and 0 <= confidence <= 1 else None,
-        "calibrated": result.get("calibrated") is True,
-        "best_guess": _text(result.get("best_guess")),
-        "solution": str(result.get("solution") or result.get("reasoning") or ""),
-        "votes": {str(answer): count for answer, count in result["votes"].items()} if tally else {},
-        "stopped": str(result.get("stopped") or ""),
-        "steps": [step for step in steps if isinstance(step, Step)] if isinstance(steps, list | tuple) else [],
-    }
-
-
-def _text(value: Any) -> str | None:
-    return None if value is None or not str(value).strip() else str(value)

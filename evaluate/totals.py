@@ -8,7 +8,8 @@ from statistics import fmean
 from typing import TYPE_CHECKING
 
 from metareason.evaluate import epochs
-from metareason.evaluate.records import Header, Outcome, Record, read_run
+from metareason.evaluate.reading import read_run
+from metareason.evaluate.records import Header, Outcome, Record
 from metareason.evaluate.statistics import Interval, Mean
 from metareason.runtime.usage import Usage
 
@@ -19,13 +20,14 @@ _WITHOUT_WORKING = {"solution": "", "steps": [], "usage": Usage(), "judge_usage"
 
 
 @dataclass(frozen=True)
-class Result:
+class Summary:
     """The totals of a run folder. The counts add up to `n`, which is the problems times the `epochs`.
 
     Attributes:
+        scored: Problems that count towards accuracy. One that ended in an error counts as not right.
         unscored: Problems that were solved, and have no gold answer.
         unfinished: Problems without a record, because the run was stopped.
-        accuracy: `correct` over the problems that were scored, which errors were not. None if there are none.
+        accuracy: `correct` over the `scored` problems. None if there are none.
         judged: How many outcomes the judge model gave.
         scores: The means of the task's further scores.
         usage: What the program needed for all recorded problems, cached or not.
@@ -39,6 +41,7 @@ class Result:
         confidence: The mean confidence, over the records that have one.
         calibrated: Whether all of those were fitted to data.
         grader: What scored the run.
+        replayed: How many of the recorded replies came from the cache.
         paid_in_all: What was sent for the folder's records, by this call and earlier ones.
         paid_is_lower_bound: Whether more may have been sent, for problems that were under way when a run was stopped.
     """
@@ -50,6 +53,7 @@ class Result:
     no_answer: int
     ungradable: int
     errors: int
+    scored: int
     unscored: int
     unfinished: int
     accuracy: float | None
@@ -68,6 +72,7 @@ class Result:
     confidence: float | None
     calibrated: bool
     grader: str
+    replayed: int
     paid_in_all: Usage
     paid_is_lower_bound: bool
 
@@ -91,11 +96,13 @@ class Totals:
     """Running sums over records, one for each problem."""
 
     outcomes: Counter[Outcome] = field(default_factory=Counter)
+    scored: int = 0
     judged: int = 0
     usage: Usage = field(default_factory=Usage)
     judge_usage: Usage = field(default_factory=Usage)
     paid: Usage = field(default_factory=Usage)
     abstained: int = 0
+    replayed: int = 0
     _confidences: list[float] = field(default_factory=list)
     _calibrated: int = 0
     _scores: dict[str, tuple[float, int]] = field(default_factory=dict)
@@ -109,22 +116,19 @@ class Totals:
 
     def add(self, record: Record) -> None:
         self.outcomes[record.outcome] += 1
+        self.scored += record.scored
         self.judged += record.judged
         self.usage += record.usage
         self.judge_usage += record.judge_usage
         self.paid += record.paid
         self.abstained += record.abstained
+        self.replayed += max(record.usage.calls + record.judge_usage.calls - record.paid.calls, 0)
         if record.confidence is not None:
             self._confidences.append(record.confidence)
             self._calibrated += record.calibrated
         for name, score in record.scores.items():
             total, count = self._scores.get(name, (0.0, 0))
             self._scores[name] = total + score, count + 1
-
-    @property
-    def scored(self) -> int:
-        """The problems that accuracy is taken over."""
-        return self.outcomes.total() - self.outcomes[Outcome.ERROR] - self.outcomes[Outcome.UNSCORED]
 
     @property
     def accuracy(self) -> float | None:
@@ -135,15 +139,15 @@ class Totals:
         """The mean of each further score, over the records that have it."""
         return {name: total / count for name, (total, count) in self._scores.items()}
 
-    def result(
+    def summary(
         self, folder: Path, header: Header, records: Iterable[Record], paid: Usage, stopped: str | None
-    ) -> Result:
-        """The result of the run whose `records` were added up."""
+    ) -> Summary:
+        """The summary of the run whose `records` were added up."""
         n, sizes = header.n * header.epochs, epochs.sizes_to_show(header.epochs)
         if sizes:  # They are read several times, and whole they might not fit in memory.
             records = [each.model_copy(update=_WITHOUT_WORKING) for each in records]
         _, low, high = epochs.mean_accuracy(records)
-        return Result(
+        return Summary(
             folder=folder,
             n=n,
             correct=self.outcomes[Outcome.RIGHT],
@@ -151,6 +155,7 @@ class Totals:
             no_answer=self.outcomes[Outcome.NO_ANSWER],
             ungradable=self.outcomes[Outcome.UNGRADABLE],
             errors=self.outcomes[Outcome.ERROR],
+            scored=self.scored,
             unscored=self.outcomes[Outcome.UNSCORED],
             unfinished=n - self.outcomes.total(),
             accuracy=self.accuracy,
@@ -169,6 +174,7 @@ class Totals:
             confidence=fmean(self._confidences) if self._confidences else None,
             calibrated=0 < self._calibrated == len(self._confidences),
             grader=header.grader,
+            replayed=self.replayed,
             paid_in_all=self.paid,
             paid_is_lower_bound=header.paid_is_lower_bound,
         )

@@ -1,16 +1,55 @@
-"""Counting answers, and saying when to stop asking for more."""
+"""Grouping equal answers, and counting them."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Generic, TypeVar
 
 from metareason.metrics.answers.equality import as_text
 from metareason.metrics.tasks import MathTask, Task
 from metareason.runtime.errors import InputError
 
-_SETTLING_LEAD = 3
+SETTLING_LEAD = 3
 _MATH = MathTask()
+
+Answer = TypeVar("Answer", bound=Hashable)
+
+
+class Tally(Generic[Answer]):
+    """The count behind every vote, live or replayed. Equal answers must be spelled alike.
+
+    Attributes:
+        votes: How many votes each answer has.
+        weights: The sum of their weights.
+    """
+
+    def __init__(self) -> None:
+        self.votes: dict[Answer, int] = {}
+        self.weights: dict[Answer, float] = {}
+        self._cast = 0
+        self._weight = 0.0
+
+    def add(self, answer: Answer, weight: float = 1.0) -> None:
+        """Cast one vote."""
+        self.votes[answer] = self.votes.get(answer, 0) + 1
+        self.weights[answer] = self.weights.get(answer, 0.0) + weight
+        self._cast += 1
+        self._weight += weight
+
+    def ranking(self) -> list[Answer]:
+        """The answers, heaviest first. A tie goes to the one that was voted for first."""
+        return sorted(self.weights, key=self.weights.__getitem__, reverse=True)
+
+    def score(self, answer: Answer) -> float:
+        """The weight of an answer's votes, where an average vote weighs 1."""
+        return self.weights[answer] * self._cast / (self._weight or 1)
+
+    def leader(self) -> tuple[Answer, float]:
+        """The heaviest answer, and its score less the runner-up's."""
+        ranking = self.ranking()
+        runner_up = self.score(ranking[1]) if len(ranking) > 1 else 0
+        return ranking[0], self.score(ranking[0]) - runner_up
 
 
 @dataclass(frozen=True)
@@ -34,22 +73,6 @@ class Vote:
     members: tuple[int, ...]
 
 
-@lru_cache(maxsize=256)
-def _groups(task: Task, spellings: tuple[str, ...]) -> tuple[tuple[str, ...], ...]:
-    """Put each spelling in the first group that it equals throughout.
-
-    Equality is not transitive: "5" equals both "5 m" and "5 cm", which must not share a group.
-    """
-    given = [spelling for spelling in spellings if not task.is_blank(spelling)]
-    groups: list[list[str]] = []
-    for spelling in [spelling for spelling in given if not task.violation(spelling)] or given:
-        if group := next((group for group in groups if all(task.same(other, spelling) for other in group)), None):
-            group.append(spelling)
-        else:
-            groups.append([spelling])
-    return tuple(map(tuple, groups))
-
-
 def vote(answers: Iterable[object], task: Task | None = None) -> Vote:
     """Group equal answers and return the commonest. Of tied groups, the one that was voted for first wins.
 
@@ -64,36 +87,46 @@ def vote(answers: Iterable[object], task: Task | None = None) -> Vote:
         raise InputError("vote takes a list of answers, not one string.")
     task = task or _MATH
     texts = [answer if isinstance(answer, str) else as_text(answer) for answer in answers]
-    counts = Counter(texts)
-    earliest = {spelling: place for place, spelling in enumerate(counts)}
-    groups = _groups(task, tuple(sorted(counts, key=lambda spelling: (-counts[spelling], spelling))))
-    if not groups:
+    given = [text for text in texts if not task.is_blank(text)]
+    common = spellings([text for text in given if not task.violation(text)] or given, task)
+    if not common:
         return Vote(None, False, {}, 0, (), ())
-
-    def size(group: tuple[str, ...]) -> int:
-        return sum(map(counts.__getitem__, group))
-
-    ranked = sorted(groups, key=lambda group: (-size(group), min(map(earliest.__getitem__, group))))
-    tally = {min(group, key=lambda spelling: (-counts[spelling], earliest[spelling])): size(group) for group in ranked}
-    winner, (most, second, *_) = next(iter(tally)), [*tally.values(), 0]
-    lead = most - second
+    tally = Tally[str]()
+    for text in texts:
+        if text in common:
+            tally.add(common[text])
+    winner, lead = tally.leader()
     return Vote(
         winner=winner,
-        settled=task.proves(winner) or (lead >= _SETTLING_LEAD and not task.violation(winner)),
-        tally=tally,
-        lead=lead,
-        tied=tuple(name for name, votes in tally.items() if votes == most),
-        members=tuple(place for place, text in enumerate(texts) if text in ranked[0]),
+        settled=task.proves(winner) or (lead >= SETTLING_LEAD and not task.violation(winner)),
+        tally={answer: tally.votes[answer] for answer in tally.ranking()},
+        lead=round(lead),
+        tied=tuple(answer for answer, votes in tally.votes.items() if votes == tally.votes[winner]),
+        members=tuple(place for place, text in enumerate(texts) if common.get(text) == winner),
     )
 
 
-def spellings(answers: Iterable[str | None], task: Task) -> dict[str | None, str]:
-    """The commonest spelling of each answer. Empty answers, and those that break the task's rules, are left out."""
-    counts = Counter(answer for answer in answers if answer and not task.violation(answer))
-    groups = _groups(task, tuple(sorted(counts, key=lambda spelling: (-counts[spelling], spelling))))
-    return {spelling: group[0] for group in groups for spelling in group}
+def spellings(answers: Sequence[str], task: Task) -> dict[str, str]:
+    """For each answer, the commonest spelling among those that equal it, or the earliest of several."""
+    counts = Counter(answers)
+    common = {}
+    for group in _groups(task, tuple(sorted(counts, key=lambda spelling: (-counts[spelling], spelling)))):
+        name = min(group, key=lambda spelling: (-counts[spelling], answers.index(spelling)))
+        common |= dict.fromkeys(group, name)
+    return common
 
 
-def confidence(tally: Mapping[str, int]) -> float:
-    """How sure a vote is of its winner, from 0 to 1, knowing nothing of the model: the rule of succession."""
-    return (max(tally.values(), default=0) + 1) / (sum(tally.values()) + 2)
+@lru_cache(maxsize=256)
+def _groups(task: Task, answers: tuple[str, ...]) -> list[list[str]]:
+    """Put each answer in the first group that it equals throughout.
+
+    Equality is not transitive: "5" equals both "5 m" and "5 cm", which must not share a group.
+    """
+    groups: list[list[str]] = []
+    for answer in answers:
+        group = next((group for group in groups if all(task.same(other, answer) for other in group)), None)
+        if group:
+            group.append(answer)
+        else:
+            groups.append([answer])
+    return groups

@@ -23,6 +23,7 @@ from metareason.optimize.searches import SEARCHES, Search
 from metareason.optimize.spending import compile_spending
 from metareason.optimize.splits import split
 from metareason.optimize.trials import Trials, raise_if_all_failed
+from metareason.programs.auto import Auto
 from metareason.programs.storage.learned import predictors_of, trained_on
 from metareason.runtime.branches import at_most
 from metareason.runtime.budget import Budget, Meter
@@ -84,6 +85,10 @@ def compile(
         >>> print(tuned.optimization)
     """
     call, examples = Caller(program), prepare(examples, program)
+    if isinstance(program, Auto) and any(example.task.tools() for example in examples):
+        program = program.deepcopy()  # The task's tools call for roles that it may not have built.
+        for example in examples:
+            program.add_parts_for(example.task)
     options = check_options(
         optimizer=optimizer,
         metric=metric or accuracy,

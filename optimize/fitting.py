@@ -11,7 +11,7 @@ from scipy.special import expit
 
 from metareason.optimize.pool import Row
 from metareason.optimize.replay import Flags, Floats, Ints, Runs, Standings
-from metareason.programs.scaling.policy import ROUNDING, Policy
+from metareason.programs.core.policy import ROUNDING, Policy
 
 FOLDS = 5
 # No rule that stops early matches the whole vote exactly, so "loses none" means within half a point.
@@ -60,7 +60,7 @@ def fit(runs: Runs, aim: Aim) -> Policy:
     """The policy that best meets the aim on these runs, calibrated on them."""
     weights, typical, ranked = _weights(runs), max(runs.tokens.mean(), 1), []
     chance = _hindsight(runs, weights)
-    enough = chance(runs.standings({}))[:, -1].mean() - _FITTED_TOLERANCE
+    enough = chance(runs.standings(Policy(weights={})))[:, -1].mean() - _FITTED_TOLERANCE
     for order in _orders(runs):
         standings = runs.following(Policy(order=order, weights=weights), aim.budget_tokens)
         chances = chance(standings)
@@ -76,10 +76,7 @@ def fit(runs: Runs, aim: Aim) -> Policy:
 def calibrate(policy: Policy, runs: Runs, aim: Aim) -> Policy:
     """The policy with `odds` that fit these runs."""
     standings = runs.following(policy, aim.budget_tokens)
-    # Most of the weight is on where it stops. The rest is on the later attempts, which `min_confidence` may ask for.
-    counts = np.full(standings.lead.shape, 0.25 / standings.lead.shape[1])
-    counts[standings.ends(policy, aim.budget_tokens)] += 0.75
-    counts *= _share_of_a_problem(runs)
+    counts = calibration_weights(standings, policy, aim.budget_tokens) * _share_of_a_problem(runs)
     open_ = np.isfinite(standings.lead)
     if not open_.any():
         return policy
@@ -87,20 +84,27 @@ def calibrate(policy: Policy, runs: Runs, aim: Aim) -> Policy:
     means = {name: float(np.average(values, weights=counts[open_])) for name, values in evidence.items()}
     default = Policy().odds
     centred = {name: values - means[name] for name, values in evidence.items() if np.ptp(values) > ROUNDING}
-    prior = default | {"base": sum(default[name] * means[name] for name in default)}
+    prior = default | {"base": sum(default[name] * means.get(name, 1) for name in default)}
     centred["base"] = np.ones(open_.sum())
     odds = _logistic(centred, standings.leaders[open_] > 0, counts[open_], prior, _ODDS_SPREAD)
     odds["base"] -= sum(odds.get(name, 0) * mean for name, mean in means.items())
     return policy.model_copy(update={"odds": odds})
 
 
-def _hindsight(runs: Runs, weights: Mapping[str, float]) -> Callable[[Standings], Floats]:
+def calibration_weights(standings: Standings, policy: Policy, budget_tokens: int | None = None) -> Floats:
+    """Most of a run's weight is on where it stops. The rest is spread over it, since `min_confidence` may go on."""
+    weights = np.full(standings.lead.shape, 0.25 / standings.lead.shape[1])
+    weights[standings.ends(policy, budget_tokens)] += 0.75
+    return weights
+
+
+def _hindsight(runs: Runs, weights: dict[str, float]) -> Callable[[Standings], Floats]:
     """The chance that each leader is right, judging by how its run's whole vote ends.
 
     Stops are ranked by this and not by the gold answers, since only the few problems with a split vote tell stops
     apart, and their luck would decide.
     """
-    given, weight = runs.answers[:, :, 0], runs.weigh(weights)
+    given, weight = runs.answers, runs.weigh(Policy(weights=weights))
     weight *= (given != 0).sum(axis=1, keepdims=True) / np.maximum(weight.sum(axis=1, keepdims=True), 1e-300)
 
     def support(answers: Ints, weight: Floats) -> Floats:
@@ -128,7 +132,7 @@ def _hindsight(runs: Runs, weights: Mapping[str, float]) -> Callable[[Standings]
 
 def _weights(runs: Runs) -> dict[str, float]:
     """Of two attempts at a problem of which only one is right, their weights give the odds of which it is."""
-    answers = runs.answers[:, :, 0]
+    answers = runs.answers
     pairs = answers[:, 1:] * answers[:, :-1] < 0
     gaps = {name: np.diff(values)[pairs] for name, values in runs.features().items() if name != "proved"}
     gaps = {name: gap for name, gap in gaps.items() if gap.any()}
@@ -139,7 +143,7 @@ def _weights(runs: Runs) -> dict[str, float]:
 
 def _orders(runs: Runs) -> Iterator[tuple[str, ...]]:
     """The order as drawn; then one way after another, the most accurate first, and the cheapest first."""
-    ways, right = np.array(runs.ways), runs.answers[:, :, 0] > 0
+    ways, right = np.array(runs.ways), runs.answers > 0
     by_accuracy = sorted(runs.ways, key=lambda way: (-right[:, ways == way].mean(), way))
     by_tokens = sorted(runs.ways, key=lambda way: (runs.tokens[:, ways == way].mean(), way))
     yield from dict.fromkeys([runs.ways, tuple(by_accuracy), tuple(by_tokens)])

@@ -1,10 +1,9 @@
 """A pool of attempts: drawn once, and then enough to fit and score any policy without a model."""
 
-import contextvars
 import copy
+import itertools
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import dspy
@@ -13,14 +12,16 @@ from pydantic import TypeAdapter, ValidationError
 from metareason.evaluate.folder import replacing
 from metareason.evaluate.grading import Metric
 from metareason.evaluate.identity import problem_key
+from metareason.evaluate.loop import in_order
 from metareason.evaluate.problems import Caller, prepare
+from metareason.evaluate.solving import Solver
 from metareason.metrics import accuracy
 from metareason.optimize.options import is_right
 from metareason.programs.auto import Auto
-from metareason.programs.scaling.attempts import Attempt
-from metareason.programs.scaling.policy import Policy
-from metareason.runtime.budget import Budget, halt, raise_if_halted
-from metareason.runtime.errors import BudgetSpent, InputError, ModelError, RunStopped
+from metareason.programs.core.attempts import Attempt
+from metareason.programs.core.policy import Policy
+from metareason.runtime.budget import Budget, halt
+from metareason.runtime.errors import InputError, ModelError, RunStopped
 
 _MOST_FAILURES_IN_A_ROW = 5
 
@@ -64,36 +65,27 @@ def draw(
     A problem on which the model failed, or that the budget did not reach, has no row.
     """
     problems = prepare(examples)
-    call = Caller(exhaustive(program, problems[0]))
+    solver, finished = Solver(Caller(exhaustive(program, problems[0]))), itertools.count(1)
     failures: list[ModelError] = []
 
     def row_of(example: dspy.Example) -> Row | None:
-        try:
-            attempts = call(example).attempts
-        except BudgetSpent:
-            return None
-        except ModelError as error:
-            failures.append(error)
+        record = solver(example)
+        if (done := next(finished)) % 10 == 0:
+            progress(f"  {done} problems done")
+        if isinstance(record.exception, ModelError):
+            failures.append(record.exception)
             if len(failures) >= min(_MOST_FAILURES_IN_A_ROW, len(problems)):
-                raise halt(RunStopped(f"{len(failures)} problems in a row failed. {error}")) from None
+                raise halt(RunStopped(f"{len(failures)} problems in a row failed. {record.exception}"))
             return None
+        if record.exception:
+            raise record.exception
         failures.clear()
-        answers = dict.fromkeys(answer for each in attempts for answer in (each.answer, each.withdrawn) if answer)
+        attempts = [replace(each, greedy_requests=None, solution="", steps=()) for each in record.prediction.attempts]
+        answers = dict.fromkeys(each.answer for each in attempts if each.answer)
         right = [answer for answer in answers if is_right(metric, example, dspy.Prediction(answer=answer))]
         return Row(problem_key(example), attempts, right)
 
-    rows = []
-    threads = ThreadPoolExecutor(concurrency)
-    try:
-        futures = [threads.submit(contextvars.copy_context().run, row_of, example) for example in problems]
-        for done, future in enumerate(futures, 1):
-            rows.append(future.result())
-            if done % 10 == 0:
-                progress(f"  {done} problems done")
-    finally:
-        threads.shutdown(wait=False, cancel_futures=True)
-    raise_if_halted()  # Being cancelled is not the same as reaching a limit.
-    return [row for row in rows if row]
+    return [row for row in in_order(row_of, problems, concurrency) if row]
 
 
 def write_pool(pool: Sequence[Row], path: str | Path) -> None:

@@ -1,15 +1,16 @@
-"""Running a policy over many orders of a pool at once. It computes with arrays what `Policy` computes for one."""
+"""Running a policy over many orders of a pool at once. The count is `Tally`'s, and the rules are the policy's own."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
 
 import numpy as np
 from numpy.typing import NDArray
 
+from metareason.metrics.voting import Tally
 from metareason.optimize.pool import Row
-from metareason.programs.scaling.policy import DECIMALS, ROUNDING, WITHDRAWN_SHARE, Policy
+from metareason.programs.core.policy import Policy, vote_evidence
 from metareason.runtime.errors import InputError
 
 Floats = NDArray[np.float64]
@@ -34,14 +35,18 @@ class Standings:
     tokens: Floats
     evidence: dict[str, Floats]
 
-    def confidence(self, odds: Mapping[str, float]) -> Floats:
-        logit = sum((odds.get(name, 0) * values for name, values in self.evidence.items()), np.zeros_like(self.lead))
-        chance = np.round((1 + np.tanh(logit / 2)) / 2, DECIMALS)
-        return np.select([self.lead == np.inf, self.lead == -np.inf], [1, 0], chance)
+    def confidence(self, policy: Policy) -> Floats:
+        """It is 1 once an answer is proved, and 0 while there is none."""
+        return np.select([self.lead == np.inf, self.lead == -np.inf], [1, 0], policy.confidence(self.evidence))
+
+    def replay(self, policy: Policy, rows: Ints, budget_tokens: int | None = None) -> "Replay":
+        """How each run ends under a policy that has the order and weights which these standings were counted by."""
+        end = self.ends(policy, budget_tokens)
+        return Replay(rows, self.leaders[end] > 0, self.tokens[end], self.confidence(policy)[end])
 
     def ends(self, policy: Policy, budget_tokens: int | None = None) -> tuple[Ints, Ints]:
         """The index of the last attempt of each run."""
-        stops = self.lead + ROUNDING >= policy.lead - policy.fade * self.tokens
+        stops = policy.is_enough(self.lead, self.tokens)
         stops[:, : policy.first - 1] = False
         if budget_tokens:
             stops |= self.tokens >= budget_tokens
@@ -56,7 +61,7 @@ class Runs:
     Attributes:
         rows: The row of each run.
         ways: The way of each attempt, which is the same in every run.
-        answers: A number for each attempt's answer, and for its withdrawn one: 0 for none, and below 0 if it is wrong.
+        answers: A number for the answer that each attempt votes for: 0 for none, and below 0 if it is wrong.
     """
 
     rows: Ints
@@ -110,7 +115,7 @@ class Runs:
 
     def following(self, policy: Policy, budget_tokens: int | None) -> Standings:
         """The standings with a policy's order and weights, and a limit on each problem."""
-        return self.in_order(policy.order)._under(budget_tokens).standings(policy.weights)
+        return self.in_order(policy.order)._under(budget_tokens).standings(policy)
 
     def _under(self, budget_tokens: int | None) -> "Runs":
         """The runs with a limit on each problem. The attempt that would pass it is cut off there, and has no answer."""
@@ -120,56 +125,53 @@ class Runs:
         whole = spent <= budget_tokens
         signals = {name: values * whole for name, values in self.signals.items()}
         tokens = np.diff(np.minimum(spent, budget_tokens), prepend=0)
-        return replace(self, answers=self.answers * whole[:, :, None], tokens=tokens, signals=signals)
+        return replace(self, answers=self.answers * whole, tokens=tokens, signals=signals)
 
     def features(self) -> dict[str, Floats]:
         """What a policy's `weights` weigh, by name."""
         ways = np.broadcast_to(np.array(self.ways), self.tokens.shape)
         return self.signals | {way: (ways == way).astype(float) for way in dict.fromkeys(self.ways)}
 
-    def weigh(self, weights: Mapping[str, float]) -> Floats:
+    def weigh(self, policy: Policy) -> Floats:
         """The weight of each attempt's vote, on a scale of its run's own."""
-        logs = sum((weights.get(name, 0) * x for name, x in self.features().items()), np.zeros_like(self.tokens))
-        return np.exp(logs - logs.max(axis=1, keepdims=True)) * (self.answers[:, :, 0] != 0)
+        logs = np.zeros_like(self.tokens) + policy.log_weight(self.features())
+        return np.exp(logs - logs.max(axis=1, keepdims=True)) * (self.answers != 0)
 
-    def standings(self, weights: Mapping[str, float]) -> Standings:
-        """`Policy.standing`, after each attempt of each run."""
-        runs, answered, weight = np.arange(len(self.rows)), self.answers[:, :, 0] != 0, self.weigh(weights)
-        proved = self.signals.get("proved", np.zeros_like(weight)) > 0
-        shares = [1, WITHDRAWN_SHARE] if self.answers[:, :, 1].any() else [1]
-        # Each ballot holds its answer's whole score, so the first of the highest is the earliest answer.
-        ballots = self.answers[:, :, : len(shares)].reshape(len(runs), -1)
-        scores, votes = np.zeros(ballots.shape), np.zeros(ballots.shape, np.int16)
-        lead, agreeing, leaders = np.zeros_like(weight), np.zeros_like(weight), np.zeros(weight.shape, np.intp)
-        for at in range(len(self.ways)):
-            for place, share in enumerate(shares):
-                same = (ballots == self.answers[:, at, place, None]) & (ballots != 0)
-                scores += same * share * weight[:, at, None]
-                votes += same
-            best = scores.argmax(axis=1)
-            leader = ballots[runs, best]
-            lead[:, at] = scores[runs, best] - (scores * (ballots != leader[:, None])).max(axis=1)
-            agreeing[:, at], leaders[:, at] = votes[runs, best], leader
+    def standings(self, policy: Policy) -> Standings:
+        """Where the vote stands after each attempt of each run."""
+        runs = zip(self.answers.tolist(), self.weigh(policy).tolist(), strict=True)
+        counts = np.array([_count(answers, weights) for answers, weights in runs])
+        leaders, lead, agreeing = counts[:, :, 0].astype(np.intp), counts[:, :, 1], counts[:, :, 2]
 
-        count, sure = answered.cumsum(axis=1), proved.cumsum(axis=1) > 0
-        lead *= count / np.maximum(weight.cumsum(axis=1), np.finfo(float).tiny)
-        evidence = {name: (x * answered).cumsum(axis=1) / np.maximum(count, 1) for name, x in self.signals.items()} | {
-            "base": np.ones_like(lead),
-            "agreeing": np.log1p(agreeing),
-            "dissenting": np.log1p((self.answers != 0).sum(axis=2).cumsum(axis=1) - agreeing),
-            "unanswered": np.log1p((~answered).cumsum(axis=1)),
-        }
-        leaders = np.where(sure, self.answers[runs, proved.argmax(axis=1), :1], leaders)
-        lead = np.select([sure, count == 0], [np.inf, -np.inf], lead)
-        return Standings(lead, leaders, self.tokens.cumsum(axis=1), evidence)
+        voted = self.answers != 0
+        votes, attempts = voted.cumsum(axis=1), np.ones_like(voted).cumsum(axis=1)
+        means = {name: (x * voted).cumsum(axis=1) / np.maximum(votes, 1) for name, x in self.signals.items()}
+        evidence = means | vote_evidence(agreeing, votes, attempts)
+
+        proved = self.signals.get("proved", np.zeros_like(lead)) > 0
+        is_proved = proved.cumsum(axis=1) > 0
+        first_proved = np.take_along_axis(self.answers, proved.argmax(axis=1, keepdims=True), axis=1)
+        leaders = np.where(is_proved, first_proved, leaders)
+        return Standings(np.where(is_proved, np.inf, lead), leaders, self.tokens.cumsum(axis=1), evidence)
 
 
-def _numbered(row: Row) -> list[tuple[int, int]]:
+def _count(answers: list[int], weights: list[float]) -> list[tuple[int, float, int]]:
+    """The leader, its lead and its votes, after each attempt of one run."""
+    tally, counts = Tally[int](), []
+    leader, lead = 0, -np.inf
+    for answer, weight in zip(answers, weights, strict=True):
+        if answer:
+            tally.add(answer, weight)
+            leader, lead = tally.leader()
+        counts.append((leader, lead, tally.votes.get(leader, 0)))
+    return counts
+
+
+def _numbered(row: Row) -> list[int]:
     numbers: dict[str | None, int] = {None: 0, "": 0}
     for each in row.attempts:
-        for answer in (each.answer, each.withdrawn):
-            numbers.setdefault(answer, len(numbers) if answer in row.right else -len(numbers))
-    return [(numbers[each.answer], numbers[each.withdrawn]) for each in row.attempts]
+        numbers.setdefault(each.vote, len(numbers) if each.vote in row.right else -len(numbers))
+    return [numbers[each.vote] for each in row.attempts]
 
 
 @dataclass(frozen=True)
@@ -203,9 +205,7 @@ class Replay:
 
 def replay(policy: Policy, runs: Runs, budget_tokens: int | None = None) -> Replay:
     """Follow a policy through each run."""
-    standings = runs.following(policy, budget_tokens)
-    end = standings.ends(policy, budget_tokens)
-    return Replay(runs.rows, standings.leaders[end] > 0, standings.tokens[end], standings.confidence(policy.odds)[end])
+    return runs.following(policy, budget_tokens).replay(policy, runs.rows, budget_tokens)
 
 
 def plain_vote(runs: Runs, samples: int) -> Replay:

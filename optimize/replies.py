@@ -4,6 +4,7 @@ DSPy's optimizers take every call of a successful run for a good one, and pick o
 """
 
 import functools
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +16,9 @@ from metareason.metrics import MathTask
 from metareason.metrics.checks.doubts import weak_doubt
 from metareason.optimize.options import is_right
 from metareason.programs.adapter.prompts import marked
-from metareason.programs.core.steps import Step, note
+from metareason.programs.core.result import Result
+from metareason.programs.core.steps import Step
+from metareason.runtime.usage import Usage
 from metareason.signatures.frame import Context
 
 _FAULTY_BY_DESIGN = {"problem", "rejected", "reason", "faulty_calculation", "solutions"}
@@ -46,8 +49,13 @@ def judge(
     trace: Sequence[Any],
     roles: Mapping[str, dspy.Predict],
     metric: Metric,
+    *,
+    every_call_placed: bool = False,
 ) -> dict[str, list[Reply]]:
-    """The replies of each of these roles in one run. A call that gave nothing usable is a reply with no outputs."""
+    """The replies of each of these roles in one run. A call that gave nothing usable is a reply with no outputs.
+
+    `every_call_placed` says that the result's steps hold every call that was used, as those of our own programs do.
+    """
 
     @functools.cache
     def right(answer: str | None) -> bool:
@@ -55,19 +63,21 @@ def judge(
 
     answer = None if result.get("answer") is None else str(result.answer)
     outcome = "The final answer was right." if right(answer) else _missed(answer, example.answer)
-    steps = [step for root in result.get("steps") or () if isinstance(root, Step) for step in root.walk()]
+    roots = Result.of(result).steps
+    steps = [step for root in roots for step in root.walk()]
+    known_faults, reached = _known_faults(steps), _answers_reached(roots, answer)
     judged: dict[str, list[Reply]] = {}
     for name, role in roles.items():
         calls = [(inputs, reply) for predictor, inputs, reply in trace if predictor is role]
-        # Where a role's replies are credited to branches, one with no credit was dropped, as a duplicate is.
-        credited = any(note(reply).answers is not None for _, reply in calls)
+        # Where steps hold a role's calls, one that is in no step was dropped, as a duplicate is.
+        credited = every_call_placed or any(id(reply) in reached for _, reply in calls)
         shared = marked(role.signature.input_fields, Context)
         judged[name] = []
         for inputs, reply in calls:
             inputs = {key: "" if key == shared else inputs[key] for key in role.signature.input_fields if key in inputs}
             outputs = dict(reply.items())
-            faults = list(dict.fromkeys(note(reply).faults or _false_claims(example, outputs)))
-            answers = (note(reply).answers or []) if credited else [answer]
+            faults = list(dict.fromkeys(known_faults.get(id(reply)) or _false_claims(example, outputs)))
+            answers = reached.get(id(reply), []) if credited else [answer]
             led_right = any(map(right, answers))
             said = [*faults, *_lost_concepts(outputs, steps, right)]
             if not (faults or led_right):
@@ -76,10 +86,8 @@ def judge(
                 said.append(f"This reply led to {', '.join(dict.fromkeys(map(str, answers)))}, which is wrong.")
             misled = not faults and led_right and any(_false_claims(example, inputs))
             judged[name].append(Reply(inputs, outputs, faults, led_right, " ".join([*said, outcome]), misled))
-        for step in steps:
-            if step.kind == "failure" and step.text.startswith(f"the {getattr(role, 'name', name)}'s "):
-                fault = f"It failed: {step.text}."
-                judged[name].append(Reply({"problem": example.problem}, {}, [fault], False, f"{fault} {outcome}"))
+        for fault in _lost_replies(result, role):
+            judged[name].append(Reply({"problem": example.problem}, {}, [fault], False, f"{fault} {outcome}"))
     return judged
 
 
@@ -94,6 +102,44 @@ def exemplary(replies: Sequence[Reply]) -> list[Reply]:
 def most_telling(replies: Sequence[Reply]) -> list[Reply]:
     """The reply to learn from, if there is any: the first with a known fault, or else the first that lost."""
     return sorted(replies, key=lambda each: (not each.faults, each.led_right))[:1]
+
+
+def _lost_replies(result: dspy.Prediction, role: dspy.Predict) -> Iterator[str]:
+    """How the role's replies were lost, if any were."""
+    usage = result.get("usage")
+    spent = usage.roles.get(getattr(role, "name", "")) if isinstance(usage, Usage) else None
+    if spent and spent.cut_off:
+        yield "It failed: its reply was cut off."
+    if spent and spent.unparsable:
+        yield "It failed: its reply was unusable, since it was not in the form that is asked for."
+
+
+def _known_faults(steps: Sequence[Step]) -> dict[int, list[str]]:
+    """What the program itself found wrong with calls, by the `id` of each."""
+    faults = defaultdict(list)
+    for step in steps:
+        for rejection in step.rejected:
+            faults[id(rejection.calls[0])].append(rejection.reason)
+        if step.error:
+            faults[id(step.calls[0])].append(f"The program failed: {step.error}")
+        if step.overruled and len(step.calls) > 1:
+            faults[id(step.calls[-1])].append(f"It went in circles. {step.reason}")
+        if step.kind == "failure" and step.calls:
+            faults[id(step.calls[0])].append(step.text)
+    return faults
+
+
+def _answers_reached(roots: Sequence[Step], final: str | None) -> dict[int, list[str | None]]:
+    """The answers that each call led to, by its `id`."""
+    reached = defaultdict[int, list[str | None]](list)
+    for place, root in enumerate(roots):
+        for step in root.walk():
+            answers = [node.answer for node in step.walk() if node.answer]
+            if step.kind == "methodology":  # A sequence is flat. It leads to the next finished node, or else the end.
+                answers = [*(later.answer for later in roots[place:] if later.kind == "solution"), final][:1]
+            for call in step.calls:
+                reached[id(call)] += filter(None, answers)
+    return reached
 
 
 def _missed(answer: str | None, gold: Any) -> str:

@@ -18,7 +18,7 @@ from metareason.optimize.pool import Row, draw, exhaustive
 from metareason.optimize.replay import Replay, plain_vote, replay
 from metareason.optimize.splits import usable
 from metareason.programs.auto import Auto
-from metareason.programs.scaling.policy import Policy
+from metareason.programs.core.policy import Policy
 from metareason.programs.storage.learned import trained_on
 from metareason.runtime.budget import Meter
 from metareason.runtime.errors import InputError

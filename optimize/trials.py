@@ -1,25 +1,25 @@
 """Running candidates on problems. Each pair runs once, however often an optimizer asks for it."""
 
-import contextvars
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import dspy
 
+from metareason.evaluate.loop import in_order
 from metareason.evaluate.problems import Caller
+from metareason.evaluate.solving import Solver
 from metareason.evaluate.statistics import interval
 from metareason.optimize.candidates import Candidate, Candidates
 from metareason.optimize.options import Options, is_right
 from metareason.optimize.replies import Reply, judge
+from metareason.programs.core.program import Program
 from metareason.programs.core.role import Role, roles
 from metareason.programs.storage.learned import predictors_of
-from metareason.runtime.branches import one_problem
-from metareason.runtime.budget import Meter, halt, raise_if_halted
-from metareason.runtime.calls import MeteredAdapter
-from metareason.runtime.errors import BudgetSpent, InputError, ModelError, RunStopped
+from metareason.runtime.budget import halt
+from metareason.runtime.dspy_compat import input_keys
+from metareason.runtime.errors import InputError, ModelError, RunStopped
 from metareason.runtime.usage import Usage
 
 _MOST_FAILURES_IN_A_ROW = 5
@@ -61,7 +61,6 @@ class Trials:
         self.candidates, self.concurrency, self.progress = candidates, options.concurrency, progress
         self._metric = options.metric
         self.used: dict[str, dspy.Example] = {}
-        self._adapter = MeteredAdapter(dspy.settings.adapter)
         self._entries: dict[str, _Entry] = {}
         self._runs: dict[tuple[Any, ...], Run] = {}
         self._turns: dict[tuple[Any, ...], threading.Lock] = {}
@@ -97,29 +96,14 @@ class Trials:
         self, candidate: Candidate, examples: Sequence[dspy.Example], teacher: dspy.BaseLM | None = None
     ) -> list[Run | None]:
         """Run on several problems at once. None stands for one that the budget did not reach."""
-
-        def run(example: dspy.Example) -> Run | None:
-            try:
-                return self.run(candidate, example, teacher)
-            except BudgetSpent:
-                return None
-
-        with ThreadPoolExecutor(self.concurrency) as pool:
-            futures = [pool.submit(contextvars.copy_context().run, run, example) for example in examples]
-        raise_if_halted()  # Being cancelled is not the same as reaching a limit.
-        return [future.result() for future in futures]
+        return in_order(lambda example: self.run(candidate, example, teacher), examples, self.concurrency)
 
     def _attempt(self, program: dspy.Module, example: dspy.Example, teacher: dspy.BaseLM | None) -> Run:
         models = {"lm": teacher, "role_lms": {role.name: teacher for role in roles(program)}} if teacher else {}
-        trace: list[Any] = []
-        result, error = dspy.Prediction(), None
-        with dspy.context(trace=trace, adapter=self._adapter, **models), one_problem(), Meter().running() as meter:
-            try:
-                result = Caller(program)(example)
-            except InputError:
-                raise
-            except Exception as raised:  # noqa: BLE001  A user's program may raise anything at a reply it cannot use.
-                error = raised
+        with dspy.context(**models):
+            record = Solver(Caller(program))(example.without("answer").with_inputs(*input_keys(example)))
+        error, trace = record.exception, record.trace
+        result = dspy.Prediction() if error else record.prediction
         if not isinstance(result, dspy.Prediction) or not (error or "answer" in result):
             raise InputError(f"{type(self.candidates.start).__name__} must return a dspy.Prediction with an `answer`.")
         with self._lock:
@@ -129,9 +113,10 @@ class Trials:
         answer = None if result.get("answer") is None else str(result.answer)
         tuned = {name: role for name, role in predictors_of(program).items() if name in self.candidates.roles}
         with self._lock:
-            self._heard.update(name for name, role in tuned.items() if _took_part(role, meter.usage, trace))
+            self._heard.update(name for name, role in tuned.items() if _took_part(role, record.usage, trace))
         right = not error and is_right(self._metric, example, result)
-        return Run(answer, right, judge(example, result, trace, tuned, self._metric), meter.usage, error)
+        replies = judge(example, result, trace, tuned, self._metric, every_call_placed=isinstance(program, Program))
+        return Run(answer, right, replies, record.usage, error)
 
     def heard(self, by_role: Mapping[str, Value]) -> dict[str, Value]:
         """Without the roles whose prompts no run has sent."""

@@ -2,22 +2,21 @@
 
 import functools
 import logging
-from collections.abc import Sequence
 from typing import Annotated, Unpack
 
-import dspy
 from pydantic import BeforeValidator, Field
 
 from metareason.metrics import Task
+from metareason.programs.core.attempts import Attempt
 from metareason.programs.core.interpreter import GivenTools
-from metareason.programs.core.program import Common, Count, Program, configured, metered, pose, why_unanswered
-from metareason.programs.core.solutions import finished_nodes
-from metareason.programs.core.steps import Step
-from metareason.programs.scaling.attempts import Attempt, respelled
-from metareason.programs.scaling.policy import Policy, Standing
-from metareason.programs.scaling.ways import Way, Ways, name_of
+from metareason.programs.core.policy import Policy
+from metareason.programs.core.program import MATH, Program, can_prove
+from metareason.programs.core.result import Result
+from metareason.programs.core.settings import Common, Count, configured
+from metareason.programs.ways import PART_OF_WAY, Way, Ways, name_of
 from metareason.runtime.branches import fan_out
 from metareason.runtime.budget import active_meters
+from metareason.runtime.errors import StopReason
 
 WayList = Annotated[
     list[str | Way],
@@ -53,84 +52,73 @@ class Auto(Program):
         **common: Unpack[Common],
     ) -> None:
         super().__init__(**common)
-        self.attempts, self.review, self.policy, self.ways = attempts, review, policy, Ways(ways or (), tools)
+        self.attempts, self.review, self.policy = attempts, review, policy
+        self.ways = Ways(ways or (), tools)
         for way in policy.order if policy else ():
             name_of(way)
-        self.settings |= {"ways": list(self.ways.names) or None, "policy": policy and policy.model_dump(mode="json")}
+        self.settings["ways"] = list(self.ways.names) or None
+        self.settings["policy"] = policy and policy.model_dump(mode="json")
+        self.add_parts_for(MATH)
+        if review:
+            self.ways.add_part("reviewer")
 
-    @metered
-    def forward(self, problem: str, task: Task | None = None) -> dspy.Prediction:
-        problem, task = pose(problem, task)
+    def forward(self, problem: str, task: Task = MATH) -> Result:
         policy, meter = self.policy_for(task), active_meters()[-1]
-        calibrated = policy.model is not None and _is_its_model(policy.model, self.ways.model_name(policy.order))
-        made: list[Attempt] = []
         attempts: list[Attempt] = []
-        steps: list[Step] = []
-        while not meter.stopped and (wave := policy.next_ways(attempts, self.attempts, self.min_confidence)):
-            for attempt, shown in fan_out(lambda way: self.ways.attempt(way, problem, task), wave, start=len(made)):
-                if attempt.tokens or attempt.answer or not meter.stopped:  # Or the budget never let it start.
-                    made.append(attempt)
-                steps += shown
-            attempts = respelled(made, task)
+        while not meter.stopped and (ways := policy.next_ways(attempts, task, self.attempts, self.min_confidence)):
+            wave = fan_out(lambda way: self.ways.attempt(way, problem, task), ways, start=len(attempts))
+            # An attempt that the budget never let start does not count.
+            attempts += [each for each in wave if each.tokens or each.answer or not meter.stopped]
+        result = policy.decide(attempts, task, self.min_confidence)
 
-        standing = policy.standing(attempts)
-        stopped = policy.reason_to_stop(attempts, self.min_confidence) or "no attempt was left"
-        if (
-            self.review
-            and len(standing.votes) > 1
-            and standing.lead < 1
-            and standing.confidence < 1
-            and not meter.stopped
-        ):
-            verdict, shown = self.ways.review(list(standing.votes)[:2], attempts, steps, problem, task)
-            attempts, steps = [*attempts, verdict], steps + shown
-            standing = policy.standing(attempts)
-            stopped += "; the reviewer then cast a vote" if verdict.answer else ""
-        return dspy.Prediction(
-            answer=standing.answer,
-            solution=next((node.text for node in finished_nodes(*steps) if node.answer == standing.answer), ""),
-            votes=standing.votes,
-            confidence=standing.confidence,
-            calibrated=calibrated,
-            attempts=attempts,
-            steps=steps,
-            stopped=stopped + _upset(standing) if standing.answer else _why_no_answer(made, steps),
-        )
+        standing = policy.standing(result.attempts)
+        is_close = len(standing.votes) > 1 and standing.lead < 1 and not standing.proved
+        if self.review and is_close and not meter.stopped:
+            verdict = self.ways.review(list(standing.votes)[:2], result.attempts, problem, task)
+            result = policy.decide([*attempts, verdict], task, self.min_confidence)
+            if verdict.answer:
+                result.decision = "; ".join(filter(None, ["the reviewer then cast a vote", result.decision]))
+        if result.stop_reason is StopReason.FINISHED:
+            result.stopped = "no attempt was left"
+        result.calibrated = self._is_calibrated(policy)
+        return result
 
     def policy_for(self, task: Task) -> Policy:
         """The policy that it follows on such a task."""
         policy, ways = self.policy, self.ways.names
-        if not ways and (task.tools() or self.ways.loop.tools):
+        if not ways and (task.tools() or self.ways.given_tools):
             ways = ("loop",)
         if policy is None:
-            # Where an answer can be proved, one attempt may be enough.
-            policy = Policy() if type(task).proves is Task.proves else Policy(first=1)
+            policy = Policy(first=1) if can_prove(task) else Policy()  # One proved answer is enough.
             return policy.model_copy(update={"order": ways or policy.order})
         within_reach = ways[: self.attempts][: self.budget.calls]
         if ways and not set(within_reach) <= set(policy.order) <= set(ways):
             return policy.model_copy(update={"order": ways, "model": None})
         return policy
 
+    def add_parts_for(self, task: Task) -> None:
+        """Build the roles that it calls on such a task, so that optimizers find them and `save` keeps them."""
+        for way in (*self.ways.names, *self.policy_for(task).order):
+            if way in PART_OF_WAY:
+                self.ways.add_part(PART_OF_WAY[way])
 
-def _upset(standing: Standing) -> str:
-    """Why the answer won, if the counts do not show it."""
-    (answer, votes), *rivals = standing.votes.items()
-    rival = next((other for other, count in rivals if count >= votes), None)
-    if rival is None or standing.confidence == 1:
-        return ""
-    if standing.weighed[answer] == standing.weighed[rival]:
-        return "; a tie goes to the earlier answer"
-    return f"; its votes weigh {standing.weighed[answer]:.2f}, against {standing.weighed[rival]:.2f} for {rival}"
+    def highest_confidence(self) -> float:
+        policy = self.policy_for(MATH)
+        has_own_way = not set(policy.order) <= PART_OF_WAY.keys()  # It may call any model, or none.
+        votes = self.attempts if has_own_way else self.most_votes(self.attempts, different=len(set(policy.order)))
+        return policy.highest_confidence(votes)
 
-
-def _why_no_answer(made: Sequence[Attempt], steps: Sequence[Step]) -> str:
-    return "every answer broke the task's rules" if any(each.answer for each in made) else why_unanswered(steps)
+    def _is_calibrated(self, policy: Policy) -> bool:
+        """Whether the policy was fitted on the model that its ways now call."""
+        if policy.model is None:
+            return False
+        running = self.ways.model_name(policy.order)
+        if running != policy.model:
+            _warn_once_of_another_model(policy.model, running)
+        return running == policy.model
 
 
 @functools.cache
-def _is_its_model(fitted: str, running: str) -> bool:
-    """Warns, once, if it is not."""
-    if fitted != running:
-        message = "This program's spending was fitted on %s, not %s, so its confidence is not calibrated. Fit it again."
-        logging.getLogger(__name__).warning(message, fitted, running)
-    return fitted == running
+def _warn_once_of_another_model(fitted: str, running: str) -> None:
+    message = "This program's spending was fitted on %s, not %s, so its confidence is not calibrated. Fit it again."
+    logging.getLogger(__name__).warning(message, fitted, running)

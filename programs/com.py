@@ -3,6 +3,8 @@
 import dspy
 
 from metareason.metrics import Task
+from metareason.programs.core.program import MATH
+from metareason.programs.core.result import Result
 from metareason.programs.methodology_loop import MethodologyLoop
 
 _PAPERS_TEMPERATURE = 0.2
@@ -20,6 +22,6 @@ class CoM(MethodologyLoop):
         >>> CoM(methodologies="mine.md", tools=[exchange_rate])(problem="What are 40 euros in yen?").answer
     """
 
-    def forward(self, problem: str, task: Task | None = None, plan: str = "") -> dspy.Prediction:
+    def forward(self, problem: str, task: Task = MATH, plan: str = "") -> Result:
         with dspy.context(preferred_temperature=_PAPERS_TEMPERATURE):
             return super().forward(problem, task, plan)

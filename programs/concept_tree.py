@@ -1,13 +1,14 @@
 """MDToC's planning phase (section 3.1 of the paper)."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, Unpack
 
-import dspy
-
 from metareason.metrics import Task
-from metareason.programs.core.program import Common, Count, Program, configured, metered, pose
+from metareason.programs.core.program import MATH, Program
+from metareason.programs.core.result import Result
 from metareason.programs.core.role import Role
-from metareason.programs.core.steps import Step, record
+from metareason.programs.core.settings import Common, Count, configured
+from metareason.programs.core.steps import Step, failure, new_step
 from metareason.runtime.branches import fan_out
 from metareason.runtime.errors import BranchError, InputError
 from metareason.signatures import Plan, Refine
@@ -43,38 +44,35 @@ class ConceptTree(Program):
         self.planner = Role("planner", Plan, reply_tokens=_TOKENS_AN_ITEM * (c_max + 1))
         self.sub_planner = Role("sub_planner", Refine, reply_tokens=_TOKENS_AN_ITEM * (sc_max + 1))
 
-    @metered
-    def forward(self, problem: str, task: Task | None = None) -> dspy.Prediction:
-        problem, task = pose(problem, task)
-        root = self.plan(problem)
-        planned = [child for child in root.children if child.kind == "concept"]
-        fan_out(lambda concept: self.refine(problem, root, concept), planned)
-        concepts = {c.text: [s.text for s in c.children if s.text and s.kind != "failure"] for c in planned if c.text}
-        return dspy.Prediction(objective=root.text, concepts=concepts, steps=[root])
+    def forward(self, problem: str, task: Task = MATH) -> Result:
+        root = self.plan(problem)  # P0
+        failures = [step for step in root.children if step.kind == "failure"]
+        planned = [step for step in root.children if step.kind == "concept"]
+        refined = fan_out(lambda concept: self.refine(problem, root, concept), planned)  # P1
+        root = root.copy_with(children=failures + refined)
+        concepts = {each.text: [sub.text for sub in _sub_concepts(each) if sub.text] for each in refined if each.text}
+        return Result(objective=root.text, concepts=concepts, steps=[root])
 
     def plan(self, problem: str) -> Step:
-        """Prompt P0: the objective, with its concepts as children."""
+        """The objective, with its concepts as children."""
         try:
-            reply = self.planner(problem=problem, fewest=self.c_min, most=self.c_max)
+            call = self.planner(problem=problem, fewest=self.c_min, most=self.c_max)
         except BranchError as error:
             unguided = [Step(kind="concept", text="") for _ in range(self.c_min)]
-            return Step(kind="objective", text="", children=[record("failure", str(error)), *unguided])
-        root = record("objective", reply.objective, reply)
-        root.children = fan_out(lambda concept: record("concept", concept), reply.concepts)
-        return root
+            return Step(kind="objective", text="", children=[failure(error), *unguided])
+        root = new_step("objective", call.objective, call)
+        return root.copy_with(children=fan_out(lambda text: new_step("concept", text), call.concepts))
 
-    def refine(self, problem: str, root: Step, concept: Step) -> list[Step]:
-        """Prompt P1: give a concept its sub-concepts, and return them. Without a usable reply there is one, empty."""
+    def refine(self, problem: str, root: Step, concept: Step) -> Step:
+        """The concept with its sub-concepts as children. Without a usable reply it has one, which is empty."""
+        unguided = Step(kind="sub_concept", text="")
+        if not concept.text:
+            return concept.copy_with(children=[unguided])
         try:
-            if concept.text:
-                plan = _plan(root, concept)
-                reply = self.sub_planner(problem=problem, plan=plan, fewest=self.sc_min, most=self.sc_max)
-                concept.children = fan_out(lambda text: record("sub_concept", text, reply), reply.sub_concepts)
-                return concept.children
+            call = self.sub_planner(problem=problem, plan=_plan(root, concept), fewest=self.sc_min, most=self.sc_max)
         except BranchError as error:
-            concept.children.append(record("failure", str(error)))
-        concept.children.append(Step(kind="sub_concept", text=""))
-        return concept.children[-1:]
+            return concept.copy_with(children=[failure(error), unguided])
+        return concept.copy_with(children=fan_out(lambda text: new_step("sub_concept", text, call), call.sub_concepts))
 
 
 class Branch(NamedTuple):
@@ -86,8 +84,21 @@ class Branch(NamedTuple):
 
 def branches_of(root: Step) -> list[Branch]:
     """The branches under an objective."""
-    pairs = [(concept, sub) for concept in root.children for sub in concept.children if sub.kind == "sub_concept"]
-    return [Branch(sub, _plan(root, concept, sub)) for concept, sub in pairs]
+    return [Branch(sub, _plan(root, concept, sub)) for concept in root.children for sub in _sub_concepts(concept)]
+
+
+def with_branches(root: Step, worked: Sequence[Step]) -> Step:
+    """The tree with these worked sub-concepts in place of the first of its planned ones."""
+    remaining = iter(worked)
+    concepts = []
+    for concept in root.children:
+        children = [next(remaining, step) if step.kind == "sub_concept" else step for step in concept.children]
+        concepts.append(concept.copy_with(children=children))
+    return root.copy_with(children=concepts)
+
+
+def _sub_concepts(concept: Step) -> list[Step]:
+    return [step for step in concept.children if step.kind == "sub_concept"]
 
 
 def _plan(*path: Step) -> str:

@@ -1,25 +1,23 @@
 """MDToC's reviewing phase (section 3.3 of the paper)."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import chain, repeat
 from typing import Unpack
 
-import dspy
-
-from metareason.metrics import MathTask, Task, vote
+from metareason.metrics import Task
 from metareason.metrics.answers.equality import as_text
-from metareason.programs.core.program import Common, Program, configured, metered
+from metareason.programs.core.attempts import Attempt
+from metareason.programs.core.policy import plain_policy, working_for
+from metareason.programs.core.program import MATH, Program
+from metareason.programs.core.result import Result
 from metareason.programs.core.role import Role
-from metareason.programs.core.solutions import answer_of, sureness
-from metareason.programs.core.steps import note, record
-from metareason.runtime.errors import BranchError
+from metareason.programs.core.settings import Common, configured
+from metareason.programs.core.solutions import answer_of
+from metareason.programs.core.steps import Step, failure, new_step
+from metareason.programs.core.unchecked import UncheckedTask
+from metareason.runtime.errors import BranchError, InputError
 from metareason.signatures import Review
-
-
-class _AsWritten(Task):
-    """Answers are the same only if they are written alike, and none is known to be right or wrong."""
-
-    def same(self, a: str, b: str) -> bool:
-        return "".join(a.split()).casefold() == "".join(b.split()).casefold()
 
 
 class MajorityReview(Program):
@@ -38,6 +36,7 @@ class MajorityReview(Program):
     """
 
     is_whole = False
+    positional = ("answers", "problem", "task", "solutions")
 
     @configured
     def __init__(self, faithful: bool = False, ask_on_tie: bool = True, **common: Unpack[Common]) -> None:
@@ -45,37 +44,56 @@ class MajorityReview(Program):
         self.faithful = faithful
         self.reviewer = Role("reviewer", Review, tries=2) if faithful or ask_on_tie else None
 
-    @metered
+    def working_task(self, task: Task) -> Task:
+        return UncheckedTask.of(task, with_tools=False) if self.faithful else task
+
     def forward(
-        self, answers: Sequence[str | None], problem: str = "", task: Task | None = None, solutions: Sequence[str] = ()
-    ) -> dspy.Prediction:
-        task = task or MathTask()
-        rules = _AsWritten() if self.faithful else task
-        count, texts = vote(answers, rules), list(map(as_text, answers))
-        working = dict(reversed(list(zip(texts, solutions, strict=False))))  # The first for each answer.
-        answer, steps, tied = count.winner, [], count.tied if len(count.tied) > 1 else ()
-        if self.reviewer and answer and (self.faithful or tied):
-            listed = [each for each in texts if each.strip()] if self.faithful else list(tied)
-            shown = "\n\n".join(f"[For {each}]\n{working[each]}" for each in tied if each in working)
-            try:
-                reply = self.reviewer(problem=problem, solutions=shown, answers="\n".join(f"- {a}" for a in listed))
-                answer = _chosen(reply, listed, task, rules) or answer
-            except BranchError as error:
-                steps.append(record("failure", str(error)))
-        sure = sureness(count, rules)
-        is_leader = answer is None or any(rules.same(answer, each) for each in count.tied)
-        return dspy.Prediction(
-            answer=answer,
-            solution=working.get(answer or "", ""),
-            votes=count.tally,
-            confidence=sure if is_leader else min(sure, 1 - sure),
-            steps=steps,
-        )
+        self,
+        answers: Sequence[str | Attempt | None],
+        problem: str = "",
+        task: Task = MATH,
+        solutions: Sequence[str] = (),
+    ) -> Result:
+        result = plain_policy().decide(_as_attempts(answers, solutions, task), task)
+        most = max(result.votes.values(), default=0)
+        tied = [answer for answer, votes in result.votes.items() if votes == most]
+        if self.reviewer is None or result.answer is None or not (self.faithful or len(tied) > 1):
+            return result
+
+        listed = [each.vote for each in result.attempts if each.vote] if self.faithful else tied
+        workings = {answer: working_for(answer, result.attempts) for answer in tied if len(tied) > 1}
+        step = review(self.reviewer, problem, task, listed, workings)
+        result.steps = [step]
+        if step.answer:
+            result.answer, result.decision = step.answer, "the reviewer chose"
+            result.solution = working_for(step.answer, result.attempts)
+            if step.answer not in tied:
+                result.confidence = min(result.confidence or 0, 1 - (result.confidence or 0))
+        return result
 
 
-def _chosen(reply: dspy.Prediction, listed: list[str], task: Task, rules: Task) -> str | None:
-    said = reply.working if reply.working in listed else answer_of(reply, task) or ""
-    chosen = next((each for each in listed if said and rules.same(each, said)), None)
+def review(reviewer: Role, problem: str, task: Task, answers: list[str], workings: Mapping[str, str]) -> Step:
+    """Prompt P6: the step in which the reviewer chooses among these answers, having read the working of some."""
+    shown = "\n\n".join(f"[For {answer}]\n{working}" for answer, working in workings.items() if working)
+    try:
+        call = reviewer(problem=problem, solutions=shown, answers="\n".join(f"- {answer}" for answer in answers))
+    except BranchError as error:
+        return failure(error)
+    said = call.working if call.working in answers else answer_of(call, task) or ""
+    chosen = next((answer for answer in answers if said and task.same(answer, said)), None)
     if chosen is None:
-        note(reply).faults.append(f"{said!r} is none of the answers given.")
-    return chosen
+        return new_step("failure", f"{said!r} is none of the answers given.", call, name="review")
+    return new_step("thought", call.working, call, name="review", answer=chosen)
+
+
+def _as_attempts(answers: Sequence[str | Attempt | None], solutions: Sequence[str], task: Task) -> list[Attempt]:
+    if isinstance(answers, str):
+        raise InputError("MajorityReview takes a list of answers, not one string.")
+    attempts = []
+    for answer, solution in zip(answers, chain(solutions, repeat("")), strict=False):
+        if isinstance(answer, Attempt):
+            attempts.append(replace(answer, steps=()))  # Their steps belong to the tree that they grew in.
+        else:
+            text = as_text(answer)
+            attempts.append(Attempt("given", text, 0, {"proved": float(task.proves(text))}, solution=solution))
+    return attempts

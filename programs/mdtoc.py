@@ -1,22 +1,26 @@
 """MDToC: a tree of concepts, worked out in verified calculations and settled by a vote."""
 
-from collections.abc import Callable
-from typing import Literal, Unpack
+from collections.abc import Sequence
+from typing import Literal, NamedTuple, Unpack
 
-import dspy
-
-from metareason.metrics import Task, vote
-from metareason.programs.concept_tree import Branch, ConceptTree, branches_of
-from metareason.programs.core.chains import Chain, Levels, Search
+from metareason.metrics import Task
+from metareason.metrics.voting import SETTLING_LEAD
+from metareason.programs.chains import Chain, ChainTree, DepthFirst, Levels
+from metareason.programs.concept_tree import Branch, ConceptTree, branches_of, with_branches
+from metareason.programs.core.attempts import Attempt, make_attempt, normalized
 from metareason.programs.core.interpreter import GivenTools
-from metareason.programs.core.program import Common, Count, Program, Spare, configured, metered, pose, why_unanswered
+from metareason.programs.core.policy import plain_policy
+from metareason.programs.core.program import MATH, Program
+from metareason.programs.core.result import Result, unanswered
 from metareason.programs.core.role import Role
-from metareason.programs.core.solutions import MOST_REPAIRS, attempt, finished_nodes
-from metareason.programs.core.steps import Step, record
+from metareason.programs.core.settings import Common, Count, CountOrZero, configured
+from metareason.programs.core.solutions import try_solution
+from metareason.programs.core.steps import Step, failure, new_step
+from metareason.programs.core.unchecked import UncheckedTask
 from metareason.programs.majority_review import MajorityReview
 from metareason.programs.verified_calculation import RefutedError, VerifiedCalculation
 from metareason.runtime.branches import fan_out
-from metareason.runtime.errors import BranchError
+from metareason.runtime.errors import BranchError, StopReason
 from metareason.signatures import Finish
 
 PRESETS = {
@@ -24,6 +28,13 @@ PRESETS = {
     "game24": {"c_min": 1, "c_max": 1, "sc_min": 1, "sc_max": 1, "c_s": 10, "t": 4},
     "small": {"c_min": 2, "c_max": 3, "sc_min": 1, "sc_max": 1, "c_s": 1, "t": 3},
 }
+
+
+class WorkedBranch(NamedTuple):
+    """A sub-concept with the calculations that grew under it, and an attempt for each of its finished nodes."""
+
+    sub_concept: Step
+    attempts: list[Attempt]
 
 
 class MDToC(Program):
@@ -52,7 +63,7 @@ class MDToC(Program):
         sc_max: Count | None = None,
         c_s: Count | None = None,
         t: Count | None = None,
-        backtracks: Spare = 8,
+        backtracks: CountOrZero = 8,
         attempts: Count = 2,
         faithful: bool = False,
         strict: bool = False,
@@ -68,68 +79,87 @@ class MDToC(Program):
         self.solver = Role("solver", Finish, retry_cut_off=False)
         self.review = MajorityReview(faithful)
 
-    @metered
-    def forward(self, problem: str, task: Task | None = None) -> dspy.Prediction:
-        problem, task = pose(problem, task)
-        [root] = self.tree(problem=problem, task=task).steps  # 3.1
-        stopped = self._work(lambda branch: self.monitor(problem, task, branch), root, task)  # 3.2
-        return self._conclude(problem, task, root, stopped)  # 3.3
+    def working_task(self, task: Task) -> Task:
+        return UncheckedTask.of(task, with_tools=False) if self.faithful else task
 
-    def monitor(self, problem: str, task: Task, branch: Branch) -> None:
+    def highest_confidence(self) -> float:
+        nodes = self.tree.c_max * self.tree.sc_max * self.c_s
+        if self.faithful:  # Chains may end in every iteration.
+            nodes *= self.t
+        return plain_policy().highest_confidence(self.most_votes(nodes, different=nodes))
+
+    def forward(self, problem: str, task: Task = MATH) -> Result:
+        [root] = self.tree(problem=problem, task=task).steps  # 3.1
+        branches = branches_of(root)
+        worked: list[WorkedBranch] = []
+        attempts: list[Attempt] = []
+        while wave := self._next_branches(branches[len(worked) :], attempts, task, is_first=not worked):
+            worked += fan_out(lambda branch: self.monitor(problem, task, branch), wave, start=len(worked))  # 3.2
+            attempts = [attempt for each in worked for attempt in each.attempts]
+        review = self.review(answers=attempts, problem=problem, task=task)  # 3.3
+
+        steps = [with_branches(root, [each.sub_concept for each in worked]), *review.steps]
+        if review.answer is None:
+            return unanswered(steps, task)
+        result = Result(review, steps=steps, stopped="finished")
+        if len(worked) < len(branches):
+            result.stopped = "the vote was settled"
+            result.stop_reason = StopReason.PROVED if task.proves(review.answer) else StopReason.SETTLED
+        return result
+
+    def monitor(self, problem: str, task: Task, branch: Branch) -> WorkedBranch:
         """Section 3.2: grow chains of calculations under one sub-concept, and have the solver finish them."""
-        listing = bool(task.listing_hint("")) and self.c_s > 1 and not self.faithful  # Ours: one call lists several.
+        # Ours: where the task says how, one call lists several steps. It is shown the sub-concept alone.
+        listing = self.c_s > 1 and bool(task.listing_hint(""))
+        how = {"plan": branch.sub_concept.text, "alternatives": self.c_s} if listing else {"plan": branch.plan}
 
         def grow(chain: Chain) -> list[Chain] | Step:
             try:
-                if listing:
-                    return self.calculation.branch_out(problem, task, branch.sub_concept.text, chain, self.c_s)
-                return [self.calculation.extend(problem, task, branch.plan, chain)]
+                result = self.calculation(problem=problem, task=task, previous=chain.calculations, **how)
             except BranchError as error:
-                return record("failure", str(error), rejected=error.rejected if isinstance(error, RefutedError) else [])
+                return failure(error, rejected=error.rejected if isinstance(error, RefutedError) else [])
+            return [chain.extended(step, result.finished, task) for step in result.steps]
 
-        tree: Levels | Search = Levels(Chain(branch.sub_concept), self.c_s, self.t)
-        if not self.faithful:
-            start = Chain(branch.sub_concept, check=task.check_step(""))  # An empty step shows the opening state.
-            tree = Search(start, self.c_s, self.t, self.backtracks, listing)
+        def finish(chain: Chain) -> Attempt:
+            return make_attempt("chain", lambda: self._finish(problem, task, branch.plan, chain), task)
+
+        tree = self._chain_tree(Chain(branch.sub_concept, (), task.check_step("")), listing)
         for parents in tree:
             for parent, grown in zip(parents, fan_out(grow, parents), strict=True):
                 if isinstance(grown, Step):
-                    parent.tip.children.append(grown)
-                else:
-                    tree.add(parent, grown)
-        fan_out(lambda chain: self._finish(problem, task, branch.plan, chain), tree.ends())
+                    tree.add_leaf(parent, grown)
+                    continue
+                for child in grown:
+                    tree.add(parent, child)
+        attempts = fan_out(finish, tree.ends())
+        for chain, attempt in zip(tree.ends(), attempts, strict=True):
+            for step in attempt.steps:
+                tree.add_leaf(chain, step)
+        return WorkedBranch(tree.as_step(), attempts)
 
-    def _finish(self, problem: str, task: Task, plan: str, chain: Chain) -> None:
+    def _chain_tree(self, root: Chain, listing: bool) -> ChainTree:
+        if self.faithful:
+            return Levels(root, self.c_s, self.t)
+        return DepthFirst(root, self.c_s, self.t, self.backtracks, listing)
+
+    def _finish(self, problem: str, task: Task, plan: str, chain: Chain) -> list[Step]:
         """End a chain in a finished node."""
         working = "".join(f"{calculation}\n" for calculation in chain.calculations)
         if chain.check.answer:
-            chain.tip.children.append(record("solution", working.strip(), answer=chain.check.answer))
-            return
-        repairs = 0 if self.faithful else MOST_REPAIRS
-        node = attempt(self.solver, task, repairs=repairs, opening=working, problem=problem, plan=plan)
-        chain.tip.children.append(node)
+            return [new_step("solution", working.strip(), answer=chain.check.answer)]
+        node = try_solution(self.solver, task, checked=True, opening=working, problem=problem, plan=plan)
         if node.kind == "failure" and chain.finished:  # Its last calculation is the best answer so far.
-            chain.tip.children.append(record("solution", working.strip(), answer=task.extract(working)))
+            return [node, new_step("solution", working.strip(), answer=task.extract(working))]
+        return [node]
 
-    def _work(self, monitor: Callable[[Branch], None], root: Step, task: Task) -> str:
-        """Monitor every branch, and say why that ended. Ours: two at first, then one by one until the vote is safe."""
-        branches = branches_of(root)
-        first = len(branches) if self.faithful else 2
-        fan_out(monitor, branches[:first])
-        for done in range(first, len(branches)):
-            count = vote([node.answer for node in finished_nodes(root)], task)
-            safe = count.settled or count.lead > self.c_s * (len(branches) - done)
-            if safe and not self.min_confidence:
-                return "the vote was settled"
-            fan_out(monitor, [branches[done]], start=done)
-        return "finished"
-
-    def _conclude(self, problem: str, task: Task, root: Step, stopped: str) -> dspy.Prediction:
-        """Section 3.3: the vote of the finished nodes."""
-        finished = finished_nodes(root)
-        answers, solutions = [node.answer for node in finished], [node.text for node in finished]
-        result = self.review(answers=answers, problem=problem, task=task, solutions=solutions)
-        root.credit()
-        result.steps = [root, *result.steps]
-        result.stopped = stopped if result.answer else why_unanswered(result.steps)
-        return result
+    def _next_branches(
+        self, left: list[Branch], attempts: Sequence[Attempt], task: Task, *, is_first: bool
+    ) -> list[Branch]:
+        """The paper works every branch. Ours: two at first, then one at a time until the vote is safe."""
+        if self.faithful or self.min_confidence:
+            return left
+        if is_first:
+            return left[:2]
+        out_of_reach = self.c_s * len(left) + 1
+        policy = plain_policy(lead=min(SETTLING_LEAD, out_of_reach))
+        return [] if policy.reason_to_stop(normalized(attempts, task)) else left[:1]

@@ -7,38 +7,38 @@ from pathlib import Path
 from typing import Annotated, NamedTuple, Unpack
 
 import dspy
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from metareason.metrics import Task
 from metareason.metrics.steps import StepCheck
+from metareason.programs.core.call import Call
 from metareason.programs.core.interpreter import GivenTools, Toolbox, Tools, describe_tools, holds_program, run_programs
-from metareason.programs.core.program import Common, Count, Program, configured, metered, pose, why_unanswered
+from metareason.programs.core.program import MATH, Program
+from metareason.programs.core.result import Result, without_vote
 from metareason.programs.core.role import Role
-from metareason.programs.core.solutions import MOST_REPAIRS, finished_nodes, solution
-from metareason.programs.core.steps import Rejection, Step, announce, note, record, step_of
+from metareason.programs.core.settings import Common, Count, Names, configured
+from metareason.programs.core.solutions import checked_solution
+from metareason.programs.core.steps import Rejection, Step, announce, failure
+from metareason.programs.core.unchecked import UncheckedTask
 from metareason.programs.methodologies import PYTHON, Methodology, read_methodologies, role_name
 from metareason.runtime.errors import BranchError, InputError, LimitReachedError
 from metareason.runtime.sandbox import can_run_code
 from metareason.signatures import Conclude, Reason, Select, WriteProgram
-
-Names = Annotated[
-    list[str], BeforeValidator(lambda v: [n.strip() for n in v.split(",") if n] if isinstance(v, str) else v)
-]
 
 _MOST_RUNS = 3
 _CHOICE_TOKENS = 200
 
 
 class _Choice(NamedTuple):
-    """The methodology of a round, the selector's reply if it was asked, and why code chose if it did."""
+    """The methodology of a round, the selector's call if it was asked, and why code chose if it did."""
 
     methodology: Methodology
-    reply: dspy.Prediction | None = None
+    call: Call | None = None
     overruled: str = ""
 
     @property
     def reason(self) -> str:
-        return self.reply.reason if self.reply and not self.overruled else ""
+        return self.call.reason if self.call and not self.overruled else ""
 
 
 class MethodologyLoop(Program):
@@ -58,6 +58,8 @@ class MethodologyLoop(Program):
     Example:
         >>> MethodologyLoop(k=4)(problem="What is the 20th Fibonacci number?").answer
     """
+
+    positional = ("problem", "task", "plan")
 
     @configured
     def __init__(
@@ -94,9 +96,10 @@ class MethodologyLoop(Program):
                 name, signature.with_instructions(each.what), group="reasoner", retry_cut_off=signature is Conclude
             )
 
-    @metered
-    def forward(self, problem: str, task: Task | None = None, plan: str = "") -> dspy.Prediction:
-        problem, task = pose(problem, task)
+    def working_task(self, task: Task) -> Task:
+        return UncheckedTask.of(task, with_tools=True) if self.faithful else task
+
+    def forward(self, problem: str, task: Task = MATH, plan: str = "") -> Result:
         problem = f"{problem}\n\nPlan: {plan}" if plan else problem
         steps: list[Step] = []
         while offered := self._offered(steps, task):
@@ -110,13 +113,13 @@ class MethodologyLoop(Program):
                 break
         return self._result(steps, task)
 
-    def apply(self, name: str, problem: str, task: Task) -> dspy.Prediction:
+    def apply(self, name: str, problem: str, task: Task) -> Result:
         """One step by the named methodology, with no selector. There is none if its tools are not at hand."""
         try:
             named = [each for each in self._usable(task) if each.name == name]
             return self._result([self._reason({"problem": problem}, _Choice(each), task) for each in named], task)
         except LimitReachedError as error:
-            return self._result([record("failure", str(error), name=name)], task)
+            return self._result([failure(error, name=name)], task)
 
     def _usable(self, task: Task) -> list[Methodology]:
         at_hand = {PYTHON, *task.tools(), *self.tools} if not self.interpreter or can_run_code() else set()
@@ -142,10 +145,10 @@ class MethodologyLoop(Program):
         if len(offered) == 1:
             return _Choice(offered[0])
         try:
-            reply = self.selector(**known, options=[each.name for each in offered])
+            call = self.selector(**known, options=[each.name for each in offered])
         except BranchError as error:
             return _Choice(offered[-1] if steps else offered[0], overruled=f"Nothing was selected: {error}.")
-        choice = _Choice(next(each for each in offered if each.name == reply.methodology), reply)
+        choice = _Choice(next(each for each in offered if each.name == call.methodology), call)
         return choice if self.faithful else _moved_on(choice, offered, steps)
 
     def _reason(self, known: dict[str, str], choice: _Choice, task: Task) -> Step:
@@ -156,49 +159,50 @@ class MethodologyLoop(Program):
         reasoner = self._reasoner(methodology)
         try:
             if methodology.name == self._last:
-                step = solution(reasoner, task, 0 if self.faithful else MOST_REPAIRS, **inputs)
+                step = checked_solution(reasoner, task, **inputs)
             elif methodology.tools and self.interpreter:
-                reply = reasoner(**inputs, signature=_without_guess(reasoner.signature))
-                step = step_of("methodology", reply.working, reply)
+                call = reasoner(**inputs, signature=_without_guess(reasoner.signature))
+                step = Step(kind="methodology", text=call.working).with_calls(call)
             else:
-                reply = reasoner(**inputs)
-                step = step_of("methodology", reply.working + (reply.result and f"\nResult: {reply.result}"), reply)
+                call = reasoner(**inputs)
+                guess = call.result and f"\nResult: {call.result}"
+                step = Step(kind="methodology", text=call.working + guess).with_calls(call)
         except LimitReachedError:
             raise
         except BranchError as error:
-            return record("failure", str(error), name=methodology.name)
-        step.kind, step.name, step.reason = "methodology", methodology.name, choice.overruled or choice.reason
-        step.stem_from(*filter(None, [choice.reply]))
-        self._interpret(step, task, tools)
-        if not (self.faithful or methodology.name == self._last or holds_program(step.text)):
-            _correct(step, task.check_working(known["problem"], step.text))
+            return failure(error, name=methodology.name)
+        step = step.copy_with(kind="methodology", name=methodology.name)
+        step = step.copy_with(reason=choice.overruled or choice.reason, overruled=bool(choice.overruled))
+        if choice.call:
+            step = step.with_calls(choice.call)
+        step = self._interpreted(step, task, tools)
+        if methodology.name != self._last and not holds_program(step.text):
+            step = _corrected(step, task.check_working(known["problem"], step.text))
         return announce(step)
 
-    def _interpret(self, step: Step, task: Task, tools: Tools) -> None:
-        """Put a program's real output in place of the guess."""
-        if ran := self.interpreter and run_programs(step.text, self.timeout, tools):
-            step.text, step.code, step.output, step.error = ran
-            if ran.error:
-                step.blame(f"The program failed: {ran.error}")
-            elif step.name == self._last and ran.output:
-                step.answer = task.extract(ran.output) or step.answer
+    def _interpreted(self, step: Step, task: Task, tools: Tools) -> Step:
+        """The step with its program's real output in place of the guess."""
+        ran = run_programs(step.text, self.timeout, tools) if self.interpreter else None
+        if ran is None:
+            return step
+        step = step.copy_with(**ran._asdict())
+        if step.name == self._last and ran.output and not ran.error:
+            step = step.copy_with(answer=task.extract(ran.output) or step.answer)
+        return step
 
-    def _result(self, steps: list[Step], task: Task) -> dspy.Prediction:
+    def _result(self, steps: list[Step], task: Task) -> Result:
         taken = [step for step in steps if step.kind == "methodology"]
         concluded = bool(taken) and taken[-1].name == self._last
-        searches = [each.name for each in self._defined if "search" in each.tools]  # A passage is no answer.
-        answer = (concluded and taken[-1].answer) or _answer_so_far([s for s in taken if s.name not in searches], task)
-        for step in steps:
-            step.credit([answer])
-        rounds = f"{len(steps)} round{'s' * (len(steps) != 1)}"
-        stopped = "concluded" if concluded and len(steps) < self.k else f"ended after {rounds}"
-        return dspy.Prediction(
-            answer=answer,
-            solution=_history(steps),
-            votes=dict.fromkeys([answer, *(node.answer for node in finished_nodes(*steps))], 1) if answer else {},
-            steps=steps,
-            stopped=stopped if answer else why_unanswered(steps),
-        )
+        answer = taken[-1].answer if concluded else None
+        if not answer:
+            searches = [each.name for each in self._defined if "search" in each.tools]  # A passage is no answer.
+            answer = _answer_so_far([step for step in taken if step.name not in searches], task)
+        result = without_vote(answer, "", steps, task)
+        result.solution = _history(steps)
+        if result.answer is not None:
+            rounds = f"{len(steps)} round{'s' * (len(steps) != 1)}"
+            result.stopped = "concluded" if concluded and len(steps) < self.k else f"ended after {rounds}"
+        return result
 
     def methodologies(self) -> list[Methodology]:
         """The methodologies as they now stand, with whatever an optimizer rewrote.
@@ -225,19 +229,20 @@ def _moved_on(choice: _Choice, offered: list[Methodology], steps: Sequence[Step]
     """Ours: a selector that goes in circles is sent to a program, if none has run, or else to the end."""
     name, used = choice.methodology.name, [step.name for step in steps]
     allowed = _MOST_RUNS if choice.methodology.tools else 1
-    if used[-allowed:] != [name] * allowed or choice.reply is None:
+    if used[-allowed:] != [name] * allowed:
         return choice
-    note(choice.reply).faults.append(f"It went in circles: it chose {name} again after {', '.join(used)}.")
     programs = [each for each in offered if each.tools and each.name not in used and not any(s.code for s in steps)]
-    return _Choice([*programs, offered[-1]][0], choice.reply, f"The selector chose {name} again, and was moved on.")
+    return _Choice([*programs, offered[-1]][0], choice.call, f"The selector chose {name} again, and was moved on.")
 
 
-def _correct(step: Step, check: StepCheck) -> None:
+def _corrected(step: Step, check: StepCheck) -> Step:
     """Ours: later rounds read a refuted step with its correction, or else with the reason."""
-    if check.holds is False:
-        step.blame(check.reason)
-        step.rejected = [Rejection(text=step.text, reason=check.reason, by="code", repaired=bool(check.carried))]
-        step.text = check.carried or f"{step.text}\nA check found a fault. {check.reason}"
+    if check.holds is not False:
+        return step
+    rejection = Rejection(text=step.text, reason=check.reason, by="code", calls=step.calls[:1])
+    if check.carried:
+        return step.copy_with(text=check.carried, rejected=[rejection.copy_with(changed_by="code", repaired=True)])
+    return step.copy_with(text=f"{step.text}\nA check found a fault. {check.reason}", rejected=[rejection])
 
 
 def _history(steps: Sequence[Step]) -> str:

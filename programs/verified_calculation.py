@@ -3,48 +3,76 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, Literal, Unpack
+from typing import Unpack
 
 import dspy
 
 from metareason.metrics import Task
 from metareason.metrics.steps import StepCheck
 from metareason.programs.adapter.values import items_in
-from metareason.programs.core.chains import Chain
+from metareason.programs.core.call import Call
 from metareason.programs.core.interpreter import GivenTools, Toolbox, Tools, describe_tools, run_programs
-from metareason.programs.core.program import Common, Count, Program, configured, metered, pose
+from metareason.programs.core.program import MATH, Program
+from metareason.programs.core.result import Result
 from metareason.programs.core.role import Role
-from metareason.programs.core.steps import Rejection, Step, note, record
+from metareason.programs.core.settings import Common, Count, configured
+from metareason.programs.core.steps import Rejection, Step, Verdict, announce
+from metareason.programs.core.unchecked import UncheckedTask
 from metareason.runtime.errors import BranchError
 from metareason.signatures import Evaluate, Fix, Generate
 
-_STEP_TOKENS, _PROGRAM_SECONDS = 400, 60
+_STEP_TOKENS = 400
+_PROGRAM_SECONDS = 60
+
+
+class RefutedError(BranchError):
+    """No try at a calculation stood."""
+
+    def __init__(self, message: str, rejected: Sequence[Rejection] = ()) -> None:
+        super().__init__(message)
+        self.rejected = list(rejected)
 
 
 @dataclass
-class _Trial:
-    """The tries at the calculation that follows a chain."""
+class _Tries:
+    """What the tries at one calculation know, and those of them that were rejected."""
 
     problem: str
     task: Task
     plan: str
-    chain: Chain
+    previous: tuple[str, ...]
+    tools: Tools
     rejected: list[Rejection] = field(default_factory=list)
 
     @property
     def known(self) -> dict[str, str]:
-        return {"problem": self.problem, "calculations_so_far": "\n".join(self.chain.calculations)}
+        """The inputs that every role is given."""
+        return {"problem": self.problem, "calculations_so_far": "\n".join(self.previous)}
 
-    def reject(self, text: str, reply: dspy.Prediction, reason: str, by: Literal["code", "evaluator"]) -> None:
-        note(reply).faults.append(reason)
-        self.rejected.append(Rejection(text=text, reason=reason, by=by))
+    def state(self) -> str:
+        """Where the calculations so far have led, if the task follows that. An empty step shows the opening state."""
+        *earlier, last = self.previous or [""]
+        return self.task.check_step(last, tuple(earlier)).state
 
-    def accept(self, text: str, check: StepCheck, verdict: str, *replies: dspy.Prediction) -> Chain:
-        step = record("calculation", text, *replies, verdict=verdict, rejected=self.rejected)
-        self.rejected = []
-        # Where code follows the whole state, it knows better than the generator whether the end is reached.
-        finished = bool(check.answer) if check.state else replies[0].get("finished", False)
-        return Chain(step, (*self.chain.calculations, text), finished, check)
+    def check(self, text: str, call: Call) -> tuple[str, StepCheck]:
+        """Ours: the calculation with its program's real output or its wrong value corrected, and code's verdict."""
+        ran = run_programs(text, _PROGRAM_SECONDS, self.tools) if self.tools else None
+        if ran:
+            text, check = f"{ran.text}\nOutput: {ran.output}", StepCheck(not ran.error, ran.error or "")
+        else:
+            check = self.task.check_step(text, self.previous)
+        if check.holds is False:
+            rejection = Rejection(text=text, reason=check.reason, by="code", calls=[call])
+            if check.repaired:
+                text, check = check.repaired, self.task.check_step(check.repaired, self.previous)
+                rejection = rejection.copy_with(changed_by="code", repaired=check.holds is not False)
+            self.rejected.append(rejection)
+        return text, check
+
+    def accept(self, text: str, verdict: Verdict, *calls: Call) -> Step:
+        """The step for a calculation that stands. It takes the rejections so far with it."""
+        rejected, self.rejected = self.rejected, []
+        return Step(kind="calculation", text=text, verdict=verdict, rejected=rejected).with_calls(*calls)
 
 
 class VerifiedCalculation(Program):
@@ -67,6 +95,7 @@ class VerifiedCalculation(Program):
     """
 
     is_whole = False
+    positional = ("problem", "task", "plan", "previous")
 
     @configured
     def __init__(
@@ -79,86 +108,75 @@ class VerifiedCalculation(Program):
         **common: Unpack[Common],
     ) -> None:
         super().__init__(**common)
-        self.attempts, self.faithful, self.strict, self.tools = attempts, faithful, strict, Toolbox(tools)
+        self.attempts, self.faithful, self.strict = attempts, faithful, strict
+        self.tools = Toolbox(None if faithful else tools)
         self.generator = Role("generator", Generate, reply_tokens=_STEP_TOKENS)
         self.evaluator = Role("evaluator", Evaluate, tries=2)
         self.fixer = Role("fixer", Fix, reply_tokens=_STEP_TOKENS)
 
-    @metered
+    def working_task(self, task: Task) -> Task:
+        return UncheckedTask.of(task, with_tools=False) if self.faithful else task
+
     def forward(
-        self, problem: str, task: Task | None = None, plan: str = "", previous: Sequence[str] = (), ahead: bool = False
-    ) -> dspy.Prediction:
-        """`ahead` has no effect."""
-        grown = self.extend(*pose(problem, task), plan, Chain(Step(kind="sub_concept", text=plan), tuple(previous)))
-        return dspy.Prediction(calculation=grown.calculations[-1], finished=grown.finished, steps=[grown.tip])
+        self, problem: str, task: Task = MATH, plan: str = "", previous: Sequence[str] = (), alternatives: int = 1
+    ) -> Result:
+        """With several `alternatives`, one call lists up to so many calculations, and `steps` has those that stand."""
+        tries = _Tries(problem, task, plan, tuple(previous), {**task.tools(), **self.tools})
+        steps = self._list(tries, alternatives) if alternatives > 1 else [self._verify(tries)]
+        for step in steps:
+            announce(step)
+        return Result(calculation=steps[0].text, finished=steps[0].calls[0].get("finished", False), steps=steps)
 
-    def extend(self, problem: str, task: Task, plan: str, chain: Chain) -> Chain:
-        """The chain with one more calculation."""
-        trial = _Trial(problem, task, plan, chain)
+    def _verify(self, tries: _Tries) -> Step:
+        """The paper's loop, with its prompts P2 to P5."""
         for _ in range(self.attempts):
-            reply = self._generate(trial)  # P2, and after a rejection P4
-            if grown := self._evaluate(trial, reply.calculation, reply):  # P3
-                return grown
-        last = trial.rejected[-1]
-        reply = self.fixer(**trial.known, rule=task.step_hint, faulty_calculation=last.text, reason=last.reason)  # P5
-        text, check = self._check(trial, reply.calculation, reply)
+            call = self._generate(tries, tries.task.step_hint)  # P2, and after a rejection P4
+            step = self._evaluate(tries, call.calculation, call)  # P3
+            if step:
+                return step
+        last = tries.rejected[-1]
+        fault = {"faulty_calculation": last.text, "reason": last.reason}
+        call = self.fixer(**tries.known, **fault, rule=tries.task.step_hint)  # P5
+        text, check = tries.check(call.calculation, call)
         if check.holds is False:
-            raise RefutedError(f"even the fixer's calculation was refuted: {check.reason}", trial.rejected)
-        return trial.accept(text, check, "fixer", reply)
+            raise RefutedError(f"even the fixer's calculation was refuted: {check.reason}", tries.rejected)
+        return tries.accept(text, "fixer", call)
 
-    def branch_out(self, problem: str, task: Task, plan: str, chain: Chain, most: int) -> list[Chain]:
+    def _list(self, tries: _Tries, most: int) -> list[Step]:
         """Ours: several alternatives from one call, a line each. One that is rejected is dropped."""
-        trial = _Trial(problem, task, plan, chain)
-        rule, signature = task.listing_hint(chain.check.state), _listing(self.generator.signature, most)
-        reply = self._generate(trial, rule=rule, signature=signature)
-        lines = list(dict.fromkeys(items_in(reply.calculation)))[:most]
-        grown = [longer for line in lines if (longer := self._evaluate(trial, line, reply))]
-        if not grown:
-            raise RefutedError("no proposed calculation stood", trial.rejected)
-        grown[-1].tip.rejected += trial.rejected
-        return grown
+        rule = tries.task.listing_hint(tries.state())
+        call = self._generate(tries, rule, signature=_listing(self.generator.signature, most))
+        lines = list(dict.fromkeys(items_in(call.calculation)))[:most]
+        evaluated = [self._evaluate(tries, line, call) for line in lines]
+        steps = [step for step in evaluated if step]
+        if not steps:
+            raise RefutedError("no proposed calculation stood", tries.rejected)
+        steps[-1] = steps[-1].copy_with(rejected=steps[-1].rejected + tries.rejected)
+        return steps
 
-    def _generate(self, trial: _Trial, **call: Any) -> dspy.Prediction:
-        retry = {"rejected": trial.rejected[-1].text, "reason": trial.rejected[-1].reason} if trial.rejected else {}
-        ours = {"tools": describe_tools(self._tools(trial)), "state": trial.chain.check.state}
-        return self.generator(
-            **{**trial.known, "plan": trial.plan, "rule": trial.task.step_hint, **retry, **ours, **call}
-        )
+    def _generate(self, tries: _Tries, rule: str, **options: type[dspy.Signature]) -> Call:
+        inputs = tries.known | {"plan": tries.plan, "rule": rule}
+        inputs |= {"tools": describe_tools(tries.tools), "state": tries.state()}
+        if tries.rejected:
+            inputs |= {"rejected": tries.rejected[-1].text, "reason": tries.rejected[-1].reason}
+        return self.generator(**inputs, **options)
 
-    def _evaluate(self, trial: _Trial, text: str, reply: dspy.Prediction) -> Chain | None:
-        """The longer chain, or None if the calculation is rejected."""
-        text, check = self._check(trial, text, reply)
+    def _evaluate(self, tries: _Tries, text: str, call: Call) -> Step | None:
+        """The calculation's step, or None if it is rejected."""
+        text, check = tries.check(text, call)
         if check.holds is False:
             return None
         if check.complete and not self.strict:
-            return trial.accept(text, check, "code", reply)
+            return tries.accept(text, "code", call)
         try:
-            opinion = self.evaluator(**trial.known, plan=trial.plan, new_calculation=text)
+            opinion = self.evaluator(**tries.known, plan=tries.plan, new_calculation=text)
         except BranchError:
-            return trial.accept(text, check, "unchecked", reply)
+            return tries.accept(text, "unchecked", call)
         if opinion.correct:
-            return trial.accept(text, check, "evaluator", reply, opinion)
-        note(opinion).answers = []  # Nothing shows that a rejection was right.
-        trial.reject(text, reply, opinion.reason or opinion.working or "The evaluator found it wrong.", "evaluator")
+            return tries.accept(text, "evaluator", call, opinion)
+        reason = opinion.reason or opinion.working or "The evaluator found it wrong."
+        tries.rejected.append(Rejection(text=text, reason=reason, by="evaluator", calls=[call, opinion]))
         return None
-
-    def _check(self, trial: _Trial, text: str, reply: dspy.Prediction) -> tuple[str, StepCheck]:
-        """Ours: the calculation with its program's real output or its wrong value corrected, and code's verdict."""
-        if self.faithful:
-            return text, StepCheck(None)
-        if (tools := self._tools(trial)) and (ran := run_programs(text, _PROGRAM_SECONDS, tools)):
-            text, check = f"{ran.text}\nOutput: {ran.output}", StepCheck(not ran.error, ran.error or "")
-        else:
-            check = trial.task.check_step(text, trial.chain.calculations)
-        if check.holds is False:
-            trial.reject(text, reply, check.reason, "code")
-        if check.holds is False and check.repaired:
-            text, check = check.repaired, trial.task.check_step(check.repaired, trial.chain.calculations)
-            trial.rejected[-1].repaired = check.holds is not False
-        return text, check
-
-    def _tools(self, trial: _Trial) -> Tools:
-        return {} if self.faithful else {**trial.task.tools(), **self.tools}
 
 
 @lru_cache(maxsize=64)
@@ -166,11 +184,3 @@ def _listing(signature: type[dspy.Signature], most: int) -> type[dspy.Signature]
     """The generator's prompt, tuned or not, with a list in place of one calculation."""
     wanted = f"a list of {most} different possible next steps, one on each line, and nothing else"
     return signature.delete("finished").with_updated_fields("calculation", desc=wanted)
-
-
-class RefutedError(BranchError):
-    """No try at a calculation stood."""
-
-    def __init__(self, message: str, rejected: Sequence[Rejection] = ()) -> None:
-        super().__init__(message)
-        self.rejected = list(rejected)

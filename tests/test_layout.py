@@ -1,6 +1,7 @@
 """A folder imports only from the rows below it."""
 
 import ast
+from graphlib import TopologicalSorter
 
 import pytest
 
@@ -34,6 +35,23 @@ def test_imports_run_down_the_table(folder):
     allowed = {folder, *(other for other in DEPTH if DEPTH[other] > DEPTH[folder])}
     assert ours
     assert [f"{file.relative_to(ROOT)}: {name}" for file, name in ours if folder_of(name) not in allowed] == []
+
+
+def module_of(file):
+    parts = file.relative_to(ROOT).with_suffix("").parts
+    return ".".join(["metareason", *(part for part in parts if part not in ("api", "__init__"))])
+
+
+def test_no_files_import_each_other():
+    """`TopologicalSorter` raises, and names the circle."""
+    modules = {module_of(file) for folder in DEPTH for file in (ROOT / folder).rglob("*.py")}
+    order = TopologicalSorter()
+    for folder in DEPTH:
+        for file, name in imports(folder):
+            imported = name if name in modules else name.rpartition(".")[0]
+            if imported in modules:
+                order.add(module_of(file), imported)
+    assert len(list(order.static_order())) > 100
 
 
 def test_one_file_knows_the_private_names_of_ray():

@@ -14,7 +14,8 @@ from metareason.cli.batch_rows import Problem
 from metareason.data import fingerprint
 from metareason.evaluate.identity import describe_run, differences
 from metareason.evaluate.problems import prepare
-from metareason.evaluate.records import HEADER_FILE, Outcome, Record, Run, read_run
+from metareason.evaluate.reading import Run, read_run
+from metareason.evaluate.records import HEADER_FILE, Outcome, Record
 from metareason.runtime.errors import InputError
 
 

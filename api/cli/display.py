@@ -5,11 +5,11 @@ import textwrap
 import threading
 from typing import Any, TextIO
 
-import dspy
 from rich.console import Console
 from rich.text import Text
 
 from metareason.cli import plain
+from metareason.evaluate.records import Record
 from metareason.programs.core.steps import Step
 from metareason.runtime.usage import Usage, cut_off_advice
 
@@ -42,10 +42,7 @@ class GrowingTree:
     def add(self, path: tuple[int, ...], step: Step) -> None:
         number = ".".join(str(index + 1) for index in path[:2])
         margin = "  " * len(path) + (f"{number} " if number else "")
-        lines = [
-            (f"{'repaired' if tried.repaired else 'rejected'}: ", f"{tried.text} [{tried.reason}]".strip(), "yellow")
-            for tried in step.rejected
-        ]
+        lines = [(f"{tried.summary}: ", f"{tried.text} [{tried.reason}]".strip(), "yellow") for tried in step.rejected]
         title = step.name or step.kind.replace("_", "-")
         verdict = f" [{_VERDICTS[step.verdict]}]" if step.verdict else ""
         body = "\n".join(filter(None, [step.reason and f"({step.reason})", step.text + verdict]))
@@ -72,16 +69,16 @@ def describe_usage(usage: Usage) -> str:
     return f"{calls}, {tokens}{thinking}{cost}"
 
 
-def print_result(result: dspy.Prediction, model: str) -> None:
+def print_record(record: Record, model: str) -> None:
     """The answer, the tally and the usage."""
-    confidence, usage, paid = result.get("confidence"), result.usage, result.paid
-    kind = "" if result.get("calibrated") else " (not calibrated)"
+    confidence, usage, paid = record.confidence, record.usage, record.paid
+    kind = "" if record.calibrated else " (not calibrated)"
     rows = {
-        "Answer": result.answer or "none",
-        "Best guess": None if result.answer else result.get("best_guess"),
+        "Answer": record.answer or "none",
+        "Best guess": None if record.answer else record.best_guess,
         "Confidence": "" if confidence is None else f"{confidence:.0%}{kind}",
-        "Votes": ", ".join(f"{answer} ({count})" for answer, count in result.votes.items()),
-        "Stopped": result.stopped,
+        "Votes": ", ".join(f"{answer} ({count})" for answer, count in record.votes.items()),
+        "Stopped": record.stopped,
         "Usage": f"{describe_usage(usage)} ({model})",
         "Cut off": f"{usage.cut_off:,} of the replies. {cut_off_advice(usage)}" if usage.cut_off else "",
         "Paid": describe_usage(paid) + "; the rest came from the cache" if paid.calls < usage.calls else "",

@@ -61,8 +61,9 @@ def add_data_options(parser: argparse.ArgumentParser, split: str) -> None:
 
 def add_sample_options(add: Callable[..., Any]) -> None:
     """Where the benchmarks are, and how many of their problems are taken. `add` is a group's `add_argument`."""
-    add("--limit", type=positive(int), metavar="N", help="the first N problems, or with --seed a sample of N")
-    add("--seed", type=int, metavar="N", help="the seed of that sample")
+    add("--limit", type=positive(int), metavar="N", help="a seeded sample of N problems; a larger N extends it")
+    add("--first", type=positive(int), metavar="N", help="the first N problems, in place of a sample")
+    add("--seed", type=int, metavar="N", help="another sample of the problems, and other samples from the model")
     add("--data-dir", metavar="DIR", help="a folder that holds the benchmarks, instead of the hub")
 
 
@@ -85,21 +86,27 @@ def add_json_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object; progress goes to standard error")
 
 
-def load_examples(args: argparse.Namespace) -> list["dspy.Example"]:
-    """The problems that the data options name."""
-    import random
+def take(
+    examples: Sequence["dspy.Example"],
+    args: argparse.Namespace,
+    folder: Path | None = None,
+    program: "dspy.Module | None" = None,
+) -> list["dspy.Example"]:
+    """The problems that --limit, --first and --seed choose, for a run of this program in this folder."""
+    from metareason.evaluate.sampling import sample
 
-    examples = _load_split(args, args.split)
-    if args.seed is not None:  # Shuffled whole, so that a larger limit keeps the problems of a smaller one.
-        random.Random(args.seed).shuffle(examples)
-    return examples[: args.limit]
+    if args.first and args.limit:
+        raise InputError("Give --limit for a sample or --first for the first problems, but not both.")
+    return list(examples[: args.first]) if args.first else sample(examples, args.limit, args.seed, folder, program)
 
 
-def _load_split(args: argparse.Namespace, split: str) -> list["dspy.Example"]:
+def load_split(args: argparse.Namespace, split: str | None = None) -> list["dspy.Example"]:
+    """All the problems of the split that the data options name, or of another."""
     from metareason.data import load
 
     columns = {"problem_column": args.problem_column, "answer_column": args.answer_column}
-    return load(args.data, split, args.data_dir, passages=args.passages, context_columns=args.context_column, **columns)
+    columns["context_columns"] = args.context_column
+    return load(args.data, split or args.split, args.data_dir, passages=args.passages, **columns)
 
 
 def _training_examples(args: argparse.Namespace) -> list["dspy.Example"] | None:
@@ -111,7 +118,7 @@ def _training_examples(args: argparse.Namespace) -> list["dspy.Example"] | None:
     if args.split != "train" and (args.data in BENCHMARKS or args.data.startswith("hf:")):
         try:
             # The whole split is kept out, so that the examples do not change with --limit.
-            chosen = choose_examples(_load_split(args, "train"), _load_split(args, args.split))
+            chosen = choose_examples(load_split(args, "train"), load_split(args))
         except MetareasonError as error:
             raise type(error)(f"few-shot needs the training split, or --set examples=none. {error}") from None
     if not chosen:

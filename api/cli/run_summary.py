@@ -1,7 +1,8 @@
 """A run's totals, as text and as JSON."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import redirect_stdout
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -9,11 +10,12 @@ from pydantic_core import to_jsonable_python
 from metareason.cli import plain
 from metareason.cli.display import describe_usage
 from metareason.evaluate.statistics import Mean
-from metareason.evaluate.totals import Result
+from metareason.evaluate.sweep import Point, run_points
+from metareason.evaluate.totals import Summary
 from metareason.runtime.usage import cut_off_advice
 
 
-def result_to_json(result: Result) -> dict[str, Any]:
+def summary_to_json(result: Summary) -> dict[str, Any]:
     """The result's fields, and what to do about replies that were cut off."""
     curves = {
         name: {k: mean._asdict() for k, mean in vars(result)[name].items()} for name in ("pass_at", "majority_at")
@@ -21,7 +23,7 @@ def result_to_json(result: Result) -> dict[str, Any]:
     return to_jsonable_python({**vars(result), **curves, "cut_off": result.usage.cut_off, "advice": _advice(result)})
 
 
-def summary(result: Result) -> str:
+def summary(result: Summary) -> str:
     """A line for each figure that the run has."""
     graded = {
         "right": result.correct,
@@ -31,7 +33,7 @@ def summary(result: Result) -> str:
     }
     others = {"without a gold answer": result.unscored, "unfinished": result.unfinished}
     counts = graded | {"error": result.errors} | {name: count for name, count in others.items() if count}
-    scored, (low, high) = sum(graded.values()), result.interval
+    scored, (low, high) = result.scored, result.interval
     accuracy = f"{result.accuracy or 0:.1%} ({result.correct:,} of {scored:,}; 95% interval {low:.1%} to {high:.1%})"
     judged = f"settled {result.judged:,}; {describe_usage(result.judge_usage)}"
     in_all = f"{'at least ' * result.paid_is_lower_bound}{describe_usage(result.paid_in_all)}"
@@ -47,6 +49,7 @@ def summary(result: Result) -> str:
         "Thinking": f"{thought:,} of the completion tokens" if (thought := result.usage.reasoning_tokens) else "",
         "Cut off": _advice(result),
         "Judge": judged if result.judge_usage.calls else "",
+        "Replayed": _replayed(result),
         "Paid now": describe_usage(result.paid) if result.paid != result.usage else "",
         "Paid in all": in_all if result.paid_in_all.calls > result.paid.calls or result.paid_is_lower_bound else "",
         "Results": str(result.folder / "results.csv"),
@@ -54,7 +57,7 @@ def summary(result: Result) -> str:
     return plain("\n".join(f"{name}: {text}" for name, text in rows.items() if text))
 
 
-def report_trouble(result: Result) -> int:
+def report_trouble(result: Summary) -> int:
     """Name errors and a spent budget on standard error. Returns the exit code."""
     if result.errors:
         first = next(record for record in result.records() if record.error is not None)
@@ -62,7 +65,29 @@ def report_trouble(result: Result) -> int:
         print(plain(f"metareason: {said} The first, {first.id}: {first.error}"), file=sys.stderr)
     if result.stopped:
         print(f"metareason: {result.stopped} Raise it, and the run resumes.", file=sys.stderr)
-    return 1 if result.stopped or result.errors == result.n else 0
+    return 1 if result.stopped or mostly_errors(result.errors, result.n - result.unfinished) else 0
+
+
+def mostly_errors(errors: int, tried: int) -> bool:
+    """Whether so much failed that the command should not pass for done."""
+    return errors > tried / 2
+
+
+def run_in_turn(
+    points: Sequence[Point], labels: Sequence[str], budget: Mapping[str, float], beside: Sequence[Point] = ()
+) -> tuple[list[Summary], int]:
+    """Run the points of a sweep or a table, and say how each went. Returns their summaries, and the exit code."""
+    summaries: list[Summary] = []
+    code = 0
+    with redirect_stdout(sys.stderr):  # Ray and a user's code may print.
+        for number, result in enumerate(run_points(points, budget, beside), 1):
+            print(plain(f"Ended run {number} of {len(points)}: {labels[number - 1]}"), file=sys.stderr)
+            summaries.append(result)
+            code = max(code, report_trouble(result))
+    if len(summaries) < len(points) and not any(result.stopped for result in summaries):
+        print("metareason: The budget is spent. Raise it, and the same command resumes.", file=sys.stderr)
+        code = 1
+    return summaries, code
 
 
 def columns(rows: Sequence[Sequence[str]], names: int) -> str:
@@ -75,12 +100,23 @@ def columns(rows: Sequence[Sequence[str]], names: int) -> str:
     return "\n".join("  ".join(line).rstrip() for line in zip(*padded, strict=True))
 
 
-def _advice(result: Result) -> str | None:
+def _advice(result: Summary) -> str | None:
     usage = result.usage
     return f"{usage.cut_off:,} of {usage.calls:,} replies. {cut_off_advice(usage)}" if usage.cut_off else None
 
 
-def _confidence(result: Result) -> str:
+def _replayed(result: Summary) -> str:
+    calls = result.usage.calls + result.judge_usage.calls
+    if result.replayed:
+        return (
+            f"{result.replayed:,} of {calls:,} replies came from the cache, not from the model. --no-cache asks anew."
+        )
+    return (
+        "the folder already held these results, so the model was not asked." if calls > result.paid.calls == 0 else ""
+    )
+
+
+def _confidence(result: Summary) -> str:
     if result.confidence is None:
         return ""
     held_back = f"; abstained on {result.abstained:,}" if result.abstained else ""

@@ -18,10 +18,10 @@ from metareason.server._clock import Clock, patience_of
 from metareason.server._errors import ApiError, explain
 from metareason.server._monitoring import Metrics, Monitored
 from metareason.server._readiness import Readiness
-from metareason.server._replies import Reply, Writer
 from metareason.server._requests import Body, read_body
 from metareason.server._responses import ResponsesRequest, ResponsesWriter
-from metareason.server._solver import Solver, inputs_for, job_for
+from metareason.server._sending import LiveResponse, Writer
+from metareason.server._workers import Workers, example_for, order_for
 
 _FIRST_PROGRAM = "metareason"
 
@@ -35,6 +35,7 @@ def create_app(
     queue: int = 128,
     request_tokens: int = 200_000,
     request_seconds: float = 540,
+    cache: bool = False,
 ) -> FastAPI:
     """An ASGI application that serves programs as OpenAI models. Set DSPy's model before calling this.
 
@@ -46,6 +47,7 @@ def create_app(
         queue: The most requests that wait for their turn.
         request_tokens: The budget of one request.
         request_seconds: Its time, from its arrival. The default ends before the 600 s that clients wait.
+        cache: Whether to keep the model's replies on disk, which hold clients' text, and to answer repeats from there.
 
     Example:
         >>> uvicorn.run(create_app({"quick": CoT(), "careful": Auto()}), port=8000)
@@ -54,11 +56,11 @@ def create_app(
     for each in programs.values():
         if not isinstance(each, dspy.Module):
             raise InputError(f"Only a program can be served, not {each!r}. Build one, or use metareason.load(path).")
-        inputs_for(each, problem="")  # One that no request could call is refused now.
+        example_for(each, problem="")  # One that no request could call is refused now.
     if concurrency < 1 or queue < 0:
         raise InputError(f"The concurrency must be 1 or more and the queue 0 or more, not {concurrency} and {queue}.")
     metrics, readiness, created = Metrics(), Readiness(programs.values()), int(time.time())
-    solver = Solver(Budget(tokens=request_tokens, seconds=request_seconds), concurrency, queue, metrics)
+    workers = Workers(Budget(tokens=request_tokens, seconds=request_seconds), concurrency, queue, cache, metrics)
 
     async def admit(request: Request) -> None:
         check_access(request, api_key)
@@ -74,13 +76,13 @@ def create_app(
     def card(model: str) -> dict[str, Any]:
         return {"id": model, "object": "model", "created": created, "owned_by": "metareason"}
 
-    async def reply(request: Request, kind: type[Body], writer: Callable[[Body, str], Writer]) -> Reply:
+    async def reply(request: Request, kind: type[Body], writer: Callable[[Body, str], Writer]) -> LiveResponse:
         arrived = time.monotonic()
         asked = await read_body(request, kind)
         model = model_named(asked.model)
         patience = inf if asked.stream else patience_of(request)  # Each event of a stream renews it.
         clock = Clock.started(arrived, min(request_seconds, asked.budget_seconds or inf), patience)
-        return Reply(solver, job_for(asked, model, programs[model], clock), writer(asked, model))
+        return LiveResponse(workers, order_for(asked, model, programs[model], clock), writer(asked, model))
 
     app, guarded = FastAPI(openapi_url=None), [Depends(admit)]
     app.add_middleware(Monitored, metrics)

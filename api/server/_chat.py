@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from metareason.server._answer import Answer
 from metareason.server._errors import ApiError
-from metareason.server._outcome import Outcome
 from metareason.server._requests import Asked, Message
 
 
@@ -37,11 +37,11 @@ class ChatWriter:
         self._head = {"id": f"chatcmpl-{uuid.uuid4().hex}", "created": int(time.time()), "model": model}
         self._with_usage = asked.stream_options and asked.stream_options.include_usage
 
-    def whole(self, outcome: Outcome) -> dict[str, Any]:
-        message = {"role": "assistant", "content": outcome.content()}
-        choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": _finish_reason(outcome)}
-        body = {"object": "chat.completion", "choices": [choice], "usage": _usage(outcome)}
-        return {**self._head, **body, **outcome.details()}
+    def whole(self, answer: Answer) -> dict[str, Any]:
+        message = {"role": "assistant", "content": answer.content()}
+        choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": _finish_reason(answer)}
+        body = {"object": "chat.completion", "choices": [choice], "usage": _usage(answer)}
+        return {**self._head, **body, **answer.details()}
 
     def opening(self) -> Iterator[str]:
         yield self._chunk({"role": "assistant", "content": ""})
@@ -49,11 +49,11 @@ class ChatWriter:
     def step(self, text: str) -> str:
         return self._chunk({"reasoning_content": text})
 
-    def closing(self, outcome: Outcome) -> Iterator[str]:
-        yield self._chunk({"content": outcome.content()})
-        yield self._chunk({}, _finish_reason(outcome), **outcome.details())
+    def closing(self, answer: Answer) -> Iterator[str]:
+        yield self._chunk({"content": answer.content()})
+        yield self._chunk({}, _finish_reason(answer), **answer.details())
         if self._with_usage:
-            yield self._chunk({}, choices=[], usage=_usage(outcome))
+            yield self._chunk({}, choices=[], usage=_usage(answer))
         yield "data: [DONE]\n\n"
 
     def failure(self, error: ApiError) -> str:
@@ -65,12 +65,12 @@ class ChatWriter:
         return f"data: {json.dumps(chunk)}\n\n"
 
 
-def _finish_reason(outcome: Outcome) -> str:
-    return "length" if outcome.hit_a_limit else "stop"
+def _finish_reason(answer: Answer) -> str:
+    return "length" if answer.was_cut_short else "stop"
 
 
-def _usage(outcome: Outcome) -> dict[str, Any]:
-    usage = outcome.usage
+def _usage(answer: Answer) -> dict[str, Any]:
+    usage = answer.record.usage
     return {
         "prompt_tokens": usage.prompt_tokens,
         "completion_tokens": usage.completion_tokens,

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-from dspy.utils.exceptions import AdapterParseError
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
@@ -45,8 +44,6 @@ def explain(error: BaseException) -> ApiError:
         return error
     if isinstance(error, HTTPException):
         return ApiError(error.status_code, error.detail, headers=error.headers)
-    if isinstance(error, AdapterParseError):
-        error = ModelError("The model's reply could not be read.")
     if isinstance(error, MetareasonError | RunStopped):
         logger.error("%s", error)
         # Not 401, even for a refused key: the client's own key was right.

@@ -48,6 +48,8 @@ class Asked(BaseModel):
 
     model: str | None = None
     stream: bool | None = None
+    seed: Annotated[int, Field(strict=True)] | None = None
+    store: bool | None = None
     task: dict[str, Any] | None = None
     budget_calls: _Count | None = None
     budget_tokens: _Count | None = None

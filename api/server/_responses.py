@@ -9,8 +9,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field, field_validator
 
+from metareason.server._answer import Answer
 from metareason.server._errors import ApiError
-from metareason.server._outcome import Outcome
 from metareason.server._requests import Asked, Message
 
 
@@ -74,17 +74,17 @@ class ResponsesWriter:
             "tools": [],
         }
 
-    def whole(self, outcome: Outcome) -> dict[str, Any]:
+    def whole(self, answer: Answer) -> dict[str, Any]:
         # Clients take an incomplete response for a lost one, so the best answer within a budget is complete.
-        lost = outcome.hit_a_limit and outcome.ending == "no_answer"
+        lost = answer.was_cut_short
         status = "incomplete" if lost else "completed"
         return {
             **self._head,
             "status": status,
             "incomplete_details": {"reason": "max_output_tokens"} if lost else None,
-            "output": [{**self._message, "status": status, "content": [_output_text(outcome.content())]}],
-            "usage": _usage(outcome),
-            **outcome.details(),
+            "output": [{**self._message, "status": status, "content": [_output_text(answer.content())]}],
+            "usage": _usage(answer),
+            **answer.details(),
         }
 
     def opening(self) -> Iterator[str]:
@@ -97,8 +97,8 @@ class ResponsesWriter:
         self._steps.append(text)
         return self._event("response.reasoning_summary_text.delta", **self._in_summary, delta=text)
 
-    def closing(self, outcome: Outcome) -> Iterator[str]:
-        steps, text, response = "".join(self._steps), outcome.content(), self.whole(outcome)
+    def closing(self, answer: Answer) -> Iterator[str]:
+        steps, text, response = "".join(self._steps), answer.content(), self.whole(answer)
         reasoning, [message] = {**self._reasoning, "summary": [_summary_text(steps)]}, response["output"]
         yield self._event("response.reasoning_summary_text.done", **self._in_summary, text=steps)
         yield self._event("response.reasoning_summary_part.done", **self._in_summary, part=_summary_text(steps))
@@ -128,8 +128,8 @@ def _summary_text(text: str) -> dict[str, str]:
     return {"type": "summary_text", "text": text}
 
 
-def _usage(outcome: Outcome) -> dict[str, Any]:
-    usage = outcome.usage
+def _usage(answer: Answer) -> dict[str, Any]:
+    usage = answer.record.usage
     return {
         "input_tokens": usage.prompt_tokens,
         "input_tokens_details": {"cached_tokens": usage.cached_tokens, "cache_write_tokens": 0},

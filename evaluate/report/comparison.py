@@ -9,7 +9,8 @@ from typing import Any
 from pydantic import BaseModel
 
 from metareason.evaluate.epochs import accuracy_difference, cluster_of
-from metareason.evaluate.records import Outcome, Record, Run
+from metareason.evaluate.reading import Run
+from metareason.evaluate.records import Outcome, Record
 from metareason.evaluate.report.figures import Figures, figures_of, is_done
 from metareason.evaluate.report.labels import label_runs
 from metareason.evaluate.statistics import Interval

@@ -9,7 +9,8 @@ from typing import Any
 from pydantic import BaseModel
 
 from metareason.evaluate.epochs import cluster_of, majority_at, mean_accuracy, pass_at, sizes_to_show
-from metareason.evaluate.records import Outcome, Record, Run
+from metareason.evaluate.reading import Run
+from metareason.evaluate.records import Outcome, Record
 from metareason.evaluate.report.confidence import Confidence, confidence_of
 from metareason.evaluate.statistics import Interval, Mean
 from metareason.evaluate.totals import Totals
@@ -203,7 +204,11 @@ def _calculations(records: Sequence[Record]) -> Calculations:
     for step in (step for record in records for step in steps_of(record)):
         for tried in step.rejected:
             counts[f"rejected_by_{tried.by}"] += 1
-            counts["repaired_by_code"] += tried.repaired
+            if tried.repaired:
+                # Older records do not say who changed it. In a calculation, only code could have.
+                by_code = tried.changed_by == "code" or step.kind == "calculation"
+                counts["repaired_by_code"] += by_code
+                counts["repaired_by_retry"] += tried.changed_by == "model"
         if step.kind == "calculation":
             counts["accepted"] += 1
             if step.verdict == "fixer":

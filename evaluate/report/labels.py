@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any
 
-from metareason.evaluate.records import Header, Run
+from metareason.evaluate.reading import Run
+from metareason.evaluate.records import Header
 from metareason.programs.storage.catalog import PROGRAMS
 
 _LONGEST_SETTING, _LONGEST_LABEL = 28, 48

@@ -9,9 +9,11 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from metareason.metrics import Task
 from metareason.programs.baselines.worked_examples import WORKED_EXAMPLES
-from metareason.programs.core.program import Common, Count, Program, configured, metered, pose
+from metareason.programs.core.program import MATH, Program, check_task, pose
+from metareason.programs.core.result import Result
 from metareason.programs.core.role import Role
-from metareason.programs.core.solutions import attempt, elect
+from metareason.programs.core.settings import Common, Count, configured
+from metareason.programs.core.solutions import conclude, try_solution
 from metareason.runtime.errors import InputError
 from metareason.signatures import Answer
 
@@ -33,10 +35,12 @@ def _as_shot(example: Any) -> Any:
         return example
     if not example.get("problem") or example.get("answer") is None:
         raise ValueError("each example needs a problem and an answer")
-    problem, task = pose(example["problem"], example.get("task"))
+    task = check_task(example.get("task"))
     if fault := task.violation(str(example["answer"])):
         raise ValueError(f"an example's answer breaks the rules of its task. {fault.rstrip('.')}")
-    return Shot(problem=problem, solution=example.get("solution") or "", answer=example["answer"])
+    return Shot(
+        problem=pose(example["problem"], task), solution=example.get("solution") or "", answer=example["answer"]
+    )
 
 
 class FewShot(Program):
@@ -68,14 +72,12 @@ class FewShot(Program):
         self.settings["examples"] = self.examples and [shot.model_dump() for shot in self.examples]
         self.solver = Role("solver", Answer)
 
-    @metered
-    def forward(self, problem: str, task: Task | None = None) -> dspy.Prediction:
-        problem, task = pose(problem, task)
+    def forward(self, problem: str, task: Task = MATH) -> Result:
         pool = self.examples or map(_as_shot, WORKED_EXAMPLES.get(task.kind, WORKED_EXAMPLES["math"]))
         shown = [shot for shot in pool if _key(shot.problem) != _key(problem)][: self.shots]
         demos = [{"problem": shot.problem, "working": shot.solution, "answer": shot.answer} for shot in shown]
         learned = [demo for demo in self.solver.demos if _key(demo.get("problem", "")) != _key(problem)]
-        return elect([attempt(self.solver, task, problem=problem, demos=demos + learned)], task)
+        return conclude([try_solution(self.solver, task, problem=problem, demos=demos + learned)], task)
 
 
 def choose_examples(training: Iterable[dspy.Example], test: Iterable[dspy.Example]) -> list[dspy.Example]:

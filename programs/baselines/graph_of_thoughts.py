@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from typing import Unpack
 
-import dspy
-
 from metareason.metrics import Task
-from metareason.programs.core.program import Common, Count, Program, configured, metered, pose
+from metareason.programs.core.program import MATH, Program
+from metareason.programs.core.result import Result
 from metareason.programs.core.role import Role
-from metareason.programs.core.solutions import answer_of, elect
-from metareason.programs.core.steps import Step, note, record
+from metareason.programs.core.settings import Common, Count, configured
+from metareason.programs.core.solutions import answer_of, conclude
+from metareason.programs.core.steps import Step, failure, new_step
 from metareason.runtime.branches import fan_out
 from metareason.runtime.errors import BranchError
 from metareason.signatures import Aggregate, Improve, Score, Solve
@@ -45,9 +45,7 @@ class GraphOfThoughts(Program):
         self.aggregator = Role("aggregator", Aggregate)
         self.refiner = Role("refiner", Improve)
 
-    @metered
-    def forward(self, problem: str, task: Task | None = None) -> dspy.Prediction:
-        problem, task = pose(problem, task)
+    def forward(self, problem: str, task: Task = MATH) -> Result:
         graph = fan_out(lambda _: self._think("generate", self.generator, problem, task), range(self.samples))
         for _ in range(self.rounds if _ranked(graph) else 0):
             if len(kept := _ranked(graph)[: self.keep]) > 1:
@@ -57,26 +55,26 @@ class GraphOfThoughts(Program):
             graph.append(
                 self._think("refine", self.refiner, problem, task, solution=best.step.text, criticism=best.criticism)
             )
-        chosen = [record("solution", each.step.text, answer=each.step.answer) for each in _ranked(graph)[:1]]
-        return elect([each.step for each in graph] + chosen, task)
+        chosen = [new_step("solution", each.step.text, answer=each.step.answer) for each in _ranked(graph)[:1]]
+        return conclude([each.step for each in graph] + chosen, task)
 
     def _think(self, operation: str, role: Role, problem: str, task: Task, **inputs: str) -> _Thought:
         """A new vertex, with its score."""
         try:
-            reply = role(problem=problem, **inputs)
+            call = role(problem=problem, **inputs)
         except BranchError as error:
-            return _Thought(record("failure", str(error), name=operation))
-        details = {"name": operation, "answer": answer_of(reply, task)}
+            return _Thought(failure(error, name=operation))
+        details = {"name": operation, "answer": answer_of(call, task)}
         if not details["answer"]:
-            return _Thought(record("thought", reply.working, reply, reason="no answer", **details))
+            return _Thought(new_step("thought", call.working, call, reason="no answer", **details))
         try:
-            opinion = self.scorer(problem=problem, solution=reply.working, options=_SCORES)
+            opinion = self.scorer(problem=problem, solution=call.working, options=_SCORES)
         except BranchError as error:
-            return _Thought(record("thought", reply.working, reply, reason=f"unscored: {error}", **details))
+            return _Thought(new_step("thought", call.working, call, reason=f"unscored: {error}", **details))
         score, said = int(opinion.score), f"score {opinion.score}: {opinion.reason}".rstrip(": ")
-        note(opinion).answers = []  # A low score earns no credit from a solution that proves right.
-        replies = [reply, opinion] if score > _UNSCORED else [reply]
-        return _Thought(record("thought", reply.working, *replies, reason=said, **details), score, opinion.reason)
+        # A low score must not earn credit, as an example to learn from, when the solution proves right.
+        calls = [call, opinion] if score > _UNSCORED else [call]
+        return _Thought(new_step("thought", call.working, *calls, reason=said, **details), score, opinion.reason)
 
 
 def _ranked(graph: list[_Thought]) -> list[_Thought]:

@@ -2,12 +2,14 @@
 
 from typing import Unpack
 
-import dspy
-
 from metareason.metrics import Task
-from metareason.programs.core.program import Common, Count, Program, configured, metered, pose
+from metareason.programs.core.attempts import Attempt, make_attempt
+from metareason.programs.core.policy import plain_policy
+from metareason.programs.core.program import MATH, Program
+from metareason.programs.core.result import Result
 from metareason.programs.core.role import Role
-from metareason.programs.core.solutions import attempt, elect
+from metareason.programs.core.settings import Common, Count, configured
+from metareason.programs.core.solutions import conclude, try_solution
 from metareason.runtime.branches import fan_out
 from metareason.signatures import Solve
 
@@ -20,11 +22,9 @@ class CoT(Program):
         super().__init__(**common)
         self.solver = Role("solver", Solve)
 
-    @metered
-    def forward(self, problem: str, task: Task | None = None) -> dspy.Prediction:
-        problem, task = pose(problem, task)
+    def forward(self, problem: str, task: Task = MATH) -> Result:
         # As a branch, it is the first sample of `SelfConsistency`, and the cache serves both.
-        return elect(fan_out(lambda _: attempt(self.solver, task, problem=problem), range(1)), task)
+        return conclude(fan_out(lambda _: try_solution(self.solver, task, problem=problem), range(1)), task)
 
 
 class SelfConsistency(Program):
@@ -36,7 +36,11 @@ class SelfConsistency(Program):
         self.samples = samples
         self.solver = Role("solver", Solve, retry_cut_off=False)
 
-    @metered
-    def forward(self, problem: str, task: Task | None = None) -> dspy.Prediction:
-        problem, task = pose(problem, task)
-        return elect(fan_out(lambda _: attempt(self.solver, task, problem=problem), range(self.samples)), task)
+    def forward(self, problem: str, task: Task = MATH) -> Result:
+        def sample(_: int) -> Attempt:
+            return make_attempt("sample", lambda: [try_solution(self.solver, task, problem=problem)], task)
+
+        return plain_policy().decide(fan_out(sample, range(self.samples)), task)
+
+    def highest_confidence(self) -> float:
+        return plain_policy().highest_confidence(self.most_votes(self.samples, different=1))

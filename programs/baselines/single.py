@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import ClassVar, Unpack
 
-import dspy
-
 from metareason.metrics import Task
-from metareason.programs.core.program import Common, Program, configured, metered, pose
+from metareason.programs.core.program import MATH, Program
+from metareason.programs.core.result import Result
 from metareason.programs.core.role import Role
-from metareason.programs.core.solutions import attempt, elect
-from metareason.programs.core.steps import record
+from metareason.programs.core.settings import Common, configured
+from metareason.programs.core.solutions import conclude, try_solution
+from metareason.programs.core.steps import new_step
 from metareason.programs.methodologies import Methodology, read_methodologies
 from metareason.runtime.errors import InputError
 from metareason.signatures import Answer, Solve, SolveByMethodologies, SolveWithHints
@@ -23,10 +23,8 @@ class ZeroShot(Program):
         super().__init__(**common)
         self.solver = Role("solver", Answer)
 
-    @metered
-    def forward(self, problem: str, task: Task | None = None) -> dspy.Prediction:
-        problem, task = pose(problem, task)
-        return elect([attempt(self.solver, task, problem=problem)], task)
+    def forward(self, problem: str, task: Task = MATH) -> Result:
+        return conclude([try_solution(self.solver, task, problem=problem)], task)
 
 
 class MCoT(Program):
@@ -47,10 +45,8 @@ class MCoT(Program):
         self.menu = "\n\n".join(["These methodologies help to solve problems.", *entries])
         self.solver = Role("solver", SolveByMethodologies)
 
-    @metered
-    def forward(self, problem: str, task: Task | None = None) -> dspy.Prediction:
-        problem, task = pose(problem, task)
-        return elect([attempt(self.solver, task, methodologies=self.menu, problem=problem)], task)
+    def forward(self, problem: str, task: Task = MATH) -> Result:
+        return conclude([try_solution(self.solver, task, methodologies=self.menu, problem=problem)], task)
 
 
 class Helped(Program):
@@ -78,13 +74,11 @@ class CoTHints(Helped):
         super().__init__(**common)
         self.solver = Role("solver", SolveWithHints)
 
-    @metered
-    def forward(self, problem: str, task: Task | None = None) -> dspy.Prediction:
-        problem, task = pose(problem, task)
+    def forward(self, problem: str, task: Task = MATH) -> Result:
         self.check_tasks([task])
         hints = "\n".join(f"- {hint}" for hint in getattr(task, self.field))
-        given = record("thought", hints, name="given hints")
-        return elect([given, attempt(self.solver, task, problem=problem, hints=f"\n{hints}")], task)
+        given = new_step("thought", hints, name="given hints")
+        return conclude([given, try_solution(self.solver, task, problem=problem, hints=f"\n{hints}")], task)
 
 
 class PartialSolution(Helped):
@@ -97,12 +91,12 @@ class PartialSolution(Helped):
         super().__init__(**common)
         self.solver = Role("solver", Solve)
 
-    @metered
-    def forward(self, problem: str, task: Task | None = None) -> dspy.Prediction:
-        problem, task = pose(problem, task)
+    def forward(self, problem: str, task: Task = MATH) -> Result:
         # An annotated problem whose solution is one step has no opening, and still belongs to the test set.
         if not getattr(task, "hints", None):
             self.check_tasks([task])
         opening = getattr(task, self.field)
-        given = record("thought", opening or "(nothing: this problem has no opening)", name="given opening")
-        return elect([given, attempt(self.solver, task, opening=opening and f"{opening}\n", problem=problem)], task)
+        given = new_step("thought", opening or "(nothing: this problem has no opening)", name="given opening")
+        return conclude(
+            [given, try_solution(self.solver, task, opening=opening and f"{opening}\n", problem=problem)], task
+        )

@@ -8,10 +8,10 @@ from pydantic import Field
 
 from metareason.metrics import Task
 from metareason.programs.core.interpreter import GivenTools
-from metareason.programs.core.program import Common, configured
+from metareason.programs.core.settings import Common, Names, configured
 from metareason.programs.core.steps import Step
 from metareason.programs.methodologies import Methodology, role_name
-from metareason.programs.methodology_loop import MethodologyLoop, Names
+from metareason.programs.methodology_loop import MethodologyLoop
 from metareason.runtime.errors import InputError
 
 _CALCULATING = ("Analysis", "Coding", "Validation", "Conclusion")

@@ -1,47 +1,31 @@
-"""What all modules share: checked settings, a budget, and the count of what a call spent."""
+"""What all modules share: posing the problem, the budget, and abstaining."""
 
 import functools
-import inspect
-from collections.abc import Callable, Mapping, Sequence
-from typing import Annotated, Any, TypeVar, Unpack, cast, get_type_hints
+import math
+from collections.abc import Callable
+from typing import Any, Unpack
 
 import dspy
-from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
-from typing_extensions import TypedDict
 
 from metareason.metrics import MathTask, Task
 from metareason.metrics.typed import TypedTask
-from metareason.metrics.voting import confidence
 from metareason.programs.core.interface import Interface
-from metareason.programs.core.results import Result
-from metareason.programs.core.role import assign_models
-from metareason.programs.core.steps import Step
+from metareason.programs.core.result import Result
+from metareason.programs.core.role import roles
+from metareason.programs.core.settings import Common
 from metareason.runtime.branches import in_thread, one_problem
 from metareason.runtime.budget import Budget, Meter
-from metareason.runtime.errors import InputError
+from metareason.runtime.errors import InputError, StopReason
 from metareason.runtime.scope import scope, within
 
 LONGEST_PROBLEM = 100_000
+MATH = MathTask()
 
-Count = Annotated[int, Field(ge=1, le=1000)]
-Spare = Annotated[int, Field(ge=0, le=1000)]
-Method = TypeVar("Method", bound=Callable[..., Any])
-
-
-class Common(TypedDict, total=False):
-    """The settings that every module takes: a model per role, limits, when to abstain, and your own signature."""
-
-    models: Mapping[str, Any] | None
-    budget_calls: int | None
-    budget_tokens: int | None
-    budget_dollars: float | None
-    budget_seconds: float | None
-    min_confidence: Annotated[float, Field(ge=0, le=1)] | None
-    signature: Any
+Forward = Callable[..., dspy.Prediction]
 
 
 class Program(dspy.Module):
-    """The base of our modules and programs.
+    """The base of our modules. A subclass's `forward` holds its algorithm, and `__call__` does the rest.
 
     Attributes:
         settings: The arguments that build it again, as JSON values. Models and tools are not among them.
@@ -49,94 +33,105 @@ class Program(dspy.Module):
 
     settings: dict[str, Any]
     is_whole = True  # False for a module that does not take a problem all the way to its answer.
+    positional: tuple[str, ...] = ("problem", "task")  # The arguments that a call may give by position.
 
     def __init__(self, **common: Unpack[Common]) -> None:
         super().__init__()
-        limits = cast(dict[str, Any], common)
-        self.budget = Budget(*(limits.get(f"budget_{name}") for name in ("calls", "tokens", "dollars", "seconds")))
+        self.budget = Budget(
+            calls=common.get("budget_calls"),
+            tokens=common.get("budget_tokens"),
+            dollars=common.get("budget_dollars"),
+            seconds=common.get("budget_seconds"),
+        )
         self.min_confidence = common.get("min_confidence")
         self.interface = None if common.get("signature") is None else Interface(common["signature"])
         if self.interface and not self.is_whole:
             raise InputError(f"{type(self).__name__} is only a part of a method, so it takes no signature.")
 
-    def __call__(self, *args: Any, **inputs: Any) -> dspy.Prediction:
-        return self._typed(super().__call__, *args, **inputs)
+    def __call__(self, *args: Any, **inputs: Any) -> Result:
+        return self._call(super().__call__, args, inputs)
 
-    async def aforward(self, *args: Any, **inputs: Any) -> dspy.Prediction:
+    async def aforward(self, *args: Any, **inputs: Any) -> Result:
         # DSPy logs a warning when `forward` is looked up on the instance.
-        return await in_thread(self._typed, functools.partial(type(self).forward, self), *args, **inputs)
+        return await in_thread(self._call, functools.partial(type(self).forward, self), args, inputs)
 
-    def _typed(self, solve: Callable[..., dspy.Prediction], /, *args: Any, **inputs: Any) -> dspy.Prediction:
+    def working_task(self, task: Task) -> Task:
+        """The task that the method works with, in place of the one that was given."""
+        return task
+
+    def highest_confidence(self) -> float | None:
+        """The confidence if every vote agreed. It is None for a method that takes no vote."""
+        return None
+
+    def check_min_confidence(self, task: Task) -> None:
+        """Raise `InputError` if the program would pay for its attempts and then abstain, whatever they said."""
+        if not (self.min_confidence and self.is_whole) or can_prove(self.working_task(task)):
+            return
+        name, highest = type(self).__name__, self.highest_confidence()
+        if highest is None:
+            raise InputError(f"{name} takes no vote, so it has no confidence. Leave out min_confidence, or use Auto.")
+        if highest < self.min_confidence:
+            rounded_down = math.floor(highest * 1000) / 1000
+            raise InputError(
+                f"min_confidence is {self.min_confidence:g}, but with these settings {name} can reach only "
+                f"{rounded_down}. Lower it, or allow more attempts, at a temperature above 0."
+            )
+
+    def most_votes(self, attempts: int, different: int) -> int:
+        """How many of these attempts can vote within the budget. At temperature 0, only the `different` ones can."""
+        temperatures = [role.model.kwargs.get("temperature") if role.model else None for role in roles(self)]
+        if temperatures and all(temperature == 0 for temperature in temperatures):
+            attempts = min(attempts, different)
+        return min(attempts, self.budget.calls or attempts)
+
+    def _call(self, forward: Forward, args: tuple[Any, ...], inputs: dict[str, Any]) -> Result:
         """With a signature, take its inputs and add its outputs, unless a run has posed the problem already."""
         if self.interface is None or isinstance(inputs.get("task"), TypedTask):
-            return solve(*args, **inputs)
-        problem, attached = self.interface.pose({**dict(zip(["problem"], args, strict=False)), **inputs})
+            return self._solve(forward, args, inputs)
+        problem, attached = self.interface.pose(dict(zip(["problem"], args, strict=False)) | inputs)
         with within(attached=attached):
-            result = solve(problem=problem, task=self.interface.task)
-        return result.copy(**{"reasoning": result.get("solution", ""), **self.interface.outputs(result.answer)})
+            result = self._solve(forward, (), {"problem": problem, "task": self.interface.task})
+        result.reasoning = result.solution
+        for name, value in self.interface.outputs(result.answer).items():
+            result[name] = value
+        return result
 
-
-def configured(init: Method) -> Method:
-    """Check a constructor's arguments against their types, reading text such as `"4"` too, and remember them."""
-    signature = inspect.signature(init)
-
-    @functools.wraps(init)
-    def build(self: Program, *args: Any, **kwargs: Any) -> None:
-        checks = _checks(init)
-        for name in kwargs.keys() - checks.keys():
-            raise InputError(f"{type(self).__name__} has no setting {name!r}. It has {', '.join(checks)}.")
-        bound = signature.bind(self, *args, **kwargs)
-        bound.apply_defaults()
-        _, *named = bound.arguments.items()
-        values = {name: value for name, value in named if name != "common"} | bound.arguments.get("common", {})
-        for name, value in values.items():
-            try:
-                values[name] = checks[name].validate_python(value)
-            except ValidationError as error:
-                raise InputError(f"The setting {name} cannot be {value!r}: {error.errors()[0]['msg']}.") from None
-        # A constructor may replace a value with what it stands for, such as a preset's number.
-        self.settings = settings = {name: value for name, value in values.items() if name not in ("models", "tools")}
-        init(self, **values)
-        self.settings = settings | ({"signature": self.interface.stored} if self.interface else {})
-        assign_models(self, values.get("models") or {})
-
-    return cast(Method, build)
-
-
-@functools.cache
-def _checks(init: Callable[..., Any]) -> dict[str, TypeAdapter[Any]]:
-    hints = get_type_hints(init, include_extras=True) | get_type_hints(Common)
-    config = ConfigDict(arbitrary_types_allowed=True)
-    return {name: TypeAdapter(hint, config=config) for name, hint in hints.items() if name not in ("return", "common")}
-
-
-def metered(forward: Method) -> Method:
-    """Run `forward` under the module's budget, and add `usage`, `paid` and `stopped` to its result."""
-
-    @functools.wraps(forward)
-    def run(self: Program, *args: Any, **kwargs: Any) -> dspy.Prediction:
+    def _solve(self, forward: Forward, args: tuple[Any, ...], inputs: dict[str, Any]) -> Result:
+        """Run `forward` under the budget, and say what it spent and why it stopped."""
         budget = self.budget
+        inputs = self._pose(args, inputs)
         # Branches that raced for the last of a budget would make the result depend on timing.
         in_order = bool(scope().in_order or budget.calls or budget.tokens or budget.dollars)
         with one_problem(), within(in_order=in_order), Meter(budget).running() as meter:
-            result = forward(self, *args, **kwargs)
-        result.usage, result.paid = meter.usage, meter.paid
-        why, *how_it_chose = (result.get("stopped") or "finished").split("; ")
-        result.stopped = "; ".join([meter.stopped or why, *how_it_chose])
-        if "votes" in result:
-            _weigh(result, self.min_confidence)
-        return Result(**result)
+            returned = forward(**inputs)
+        result = Result(returned, usage=meter.usage, paid=meter.paid)
+        result.set_lm_usage(returned.get_lm_usage())
+        result.best_guess = result.answer
+        if meter.stopped:
+            result.stop_reason, result.stopped = StopReason.BUDGET, meter.stopped
+        if result.decision:
+            result.stopped += f"; {result.decision}"
+        if result.answer is not None and (result.confidence or 0) < (self.min_confidence or 0):
+            result.answer, result.stop_reason = None, StopReason.ABSTAINED
+            result.stopped = f"it abstained at a confidence of {result.confidence or 0:.2f}: {result.stopped}"
+        return result
 
-    return cast(Method, run)
+    def _pose(self, args: tuple[Any, ...], inputs: dict[str, Any]) -> dict[str, Any]:
+        """The arguments of `forward`, all by name, with the problem posed."""
+        if len(args) > len(self.positional):
+            raise InputError(f"{type(self).__name__} takes by position only {', '.join(self.positional)}.")
+        named = dict(zip(self.positional, args, strict=False)) | inputs
+        task = check_task(named.pop("task", None))
+        self.check_min_confidence(task)
+        if "problem" in self.positional[:1]:  # A review of given answers needs none.
+            named["problem"] = pose(named.get("problem", ""), task)
+        task = self.working_task(task)
+        return named if task is MATH else named | {"task": task}  # A subclass's `forward` need not take a task.
 
 
-def _weigh(result: dspy.Prediction, floor: float | None) -> None:
-    """Say how sure a vote is, and abstain if that is below the floor."""
-    result.best_guess, result.calibrated = result.answer, result.get("calibrated", False)
-    result.confidence = None if result.answer is None else result.get("confidence", confidence(result.votes))
-    if result.answer is not None and result.confidence < (floor or 0):
-        result.answer = None
-        result.stopped = f"it abstained at a confidence of {result.confidence:.2f}: {result.stopped}"
+def can_prove(task: Task) -> bool:
+    """Whether the task can tell a right answer without the gold one, as the Game of 24 can."""
+    return type(task).proves is not Task.proves
 
 
 def check_problem(problem: str) -> str:
@@ -148,15 +143,14 @@ def check_problem(problem: str) -> str:
     return problem.encode(errors="replace").decode().strip()
 
 
-def pose(problem: str, task: Task | None) -> tuple[str, Task]:
-    """The problem as roles see it, with the form that its answer must take, and its task."""
-    problem, task = check_problem(problem), task or MathTask()
-    if not isinstance(task, Task):
+def check_task(task: Task | None) -> Task:
+    """The task, or the default one. Raises `InputError` if it is something else."""
+    if not isinstance(task, Task | None):
         raise InputError(f"The task must be a Task from metareason.metrics, such as MathTask(), not {task!r:.80}.")
-    return problem if problem.endswith(task.answer_hint) else f"{problem}\n{task.answer_hint}", task
+    return task or MATH
 
 
-def why_unanswered(steps: Sequence[Step]) -> str:
-    """The last failure among the steps, for `stopped`."""
-    failures = [step.text for root in steps for step in root.walk() if step.kind == "failure"]
-    return failures[-1] if failures else "no reply held an answer"
+def pose(problem: str, task: Task) -> str:
+    """The problem as roles see it, ending on the form that its answer must take."""
+    problem = check_problem(problem)
+    return problem if problem.endswith(task.answer_hint) else f"{problem}\n{task.answer_hint}"

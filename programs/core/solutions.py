@@ -2,93 +2,88 @@
 
 from typing import Any
 
-import dspy
-
-from metareason.metrics import Task, Vote, vote
+from metareason.metrics import Task
 from metareason.metrics.answers.extract import stated_answer
-from metareason.metrics.voting import confidence
-from metareason.programs.core.program import why_unanswered
+from metareason.metrics.steps import StepCheck
+from metareason.programs.core.call import Call
+from metareason.programs.core.result import Result, without_vote
 from metareason.programs.core.role import Role
-from metareason.programs.core.steps import Rejection, Step, announce, note, record, step_of
+from metareason.programs.core.steps import Rejection, Step, announce, failure, finished_nodes
 from metareason.runtime.errors import BranchError
 
-MOST_REPAIRS = 3
+_MOST_RETRIES = 3
 
 
-def attempt(role: Role, task: Task, *, repairs: int = 0, opening: str = "", **inputs: Any) -> Step:
-    """A finished node, or a failure."""
+def try_solution(role: Role, task: Task, *, checked: bool = False, opening: str = "", **inputs: Any) -> Step:
+    """A finished node, or a failure. `opening` is working for the role to continue."""
+    if opening:
+        inputs["working_so_far"] = opening
     try:
-        return announce(solution(role, task, repairs, **inputs, **({"working_so_far": opening} if opening else {})))
+        return announce(checked_solution(role, task, **inputs) if checked else _node(role(**inputs), task))
     except BranchError as error:
-        return record("failure", str(error))
+        return failure(error)
 
 
-def solution(role: Role, task: Task, repairs: int, **inputs: Any) -> Step:
-    """A solution that the task's checks have had up to `repairs` chances to correct.
+def checked_solution(role: Role, task: Task, **inputs: Any) -> Step:
+    """A solution that the task's checks have had their chance to correct.
 
     Code carries a correction through only where it can show what depends on it. Otherwise the model is told of the
-    fault and goes on from there. If its answer then changes, the first stays a candidate, as a child of the new one.
+    fault and goes on from there. If its answer then changes, the first solution is kept as a withdrawn child.
     """
-    reply = role(**inputs)
-    first = step = step_of("solution", reply.working, reply, answer=answer_of(reply, task))
+    problem = inputs["problem"]
+    first = node = _node(role(**inputs), task)
+    check = task.check_working(problem, node.text)
     rejected: list[Rejection] = []
-    while repairs and (check := task.check_working(inputs["problem"], step.text)).holds is False:
-        note(reply).faults.append(check.reason)
-        rejected.append(Rejection(text=_line_at(step.text, check.repaired), reason=check.reason, by="code"))
+    while check.holds is False:
+        rejection = Rejection(text=_refuted_line(node.text, check), reason=check.reason, by="code", calls=node.calls)
         if check.carried:
-            step.text, step.answer, rejected[-1].repaired = check.carried, task.extract(check.carried), True
-        if check.carried or len(rejected) > repairs:
+            rejected.append(rejection.copy_with(changed_by="code", repaired=True))
+            node = node.copy_with(text=check.carried, answer=task.extract(check.carried))
             break
-        try:
-            told = f"An earlier try had a fault. {check.reason}"
-            reply = role(**inputs | ({"working_so_far": check.repaired} if check.repaired else {}), reminder=told)
-        except BranchError:
+        retried = _retry(role, task, check, inputs) if len(rejected) < _MOST_RETRIES else None
+        if retried is None:
+            rejected.append(rejection)
             break
-        if not (answer := answer_of(reply, task)):
-            break
-        step, rejected[-1].repaired = step_of("solution", reply.working, reply, answer=answer), True
-    step.rejected = rejected
-    if step is not first and first.answer and not task.same(first.answer, step.answer or ""):
-        first.reason, step.children = rejected[0].reason, [first]
-    return step
+        node = retried
+        check = task.check_working(problem, node.text)
+        rejected.append(rejection.copy_with(changed_by="model", repaired=check.holds is not False))
+    was_retried = any(each.changed_by == "model" for each in rejected)
+    if was_retried and first.answer and not task.same(first.answer, node.answer or ""):
+        node = node.copy_with(children=[first.copy_with(reason=rejected[0].reason)])
+    return node.copy_with(rejected=rejected)
 
 
-def answer_of(reply: dspy.Prediction, task: Task) -> str | None:
-    """The short answer of a reply that has `working` and perhaps, from another adapter, an `answer` apart."""
-    stated = reply.get("answer")
-    apart = stated and stated != stated_answer(reply.working)
-    return task.extract(f"The answer is: {stated}" if apart else reply.working)
+def answer_of(call: Call, task: Task) -> str | None:
+    """The short answer of a call that has `working` and perhaps, from another adapter, an `answer` apart."""
+    stated = call.get("answer")
+    is_apart = stated and stated != stated_answer(call.working)
+    return task.extract(f"The answer is: {stated}" if is_apart else call.working)
 
 
-def finished_nodes(*steps: Step) -> list[Step]:
-    """The solutions at and below these steps."""
-    return [node for step in steps for node in step.walk() if node.kind == "solution"]
+def conclude(steps: list[Step], task: Task) -> Result:
+    """The result of a baseline that takes no vote: the answer of its first finished node that has one."""
+    node = next((node for node in finished_nodes(steps) if node.answer), Step(kind="solution", text=""))
+    return without_vote(node.answer, node.text, steps, task)
 
 
-def elect(steps: list[Step], task: Task) -> dspy.Prediction:
-    """The result of a vote among the finished nodes of these steps."""
-    finished = finished_nodes(*steps)
-    count = vote([node.answer for node in finished], task)
-    for step in steps:
-        step.credit()
-    shown = finished[count.members[0]] if count.members else next(iter(finished), None)
-    return dspy.Prediction(
-        answer=count.winner,
-        solution=shown.text if shown else "",
-        votes=count.tally,
-        confidence=sureness(count, task),
-        steps=steps,
-        stopped="finished" if count.winner else why_unanswered(steps),
-    )
+def _node(call: Call, task: Task) -> Step:
+    return Step(kind="solution", text=call.working, answer=answer_of(call, task)).with_calls(call)
 
 
-def sureness(count: Vote, task: Task) -> float:
-    """The confidence of a vote, which is certainty where the task can judge the winner."""
-    if task.proves(count.winner) or task.violation(count.winner):
-        return float(task.proves(count.winner))
-    return confidence(count.tally)
+def _retry(role: Role, task: Task, check: StepCheck, inputs: dict[str, Any]) -> Step | None:
+    """The model's next try, from the corrected step if there is one. None if that reaches no answer."""
+    if check.repaired:
+        inputs = inputs | {"working_so_far": check.repaired}
+    try:
+        node = _node(role(**inputs, reminder=f"An earlier try had a fault. {check.reason}"), task)
+    except BranchError:
+        return None
+    return node if node.answer else None
 
 
-def _line_at(working: str, repaired: str | None) -> str:
+def _refuted_line(working: str, check: StepCheck) -> str:
+    """The line on which the correction ends, as the model wrote it."""
+    if not check.repaired:
+        return ""
     lines = working.split("\n")
-    return lines[min(repaired.count("\n"), len(lines) - 1)] if repaired else ""
+    return lines[min(check.repaired.count("\n"), len(lines) - 1)]

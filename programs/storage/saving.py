@@ -17,6 +17,7 @@ from metareason.programs.core.role import Role, assign_models
 from metareason.programs.majority_review import MajorityReview
 from metareason.programs.mdtoc import PRESETS
 from metareason.programs.methodology_loop import MethodologyLoop
+from metareason.programs.storage.auto_ways import is_inside_ways, restore_ways, with_todays_paths
 from metareason.programs.storage.catalog import PROGRAMS
 from metareason.programs.storage.learned import (
     has_settings,
@@ -95,20 +96,23 @@ def load(
     """
     if not isinstance(models, Mapping | None):
         raise InputError("models must map the names of roles to models. On the command line, use --role-model.")
-    saved, given = read_saved(path), Toolbox(tools)
+    saved, given = with_todays_paths(read_saved(path)), Toolbox(tools)
     try:
         kind = _class_of(saved, cls)
         program = kind(**_arguments(kind, saved, given)) if has_settings(kind) else _own(kind, saved, given, settings)
-        _check_roles(program, saved)
+        roles = restore_ways(program, saved.roles)
+        _check_roles(program, roles)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     for name, predictor in predictors_of(program).items():
-        teach(predictor, saved.roles[name])
+        teach(predictor, roles[name])
     if settings and has_settings(kind):
         arguments = _arguments(kind, saved, given)
         if "preset" in settings:  # The file holds the numbers that the old preset stood for.
             arguments = {name: value for name, value in arguments.items() if name not in PRESETS["small"]}
-        program = _carry_over(program, kind(**arguments | settings), new_methodologies="methodologies" in settings)
+        changed = kind(**arguments | settings)
+        restore_ways(changed, roles)
+        program = _carry_over(program, changed, new_methodologies="methodologies" in settings)
     assign_models(program, models or {})
     if saved.trained_on:
         program.trained_on = saved.trained_on
@@ -170,6 +174,8 @@ def _own(kind: type[dspy.Module], saved: SavedProgram, tools: Tools, arguments: 
     program = kind(**arguments).deepcopy()  # The arguments may be modules that the caller still uses.
     parts = parts_of(program)
     for name, wanted in saved.parts.items():
+        if is_inside_ways(name):  # The settings of its `Auto` decide these.
+            continue
         part = parts.get(name)
         if part is None or _class_name(type(part)) != wanted.class_name:
             raise InputError(f"{kind.__name__} has no part {name!r} of the class {wanted.class_name!r}.")
@@ -190,11 +196,11 @@ def _own(kind: type[dspy.Module], saved: SavedProgram, tools: Tools, arguments: 
     return program
 
 
-def _check_roles(program: dspy.Module, saved: SavedProgram) -> None:
+def _check_roles(program: dspy.Module, roles: Mapping[str, SavedRole]) -> None:
     predictors, kind = predictors_of(program), type(program).__name__
-    if missing := [name for name in predictors if name not in saved.roles]:
+    if missing := [name for name in predictors if name not in roles]:
         raise InputError(f"The role {missing[0]!r} of {kind} is missing from the file.")
-    for name, role in saved.roles.items():
+    for name, role in roles.items():
         if name not in predictors:
             raise InputError(f"The file has a role {name!r}, which {kind} lacks.")
         if lost := [field for field in role.fields if field not in predictors[name].signature.fields]:

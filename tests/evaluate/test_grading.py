@@ -7,7 +7,7 @@ import dspy
 import pytest
 
 import metareason as mr
-from metareason.cli.run_summary import result_to_json, summary
+from metareason.cli.run_summary import summary_to_json, summary
 from metareason.evaluate import grading, read_run, regrade
 from metareason.evaluate.statistics import interval
 from metareason.metrics import Grade, MathTask, Task, accuracy, task_from_dict
@@ -117,7 +117,7 @@ def test_each_epoch_is_fresh_and_the_first_is_a_plain_runs(tmp_path, program):
             mr.run(program, examples("One?"), tmp_path / "more", epochs=3)
     assert (len(lm.engine.calls), result.n, result.accuracy, result.records()[0].outcome) == (4, 4, 0.25, "right")
     assert {k: each.mean for k, each in result.pass_at.items()} == {2: 0.5, 4: 1}
-    assert "maj@4: 25.0%" in summary(result) and result_to_json(result)["pass_at"]["4"]["mean"] == 1
+    assert "maj@4: 25.0%" in summary(result) and summary_to_json(result)["pass_at"]["4"]["mean"] == 1
 
 
 def test_duplicate_problems_do_not_narrow_the_interval(tmp_path):
@@ -135,7 +135,7 @@ def test_an_abstention_keeps_its_guess(tmp_path):
 def test_the_summary_says_what_cures_replies_that_were_cut_off(tmp_path):
     with dspy.context(lm=scripted(default=CutOff("So"))):
         result = mr.run(SelfConsistency(2), examples("<b>One?"), tmp_path)
-    assert "--max-tokens" in summary(result) and "--max-tokens" in result_to_json(result)["advice"]
+    assert "--max-tokens" in summary(result) and "--max-tokens" in summary_to_json(result)["advice"]
     assert "&lt;b&gt;One?" in result._repr_html_()
 
 

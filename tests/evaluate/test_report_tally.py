@@ -25,12 +25,10 @@ def said(record):
     return explanation_of(record, votes_of(record))
 
 
-def test_weights_decide_a_tied_count_unless_the_record_lost_them(solved):
+def test_weights_decide_a_tied_count(solved):
     record = solved(mr.Auto(2, budget_calls=9), r"\boxed{-3}", r"\boxed{5}")
     assert [(vote.answer, vote.doubted) for vote in votes_of(record)] == [("5", 0), ("-3", 1)]
-    assert "weigh more" in said(record)
-    limited = record.model_copy(update={"stopped": "the limit on calls was reached"})
-    assert said(limited) == "The count is tied. The record does not say what decided."
+    assert "Its votes weigh 1.33, against 0.67 for -3." in said(record)
 
 
 @pytest.mark.parametrize("kind", [mr.Auto, SelfConsistency])
@@ -41,7 +39,7 @@ def test_a_true_tie_goes_to_the_earlier_answer(solved, kind):
 def test_a_withdrawn_answer_is_marked_and_explained(solved, tmp_path):
     record = solved(mr.Auto(1), "6 * 7 = 41.\nSome are eaten.\n\\boxed{30}", r"\boxed{31}")
     assert [(vote.answer, vote.withdrawn, vote.doubted) for vote in votes_of(record)] == [("31", 0, 0), ("30", 1, 0)]
-    assert "half the weight" in said(record)
+    assert record.votes == {"31": 1} and "withdrawn" in said(record)
     assert cli.run(["report", str(tmp_path / "run"), "--html", str(tmp_path / "page.html")]) == 0
     assert "1 withdrawn" in (tmp_path / "page.html").read_text("utf-8")
 
@@ -49,4 +47,4 @@ def test_a_withdrawn_answer_is_marked_and_explained(solved, tmp_path):
 @pytest.mark.parametrize("votes", [{"5": 1, "7": 1}, {"5": 1, "7": 2}])
 def test_no_reason_is_made_up_for_a_users_module(votes):
     record = Record(index=0, id="1", problem="?", outcome="right", answer="5", votes=votes, stopped="finished")
-    assert said(record).endswith("The record does not say what decided.")
+    assert said(record) in ("The count is tied.", "Another answer has more votes.")

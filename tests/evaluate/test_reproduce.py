@@ -1,19 +1,14 @@
 import functools
 import io
-import itertools
 import json
 
-import dspy
 import pytest
 
 from metareason import cli
 from metareason.data import load
 from metareason.evaluate import read_run
-from metareason.evaluate.papers import TABLES
-from metareason.programs.storage.catalog import PROGRAMS
-from metareason.runtime.scope import within
 from support import shared
-from support.scripted import Refusal, chat_server, scripted
+from support.scripted import Refusal, chat_server
 
 # Every role finds what it needs in this one reply.
 REPLY = """Objective: the value
@@ -38,7 +33,7 @@ load_once = functools.cache(load)
 
 @pytest.fixture(autouse=True)
 def each_benchmark_is_read_once(monkeypatch):
-    monkeypatch.setattr("metareason.evaluate.reproduce.load", load_once)
+    monkeypatch.setattr("metareason.data.load", load_once)
 
 
 @pytest.fixture
@@ -92,58 +87,35 @@ def test_every_cell_of_a_table_runs_into_its_own_folder(table, count, reproduce,
 
 def test_the_table_shows_what_was_scored(reproduce, server):
     server.reply = f"The answer is: {load('champ')[0].answer}"
-    code, out, _ = reproduce(*CHEAP, "--limit", 2, "--yes")
+    code, out, _ = reproduce(*CHEAP, "--first", 2, "--yes")
     assert code == 0
     assert out.index("likely cost") < out.index("accuracy")
     assert out.split("accuracy")[1].count("1 of 2     50.0%") == 2
 
 
-def test_an_estimate_calls_nothing_and_writes_nothing(reproduce, server, tmp_path):
-    code, out, _ = reproduce(*CHEAP, "--estimate", "--yes")
-    assert (code, server.requests, list(tmp_path.iterdir())) == (0, [], [])
-    assert "540" in out and "unknown" in out and "assumed" in out
-
-
-@pytest.mark.parametrize(("model", "least", "most"), [("openai/gpt-4o-mini", 0.15, 0.6), ("local", 0, 0)])
-def test_an_estimate_uses_the_list_price_and_needs_no_key_or_weights(model, least, most, capsys):
-    assert cli.run(["reproduce", *CHEAP, "--estimate", "--json", "--model", model]) == 0
-    estimate = json.loads(capsys.readouterr().out)["estimate"]
-    assert least <= estimate["cost"] / estimate["tokens"] * 1e6 <= most
-
-
-@pytest.mark.parametrize("name", ["champ", "game24"])
-@pytest.mark.parametrize("row", ["tot", "got", "mdtoc"])
-def test_the_assumed_calls_are_those_of_a_search_that_runs_to_its_end(name, row, data, capsys):
-    cli.run(["reproduce", "mdtoc", *data, "--benchmark", name, "--row", row, "--limit", "1", "--estimate", "--json"])
-    fresh = itertools.count()
-
-    def listed(call):
-        return "\n".join(f"{number}. Idea {next(fresh)}" for number in range(1, 9))
-
-    lm = scripted(
-        planner=lambda call: f"Objective: it\nConcepts:\n{listed(call)}",
-        sub_planner=listed,
-        proposer=listed,
-        generator=lambda call: f"Calculation: Step {next(fresh)}. The answer is 1.\nFinished: no",
-        default="Correct: yes\nRating: likely\nScore: 3\nThe answer is: 1",
-    )
-    (cell,) = TABLES["mdtoc"].select([name], [row])
-    with dspy.context(lm=lm), within(in_order=True):
-        calls = PROGRAMS[row](**cell.settings)(problem="Find it.").usage.calls
-    assert json.loads(capsys.readouterr().out)["estimate"]["calls"] == pytest.approx(calls, rel=0.1)
+def test_an_estimate_is_a_pilot_that_the_cache_keeps(server, tmp_path, capsys):
+    model = ["--model", tmp_path.name, "--api-base", server.url, "--price", "1,1", "--json"]
+    assert cli.run(["reproduce", *CHEAP, "--limit", "100", "--estimate", *model]) == 0
+    estimate, pilot = json.loads(capsys.readouterr().out)["estimate"], server.prompt_tokens + server.completion_tokens
+    assert (len(server.requests), estimate["problems"], estimate["tokens"]) == (4, 196, 98 * pilot // 2)
+    assert estimate["cost"] == pytest.approx(estimate["tokens"] / 1e6)
+    assert cli.run(["reproduce", *CHEAP, "--limit", "3", "--yes", "--out", str(tmp_path), *model]) == 0
+    assert len(server.requests) == 6
 
 
 def test_without_a_terminal_nothing_is_spent_until_yes(reproduce, server, monkeypatch):
     monkeypatch.setattr("sys.stdin", io.StringIO("y\n"))
-    code, out, err = reproduce(*CHEAP, "--limit", 1)
+    code, _, err = reproduce(*CHEAP, "--limit", 1)
     assert (code, server.requests) == (2, [])
-    assert "likely cost" in out and "--yes" in err
+    assert "--yes" in err
 
 
-@pytest.mark.parametrize(("typed", "code", "calls"), [("y\n", 0, 2), ("\n", 1, 0), ("no\n", 1, 0), ("", 1, 0)])
+@pytest.mark.parametrize(
+    ("typed", "code", "calls"), [("y\ny\n", 0, 6), ("y\nn\n", 1, 4), ("\n", 1, 0), ("no\n", 1, 0), ("", 1, 0)]
+)
 def test_a_terminal_is_asked(typed, code, calls, reproduce, server, monkeypatch):
     monkeypatch.setattr("sys.stdin", Terminal(typed))
-    assert (reproduce(*CHEAP, "--limit", 1)[0], len(server.requests)) == (code, calls)
+    assert (reproduce(*CHEAP, "--limit", 3)[0], len(server.requests)) == (code, calls)
 
 
 def test_a_pilot_gives_a_measured_estimate_and_is_not_repeated(reproduce, server):
@@ -193,7 +165,7 @@ def test_a_failing_model_is_no_score_and_is_tried_again(reproduce, server):
     server.reply = Refusal(400)
     code, out, err = reproduce(*CHEAP, "--limit", 1, "--yes", "--json")
     assert (code, [cell["result"]["errors"] for cell in json.loads(out)["cells"]]) == (1, [1, 1])
-    assert "2 problems ended in an error" in err
+    assert "1 of 1 problems ended in an error" in err
     server.reply = REPLY
     assert reproduce(*CHEAP, "--limit", 1, "--yes")[0] == 0
 

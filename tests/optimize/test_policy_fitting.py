@@ -16,8 +16,8 @@ from metareason.optimize.fitting import Aim, fit, folds, training_runs
 from metareason.optimize.pool import Row, draw, read_pool
 from metareason.optimize.replay import Replay, Runs, replay
 from metareason.optimize.spending import fit_pool
-from metareason.programs.scaling.attempts import Attempt
-from metareason.programs.scaling.policy import Policy
+from metareason.programs.core.attempts import Attempt
+from metareason.programs.core.policy import Policy
 from metareason.runtime.errors import InputError, RunStopped
 from support.learner import number, problems
 from support.scripted import CutOff, Refusal, chat_server, scripted

@@ -4,9 +4,9 @@ import dspy
 import pytest
 
 import metareason as mr
-from metareason.metrics.tasks import Game24Task, TextTask
-from metareason.programs.scaling.attempts import Attempt
-from metareason.programs.scaling.policy import Policy
+from metareason.metrics.tasks import Game24Task, MathTask, TextTask
+from metareason.programs.core.attempts import Attempt
+from metareason.programs.core.policy import Policy
 from metareason.runtime.errors import InputError
 from metareason.runtime.scope import scope, within
 from support import ROOT
@@ -31,7 +31,7 @@ def test_two_attempts_that_agree_end_it():
     result, roles = solve(rereader=says("42.0"))
     assert roles == ["stepwise", "rereader"]
     assert (result.answer, result.votes, result.stopped) == ("42", {"42": 2}, "the answer led by 2")
-    assert (result.confidence, result.calibrated) == (0.75, False)
+    assert (result.confidence, result.calibrated) == (pytest.approx(0.96, abs=0.005), False)
     assert sum(each.tokens for each in result.attempts) == result.usage.tokens
 
 
@@ -54,24 +54,27 @@ def test_attempts_that_it_is_sure_to_need_run_at_once():
 
 @pytest.mark.parametrize(
     ("answers", "min_confidence", "wave"),
-    [("", None, 2), ("ab", None, 2), ("aba", None, 1), ("aa", None, 0), ("aa", 0.9, 6), ("ab" * 7 + "c", None, 1)],
+    [("", None, 2), ("ab", None, 2), ("aba", None, 1), ("aa", None, 0), ("aa", 0.99, 4), ("ab" * 7 + "c", None, 1)],
 )
 def test_a_wave_is_the_fewest_attempts_that_could_end_it(answers, min_confidence, wave):
-    assert len(Policy().next_ways([Attempt("sample", each, 9) for each in answers], 16, min_confidence)) == wave
+    assert (
+        len(Policy().next_ways([Attempt("sample", each, 9) for each in answers], MathTask(), 16, min_confidence))
+        == wave
+    )
 
 
 def test_a_wave_holds_no_attempt_that_a_sound_one_would_make_needless():
-    flawed = [Attempt("sample", "a", 9, withdrawn="c"), Attempt("reread", "a", 9, {"refuted": 1})]
-    assert Policy().next_ways(flawed, 16) == ["free"]
+    flawed = [Attempt("sample", "a", 9), Attempt("reread", "b", 9, {"refuted": 1})]
+    assert Policy(lead=1.5).next_ways(flawed, MathTask(), 16) == ["free"]
     fitted = Policy(odds={"agreeing": 1, "length": 1})
-    assert len(fitted.next_ways([Attempt("sample", "a", 9)] * 2, 16, min_confidence=0.9)) == 1
+    assert len(fitted.next_ways([Attempt("sample", "a", 9)] * 2, MathTask(), 16, min_confidence=0.9)) == 1
 
 
 def test_it_spends_until_it_is_sure_enough_or_else_abstains():
-    result, roles = solve(mr.Auto(min_confidence=0.9))
-    assert (result.answer, result.confidence, len(roles)) == ("42", 0.9, 8)
-    result, roles = solve(mr.Auto(4, min_confidence=0.9))
-    assert (result.answer, result.best_guess, len(roles)) == (None, "42", 4)
+    result, roles = solve(mr.Auto(min_confidence=0.99))
+    assert (result.answer, len(roles)) == ("42", 6) and result.confidence >= 0.99
+    result, roles = solve(mr.Auto(4, min_confidence=0.95), free=says(41), rereader=says(41))
+    assert (result.answer, result.best_guess, result.stop_reason, len(roles)) == (None, "42", "abstained", 4)
 
 
 def test_attempts_that_are_cut_off_cast_no_vote():
@@ -93,18 +96,13 @@ def test_only_a_fitted_policy_weighs_a_weak_doubt():
     assert solve(mr.Auto(2, policy={"weights": {"weakly_doubted": -1}}), stepwise=says(4.5))[0].answer == "42"
 
 
-def test_a_withdrawn_answer_stays_a_candidate():
-    changed = [Attempt("sample", "1", 9, withdrawn="5"), Attempt("sample", "2", 9), Attempt("sample", "5", 9)]
-    assert Policy().standing(changed).weighed == {"5": 1.5, "1": 1, "2": 1}
-
-
 def test_a_spent_limit_keeps_the_answer_so_far():
     result, roles = solve(mr.Auto(budget_calls=1))
     assert (result.answer, roles) == ("42", ["stepwise"]) and "limit on calls" in result.stopped
 
 
 def test_attempts_that_a_limit_never_let_start_are_not_recorded():
-    result, roles = solve(mr.Auto(budget_calls=3, min_confidence=0.9))
+    result, roles = solve(mr.Auto(budget_calls=3, policy={"lead": 5}))
     assert len(result.attempts) == len(roles) == 3
 
 
@@ -210,10 +208,10 @@ def test_a_policy_that_was_fitted_on_another_model_warns_once_and_is_not_calibra
     assert caplog.text.count("fitted on server/other") == 1
 
 
-@pytest.mark.parametrize(("role", "calibrated"), [("rereader", False), ("coding", False), ("stepwise", True)])
+@pytest.mark.parametrize(("role", "calibrated"), [("rereader", False), ("coding", False), ("reviewer", True)])
 def test_another_model_in_any_role_that_it_uses_ends_the_calibration(role, calibrated):
     lm, other = answers_42(), answers_42()
     other.model = "server/other"
     with dspy.context(lm=lm):
-        program = mr.Auto(policy=Policy(order=("reread", "program"), model=lm.model), models={role: other})
+        program = mr.Auto(policy=Policy(order=("reread", "program"), model=lm.model), review=True, models={role: other})
         assert program(problem=PROBLEM).calibrated is calibrated

@@ -9,7 +9,7 @@ from metareason.metrics.steps import StepCheck
 from metareason.optimize.replies import judge
 from metareason.programs.baselines import CoT
 from metareason.programs.core.role import Role
-from metareason.programs.core.solutions import attempt
+from metareason.programs.core.solutions import try_solution
 from metareason.signatures import Solve
 from support.everyone import answers_42
 from support.scripted import scripted
@@ -54,10 +54,12 @@ def test_a_task_can_add_a_check(program, task):
 def solve(*replies):
     lm = scripted(solver=list(replies))
     with dspy.context(lm=lm):
-        return attempt(Role("solver", Solve), NoSixes(), repairs=1, problem="What is half of twelve?"), lm.engine.calls
+        return try_solution(
+            Role("solver", Solve), NoSixes(), checked=True, problem="What is half of twelve?"
+        ), lm.engine.calls
 
 
-def test_the_model_is_told_of_a_fault_and_its_first_answer_stays_a_candidate():
+def test_the_model_is_told_of_a_fault_and_its_first_answer_is_kept_as_withdrawn():
     step, calls = solve(r"\boxed{6}", r"\boxed{5}")
     assert [node.answer for node in step.walk()] == ["5", "6"] and "No sixes." in calls[1].last
 

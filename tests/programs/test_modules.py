@@ -195,7 +195,7 @@ def test_code_checks_arithmetic_before_the_evaluator(settings, written, kept, ro
 @pytest.mark.parametrize(("strict", "roles"), [(False, ["generator"]), (True, ["generator", "evaluator"])])
 def test_a_step_that_code_settles_in_full_needs_no_evaluator_unless_strict(strict, roles):
     lm = scripted(generator="Calculation: 4 + 8 = 12", evaluator="Correct: yes")
-    call(mr.VerifiedCalculation(strict=strict), lm, task=Game24Task(numbers=(4, 4, 6, 8)), ahead=True)
+    call(mr.VerifiedCalculation(strict=strict), lm, task=Game24Task(numbers=(4, 4, 6, 8)))
     assert order(lm) == roles
 
 

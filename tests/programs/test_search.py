@@ -55,7 +55,7 @@ def test_the_example_has_two_moves_a_line_only_where_three_numbers_are_left(left
 
 def test_code_finds_no_move_that_the_model_did_not_propose():
     result, _ = play(SOLVING | {"2 12": ["2 + 12 = 14", "12 - 2 = 10"]})
-    assert not TASK.proves(result.answer) and result.confidence == 0
+    assert result.answer is None and "rules" in result.stopped
     assert [step.reason for step in steps(result) if step.text == "2 + 12 = 14"] == ["a dead end"]
 
 

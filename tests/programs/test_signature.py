@@ -48,7 +48,8 @@ def ask(program, lm, **inputs):
 def test_it_takes_the_inputs_and_returns_the_output(kind):
     lm = answers_42()
     result = ask(kind(signature=TOTAL), lm, **ASKED)
-    assert result.total == 42 and type(result.total) is int and result.reasoning and 0 < result.confidence < 1
+    assert result.total == 42 and type(result.total) is int and result.reasoning
+    assert result.confidence is None if kind is mr.CoM else 0 < result.confidence < 1
     assert all(text in call.last for call in lm.engine.calls for text in ASKED.values())
 
 
@@ -94,7 +95,8 @@ def test_several_outputs_vote_together():
 
 def test_with_no_answer_or_too_little_confidence_the_output_is_none():
     assert ask(mr.Auto(2, signature=TOTAL), scripted(default="Who knows?"), **ASKED).total is None
-    result = ask(mr.SelfConsistency(1, signature=TOTAL, min_confidence=0.9), answers_42(), **ASKED)
+    split = scripted(default=[r"\boxed{42}", r"\boxed{41}"])
+    result = ask(mr.SelfConsistency(2, signature=TOTAL, min_confidence=0.9), split, **ASKED)
     assert (result.total, result.best_guess) == (None, "42")
 
 

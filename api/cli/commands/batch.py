@@ -29,7 +29,7 @@ _STATES = ("answered", "no_answer", "errors", "unfinished", "skipped")
 
 
 @dataclass(frozen=True)
-class _Result:
+class _RowAnswer:
     """What became of one row: one of `_STATES`, and its cell in each of `_COLUMNS`."""
 
     state: str
@@ -54,6 +54,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     from metareason.cli.batch_folder import BatchFolder
     from metareason.cli.batch_rows import Problem, read_problems
+    from metareason.cli.run_summary import mostly_errors
     from metareason.data._own import Columns
     from metareason.data._writing import check_output
 
@@ -85,7 +86,8 @@ def execute(args: argparse.Namespace) -> int:
         print(plain(f"metareason: {said} The first is {row.where}. {first.note}"), file=sys.stderr)
     if stopped:
         print(f"metareason: {stopped} Raise it, and the same command resumes.", file=sys.stderr)
-    return 1 if stopped or not (counts["answered"] or counts["no_answer"]) else 0
+    done = counts["answered"] + counts["no_answer"]
+    return 1 if stopped or not done or mostly_errors(counts["errors"], done + counts["errors"]) else 0
 
 
 def _answer(
@@ -115,13 +117,15 @@ def _answer(
 
 def _write(
     table: "Table", rows: list["Problem | InputError"], folder: "BatchFolder"
-) -> tuple[list[_Result], list[str]]:
+) -> tuple[list[_RowAnswer], list[str]]:
     """Write the output. Returns each row's result, and the names that the new columns got."""
     from metareason.data._writing import write_table
 
     records = folder.records()
     results = [
-        _Result("skipped", note=f"Skipped: {row}") if isinstance(row, InputError) else _result(records.get(row.text))
+        _RowAnswer("skipped", note=f"Skipped: {row}")
+        if isinstance(row, InputError)
+        else _row_answer(records.get(row.text))
         for row in rows
     ]
     columns: dict[str, list[Any]] = {name: [getattr(result, name) for result in results] for name in _COLUMNS}
@@ -131,19 +135,19 @@ def _write(
     return results, names
 
 
-def _result(record: "Record | None") -> _Result:
+def _row_answer(record: "Record | None") -> _RowAnswer:
     if record is None:
-        return _Result("unfinished", note="Not answered yet.")
+        return _RowAnswer("unfinished", note="Not answered yet.")
     if record.error is not None:
-        return _Result("errors", note=f"Error: {record.error}")
+        return _RowAnswer("errors", note=f"Error: {record.error}")
     confidence = None if record.confidence is None else round(record.confidence, 4)
     if record.answer is not None:
-        return _Result("answered", record.answer, confidence, record.solution or None)
+        return _RowAnswer("answered", record.answer, confidence, record.solution or None)
     if record.best_guess is not None:
         note = f"Not confident enough. The best guess is {record.best_guess}"
     else:
         note = f"No answer: {record.stopped or 'the model gave none'}"
-    return _Result("no_answer", None, confidence, record.solution or None, note)
+    return _RowAnswer("no_answer", None, confidence, record.solution or None, note)
 
 
 def _summary(counts: Counter[str], paid: "Usage", out: Path, names: list[str]) -> str:

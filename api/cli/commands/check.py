@@ -4,13 +4,12 @@ import argparse
 import json
 import re
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from metareason.cli import model_options, options, plain
-from metareason.runtime.errors import BranchError, InputError, ModelError
+from metareason.runtime.errors import InputError
 
 if TYPE_CHECKING:
     from metareason.data._rows import Row, Table
@@ -179,39 +178,23 @@ def _check(solutions: list[Solution], args: argparse.Namespace) -> tuple[list["C
 
     import dspy
 
-    from metareason.programs import VerifiedCalculation
-    from metareason.runtime.branches import at_most, fan_out
+    from metareason.evaluate.loop import in_order
+    from metareason.evaluate.problems import Caller
+    from metareason.evaluate.solving import Solver
+    from metareason.programs.solution_review import SolutionReview
+    from metareason.runtime.branches import at_most
 
-    evaluator = VerifiedCalculation().evaluator
     own = model_options.role_models(args).get("evaluator")
     lm = model_options.build_model(args, own) if own else model_options.build_model(args)
-    failures: list[str] = []
-
-    def judge(solution: Solution) -> "CheckedSolution":
-        return _judged(solution[0], check_solution(*solution), evaluator, args.strict, failures)
-
+    examples = [dspy.Example(problem=problem, working=steps).with_inputs("working") for problem, steps in solutions]
     with dspy.context(lm=lm), at_most(args.concurrency):
-        return fan_out(judge, solutions), failures
-
-
-def _judged(
-    problem: str, checked: "CheckedSolution", evaluator: Callable[..., Any], strict: bool, failures: list[str]
-) -> "CheckedSolution":
-    """Add the evaluator's opinions, as far as the first wrong step. What follows that rests on a fault."""
-    steps = list(checked.steps)
-    for index, step in enumerate(steps):
-        if step.text.strip() and (step.verdict == "not checked" or (strict and step.verdict == "proved")):
-            before = "\n".join(earlier.text for earlier in steps[:index])
-            try:
-                opinion = evaluator(problem=problem, calculations_so_far=before, new_calculation=step.text)
-            except (BranchError, ModelError) as error:
-                failures.append(str(error))
-                continue
-            reason = "" if opinion.correct else opinion.reason or "The evaluator found it wrong."
-            steps[index] = replace(step, verdict="accepted" if opinion.correct else "rejected", reason=reason)
-        if steps[index].is_wrong:
-            break
-    return replace(checked, steps=tuple(steps))
+        records = in_order(Solver(Caller(SolutionReview(args.strict))), examples, args.concurrency)
+    reviews = []
+    for record in filter(None, records):
+        if record.exception:
+            raise record.exception
+        reviews.append(record.prediction)
+    return [review.checked for review in reviews], [failure for review in reviews for failure in review.failures]
 
 
 def _step_verdicts(checked: "CheckedSolution") -> list[str]:

@@ -4,17 +4,19 @@ import argparse
 import json
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import redirect_stdout
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from metareason.cli import model_options, options
 from metareason.cli.arguments import positive
+from metareason.runtime.errors import InputError
 
 if TYPE_CHECKING:
     import dspy
 
-    from metareason.evaluate.totals import Result
+    from metareason.evaluate.sweep import Point
 
 PURPOSE = "score a program on a benchmark or a file"
 
@@ -33,43 +35,32 @@ def configure(parser: argparse.ArgumentParser, out: str = "the run folder, which
 
 
 def execute(args: argparse.Namespace) -> int:
-    from metareason.cli.run_summary import report_trouble, result_to_json, summary
+    from metareason.cli.run_summary import report_trouble, summary, summary_to_json
 
-    result = prepare_run(args, options.load_examples(args))(dict(args.budget))
-    print(json.dumps(result_to_json(result)) if args.json else summary(result))
+    point = build_point(args, options.load_split(args))
+    with redirect_stdout(sys.stderr):  # Ray and a user's code may print, and the output must hold only the result.
+        result = point.run(dict(args.budget))
+    print(json.dumps(summary_to_json(result)) if args.json else summary(result))
     return report_trouble(result)
 
 
-def prepare_run(
-    args: argparse.Namespace, examples: Sequence["dspy.Example"], server: str | None = None
-) -> Callable[[Mapping[str, float]], "Result"]:
-    """Build all that the options name. The function that is returned runs it under a budget.
+def build_point(args: argparse.Namespace, split: Sequence["dspy.Example"], server: str | None = None) -> "Point":
+    """Build all that the options name. `server` replaces --api-base for the main model alone."""
+    from metareason.evaluate.sweep import Point
 
-    `server` replaces --api-base for the main model alone.
-    """
-    import dspy
-
-    from metareason.evaluate import run
-
-    program, metric = options.build_program(args, examples), options.load_metric(args)
-    judge = model_options.build_model(args, args.judge) if args.judge else None
+    if not args.out.strip():
+        raise InputError("The run folder's name is empty.")
+    program, folder = options.build_program(args, split), Path(args.out).expanduser()
+    how = {
+        "metric": options.load_metric(args),
+        "judge": model_options.build_model(args, args.judge) if args.judge else None,
+        "epochs": args.epochs,
+        "seed": args.seed,
+        "concurrency": args.concurrency,
+        "ray": args.ray,
+        "data_name": os.path.basename(args.data) if os.path.isfile(args.data) else args.data,
+        "progress": True,
+    }
+    examples = options.take(split, args, folder, program)
     lm = model_options.build_model(argparse.Namespace(**vars(args) | {"api_base": server or args.api_base}))
-
-    def start(budget: Mapping[str, float]) -> "Result":
-        # Ray and a user's code print on standard output, which must hold only the result.
-        with dspy.context(lm=lm), redirect_stdout(sys.stderr):
-            return run(
-                program,
-                examples,
-                args.out,
-                metric=metric,
-                epochs=args.epochs,
-                concurrency=args.concurrency,
-                budget=budget,
-                judge=judge,
-                ray=args.ray,
-                data_name=os.path.basename(args.data) if os.path.isfile(args.data) else args.data,
-                progress=True,
-            )
-
-    return start
+    return Point(program, examples, lm, folder, how)

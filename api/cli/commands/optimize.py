@@ -8,13 +8,14 @@ import json
 import logging
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from metareason.cli import model_options, options, plain
 from metareason.cli.arguments import positive
+from metareason.cli.outputs import Output, check_outputs, has_content, write_keeping_earlier
 from metareason.runtime.errors import InputError
 
 if TYPE_CHECKING:
@@ -60,14 +61,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> None:
     import dspy
 
-    from metareason.evaluate.folder import replacing
     from metareason.optimize import compile
-    from metareason.optimize.pool import write_pool
-    from metareason.programs.methodologies import write_methodologies
-    from metareason.programs.storage.saving import save
+    from metareason.runtime.scope import within
 
     _check_outputs(args)
-    examples = options.load_examples(args)
+    examples = options.take(options.load_split(args), args)
     program = options.build_program(args, examples)
     if args.methodologies_out:
         _loop_of(program)
@@ -76,7 +74,7 @@ def execute(args: argparse.Namespace) -> None:
         for key in ("teacher", "reflection_model")
         if (name := vars(args)[key])
     }
-    with dspy.context(lm=model_options.build_model(args)), _only_our_progress():
+    with dspy.context(lm=model_options.build_model(args)), within(seed=args.seed), _only_our_progress():
         kept = compile(
             program,
             examples,
@@ -94,42 +92,66 @@ def execute(args: argparse.Namespace) -> None:
         if args.json:
             print(json.dumps({"plan": kept.optimization.plan.model_dump()}))
         return
-    outcome, saved = kept.optimization, {"program": args.out}
-    save(kept, args.out)
-    if args.candidate and outcome.candidate:
-        save(outcome.candidate, args.candidate)
-        saved["candidate"] = args.candidate
-    if args.methodologies_out:
-        path = Path(args.methodologies_out).expanduser().resolve()
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path, "utf-8") as file:
-            file.write(write_methodologies(_loop_of(kept).methodologies()))
-        saved["methodologies"] = args.methodologies_out
-    if args.pool_out:
-        write_pool(outcome.pool, args.pool_out)
-        saved["pool"] = args.pool_out
+    saved, said = _save(kept, args)
     if args.json:
-        print(json.dumps({**outcome.model_dump(), "saved": saved}))
+        print(json.dumps({**kept.optimization.model_dump(), "saved": saved}))
     else:
-        print(plain("\n".join([str(outcome), *(f"Saved the {what} as {path}" for what, path in saved.items())])))
+        print(plain("\n".join([str(kept.optimization), *said])))
 
 
 def _check_outputs(args: argparse.Namespace) -> None:
     """A file that cannot be written must be known before anything is spent."""
+    from metareason.optimize.pool import read_pool
+    from metareason.programs.methodologies import read_methodologies
+    from metareason.programs.storage.saved_file import read_saved
+
     if args.pool_out and args.optimizer != "spending":
         raise InputError("Only --optimizer spending draws a pool for --pool-out.")
-    taken = {Path(args.data).expanduser().resolve(): "the data"}
-    for flag in ("--out", "--candidate", "--methodologies-out", "--pool-out"):
-        if (name := vars(args)[flag[2:].replace("-", "_")]) is None:
+    outputs = {
+        "--out": Output(args.out, "a saved program", read_saved),
+        "--candidate": Output(args.candidate, "a saved program", read_saved),
+        "--methodologies-out": Output(args.methodologies_out, "a file of methodologies", read_methodologies),
+        "--pool-out": Output(args.pool_out, "a pool of attempts", read_pool),
+    }
+    named = [args.data, args.program, *options.read_settings(args.set).values()]
+    check_outputs(outputs, inputs=[name for name in named if name and os.path.isfile(os.path.expanduser(name))])
+
+
+def _save(kept: "dspy.Module", args: argparse.Namespace) -> tuple[dict[str, str], list[str]]:
+    """Write the outputs, and lose no earlier one. Returns the name of each file by its kind, and what to tell."""
+    from metareason.optimize.pool import write_pool
+    from metareason.programs.storage.saving import save
+
+    outcome = kept.optimization
+    writers: dict[str, tuple[str | None, Callable[[Path], None]]] = {
+        "program": (args.out, lambda path: save(kept, path)),
+        "candidate": (outcome.candidate and args.candidate, lambda path: save(outcome.candidate, path)),
+        "methodologies": (args.methodologies_out, lambda path: _write_methodologies(kept, path)),
+        "pool": (args.pool_out, lambda path: write_pool(outcome.pool, path)),
+    }
+    saved, said = {}, []
+    for kind, (name, write) in writers.items():
+        if not name:
             continue
         path = Path(name).expanduser().resolve()
-        folder = next(parent for parent in (path.parent, *path.parent.parents) if parent.exists())
-        if (path.exists() and not path.is_file()) or not folder.is_dir() or not os.access(folder, os.W_OK):
-            raise InputError(f"{flag} needs a file that can be written, and {name!r} is not one.")
-        if path in taken:
-            raise InputError(f"{flag} would overwrite {taken[path]}, {name}.")
-        taken[path] = f"the file of {flag}"
-        taken.setdefault(Path(args.program).expanduser().resolve(), "the starting program")
+        if kind in ("program", "methodologies") and not outcome.improved and has_content(path):
+            said.append(f"Nothing better was found, so {name} is left as it was.")
+            continue
+        earlier = write_keeping_earlier(path, write)
+        saved[kind] = name
+        said.append(
+            f"Saved the {kind} as {name}" + (f", and kept the earlier one as {earlier.name}" if earlier else "")
+        )
+    return saved, said
+
+
+def _write_methodologies(program: "dspy.Module", path: Path) -> None:
+    from metareason.evaluate.folder import replacing
+    from metareason.programs.methodologies import write_methodologies
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path, "utf-8") as file:
+        file.write(write_methodologies(_loop_of(program).methodologies()))
 
 
 def _loop_of(program: "dspy.Module") -> "MethodologyLoop":

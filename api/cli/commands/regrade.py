@@ -18,14 +18,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> None:
-    from metareason.cli.run_summary import result_to_json, summary
+    from metareason.cli.run_summary import summary, summary_to_json
     from metareason.evaluate import regrade
 
     with redirect_stdout(sys.stderr):
         done = regrade(args.run, options.load_metric(args))
     if args.json:
         before = {"grader_before": done.grader_before, "accuracy_before": done.accuracy_before}
-        print(json.dumps({**result_to_json(done.result), **before, "changes": [vars(each) for each in done.changes]}))
+        print(json.dumps({**summary_to_json(done.result), **before, "changes": [vars(each) for each in done.changes]}))
         return
     before_text = "nothing was scored" if done.accuracy_before is None else f"{done.accuracy_before:.1%}"
     lines = [

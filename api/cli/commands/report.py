@@ -3,17 +3,22 @@
 import argparse
 import json
 import os
+import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from metareason.cli.outputs import Output, check_outputs
 from metareason.runtime.errors import InputError
 
 if TYPE_CHECKING:
     from metareason.evaluate.report.comparison import Report
 
 PURPOSE = "compare runs, and see each problem's working"
+# How our own files begin. No other is written over.
+_PAGE_OPENING = re.compile(rb"(?s)\s*<!doctype html>.*<title>[^<]*metareason report")
+_PLOT_OPENING = re.compile(rb"\s*<svg [^>]*>\s*<title>Accuracy against")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -33,13 +38,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> None:
-    from metareason.evaluate.records import read_run
+    from metareason.evaluate.reading import read_run
     from metareason.evaluate.report.cautions import cautions_of
     from metareason.evaluate.report.comparison import compare
     from metareason.evaluate.report.page import page
     from metareason.evaluate.report.plot import plot
 
-    _check_targets([path for path in (args.html, args.svg) if path])
+    _check_outputs(args)
     folders = {os.path.realpath(folder): folder for given in args.folders for folder in _runs_in(given)}
     report = compare([read_run(folder) for folder in folders.values()], args.shared)
     if args.svg:
@@ -65,31 +70,31 @@ def _runs_in(given: Path) -> list[Path]:
     return sorted(inside, key=lambda run: natural_order(run.name)) or [folder]
 
 
-def _check_targets(paths: Sequence[Path]) -> None:
+def _check_outputs(args: argparse.Namespace) -> None:
     from metareason.evaluate.records import HEADER_FILE, RECORDS_FILE
 
-    targets = [Path(os.path.realpath(path.expanduser())) for path in paths]
-    if len(set(targets)) < len(targets):
-        raise InputError("--html and --svg name the same file.")
-    for path, target in zip(paths, targets, strict=True):
-        if target.exists() and not target.is_file():
-            raise InputError(f"{path} is not a file. Name the file to write, such as report.html.")
-        if target.name in (HEADER_FILE, RECORDS_FILE):
-            raise InputError(f"{path} has the name of a run's own file, and will not be written over.")
+    page = Output(args.html, "a report", lambda path: _opens_with(path, _PAGE_OPENING))
+    plot = Output(args.svg, "a report's plot", lambda path: _opens_with(path, _PLOT_OPENING))
+    check_outputs({"--html": page, "--svg": plot})
+    for path in filter(None, (args.html, args.svg)):
+        if path.name in (HEADER_FILE, RECORDS_FILE):
+            raise InputError(f"{path} has the name of a run's own file. Name the file to write, such as report.html.")
+
+
+def _opens_with(path: Path, opening: re.Pattern[bytes]) -> bool:
+    with path.open("rb") as file:
+        return bool(opening.match(file.read(2000)))
 
 
 def _write(path: Path, pieces: Iterable[str]) -> None:
     """Replace the file only once all of it is written."""
+    from metareason.runtime.files import whole_file
+
     target = path.expanduser().resolve()
-    draft = target.with_name(f".{target.name}.{os.getpid()}")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with draft.open("w", encoding="utf-8", newline="") as file:
-                file.writelines(pieces)
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+        with whole_file(target, "utf-8") as file:
+            file.writelines(pieces)
     except OSError as error:
         raise OSError(f"{path} cannot be written: {error.strerror}.") from None
     print(f"Wrote {path}.", file=sys.stderr)

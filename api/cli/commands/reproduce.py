@@ -1,9 +1,12 @@
-"""Rerun a paper's table on your own model. The likely cost is printed first, and the same command resumes."""
+"""Rerun a paper's table on your own model. A pilot first measures its cost, and the same command resumes."""
 
 import argparse
+import functools
 import json
 import sys
+import tempfile
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -15,10 +18,9 @@ if TYPE_CHECKING:
     import dspy
 
     from metareason.evaluate.estimate import Estimate
-    from metareason.evaluate.papers import Cell
-    from metareason.evaluate.reproduce import Job
-    from metareason.evaluate.totals import Result
-    from metareason.runtime.usage import Usage
+    from metareason.evaluate.papers import Cell, Table
+    from metareason.evaluate.sweep import Point
+    from metareason.evaluate.totals import Summary
 
 PURPOSE = "rerun a paper's table on your own model"
 
@@ -28,8 +30,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("table", choices=tables, help="which paper's table")
     add = parser.add_argument_group("run").add_argument
     add("--out", metavar="DIR", help="the folder that gets a run folder for each cell")
-    add("--estimate", action="store_true", help="print the likely cost and stop")
-    add("--pilot", type=positive(int), metavar="N", help="first solve N problems of each cell, and estimate from them")
+    add("--estimate", action="store_true", help="run the pilot, print the likely cost and stop")
+    add("--pilot", type=positive(int), default=2, metavar="N", help="the pilot's problems in each cell (default: 2)")
     add("--yes", action="store_true", help="start without asking")
     options.add_budget_option(add)
     add = parser.add_argument_group("cells").add_argument
@@ -42,48 +44,64 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    import dspy
-
-    from metareason.evaluate.papers import TABLES
-    from metareason.evaluate.reproduce import prepare_jobs, survey, with_settings
-    from metareason.runtime.models.building import is_local
+    from metareason.evaluate.papers import TABLES, with_settings
 
     if not (args.estimate or (args.out or "").strip()):
         raise InputError("Give --out DIR to run the table, or --estimate to see only its likely cost.")
-    if args.pilot and not (args.out or "").strip():
-        raise InputError("--pilot needs --out DIR, where the whole run then finds its records.")
-    table, out = TABLES[args.table], Path(args.out).expanduser() if args.out else None
-    selected = with_settings(table.select(args.benchmark, args.row), options.read_settings(args.set))
+    table = TABLES[args.table]
+    cells = with_settings(table.select(args.benchmark, args.row), options.read_settings(args.set))
     if args.table == "mdtoc-models" and not (args.role_model or args.estimate or args.row):
         raise InputError("This table compares one model with several. Give some roles theirs with --role-model.")
-    jobs = prepare_jobs(selected, args.data_dir, args.limit, args.seed)
-    # Weights are gigabytes, and a first estimate does not need them.
-    unloaded = (
-        args.estimate and not args.pilot and is_local(args.model) and not args.api_base and not (out and out.exists())
-    )
-    lm = None if unloaded else _as_in_paper(model_options.build_model(args), table.sampling)
-    if lm:
-        _assign_role_models(
-            [job for job in jobs if job.cell.program == table.method and not job.cell.one_model], table.sampling, args
-        )
+    with tempfile.TemporaryDirectory() as spare:
+        out = Path(args.out or spare).expanduser()
+        points = _points(table, cells, out, args)
+        is_finished = all(len(point.finished()) >= len(point.examples) for point in points)
+        pilot = f"A pilot of up to {args.pilot} problems in each of {len(points)} cells will measure the cost."
+        if not (args.yes or args.estimate or is_finished or _confirmed(f"{pilot} Start it?")):
+            return 1
+        estimates, code = _estimates(points, Path(spare), args)
 
-    with dspy.context(lm=lm):
-        if out and args.pilot:
-            _pilot(jobs, out, args)
-        spent, estimates = zip(*(survey(job, out) for job in jobs), strict=True)
-        model = lm.model if lm else args.model
-        cells = [_describe(job.cell, len(job.problems), each) for job, each in zip(jobs, estimates, strict=True)]
-        summary = {"table": args.table, "model": model, "estimate": _total(estimates), "cells": cells}
-        _print_estimate(f"{table.title}, on {model}", summary, sys.stderr if args.json else sys.stdout)
-        code = 0
-        if out and not args.estimate:
-            if not (args.yes or not summary["estimate"]["problems"] or _confirmed()):
-                print("metareason: nothing was run.", file=sys.stderr)
-                return 1
-            code = _run(jobs, out, spent, cells, args)
+    model = points[0].lm.model
+    described = [_describe(*each) for each in zip(cells, points, estimates, strict=True)]
+    summary = {"table": args.table, "model": model, "estimate": _total(estimates), "cells": described}
+    _print_estimate(f"{table.title}, on {model}", summary, sys.stderr if args.json else sys.stdout)
+    if not args.estimate:
+        if not (args.yes or is_finished or _confirmed("Run the whole table?")):
+            return 1
+        code = _run(points, described, out, args)
     if args.json:
         print(json.dumps(summary))
     return code
+
+
+def _points(table: "Table", cells: Sequence["Cell"], out: Path, args: argparse.Namespace) -> list["Point"]:
+    """Load all the data and build every program, so that a fault in either is met before anything is spent."""
+    from metareason.data import load
+    from metareason.evaluate.sweep import Point
+    from metareason.programs.baselines.few_shot import choose_examples
+    from metareason.programs.storage.catalog import PROGRAMS
+
+    split = functools.cache(lambda data, name: load(data, name, args.data_dir))
+    programs = []
+    for cell in cells:
+        settings = dict(cell.settings)
+        if cell.program == "few-shot" and "examples" not in settings:
+            settings["examples"] = choose_examples(split(cell.data, "train"), split(cell.data, "test")) or None
+        programs.append(PROGRAMS[cell.program](**settings))
+    folders = [out / cell.data / cell.row for cell in cells]
+    problems = [
+        options.take(split(cell.data, "test"), args, folder) for cell, folder in zip(cells, folders, strict=True)
+    ]
+    lm = _as_in_paper(model_options.build_model(args), table.sampling)
+    has_roles = [cell.program == table.method and not cell.one_model for cell in cells]
+    _assign_role_models(list(compress(programs, has_roles)), table.sampling, args)
+
+    points = []
+    for cell, program, examples, folder in zip(cells, programs, problems, folders, strict=True):
+        how = {"seed": args.seed, "concurrency": args.concurrency, "data_name": cell.data, "progress": True}
+        points.append(Point(program, examples, lm, folder, how))
+        points[-1].check()
+    return points
 
 
 def _as_in_paper(lm: "dspy.LM", sampling: Mapping[str, float]) -> "dspy.LM":
@@ -93,69 +111,65 @@ def _as_in_paper(lm: "dspy.LM", sampling: Mapping[str, float]) -> "dspy.LM":
     return with_sampling(lm, sampling) if sampling else lm
 
 
-def _assign_role_models(jobs: Sequence["Job"], sampling: Mapping[str, float], args: argparse.Namespace) -> None:
+def _assign_role_models(
+    programs: Sequence["dspy.Module"], sampling: Mapping[str, float], args: argparse.Namespace
+) -> None:
     from metareason.programs.core.role import assign_models, roles, roles_named
 
     names = model_options.role_models(args)
-    if names and not jobs:
+    if names and not programs:
         raise InputError("--role-model applies to the paper's own method, and none of its rows is selected.")
     # An ablation lacks one of the method's roles.
-    known = [{name for role in roles(job.program) for name in (role.name, role.group)} for job in jobs]
+    known = [{name for role in roles(program) for name in (role.name, role.group)} for program in programs]
     for role in names:
         if not any(role in each for each in known):
-            roles_named(jobs[0].program, role)
+            roles_named(programs[0], role)
     models = {role: _as_in_paper(model_options.build_model(args, name), sampling) for role, name in names.items()}
-    for job, each in zip(jobs, known, strict=True):
-        assign_models(job.program, {role: lm for role, lm in models.items() if role in each})
+    for program, each in zip(programs, known, strict=True):
+        assign_models(program, {role: lm for role, lm in models.items() if role in each})
 
 
-def _pilot(jobs: Sequence["Job"], out: Path, args: argparse.Namespace) -> None:
-    from metareason.evaluate.reproduce import pilots, run_jobs, survey
+def _estimates(points: Sequence["Point"], spare: Path, args: argparse.Namespace) -> tuple[list["Estimate"], int]:
+    """Run a pilot of each point that needs one. Returns the estimates, and the pilots' exit code."""
+    from metareason.cli.run_summary import run_in_turn
+    from metareason.evaluate.estimate import estimate, pilot_of
 
-    spent = {job.folder(out): survey(job, out)[0] for job in jobs}
-    small = pilots(jobs, out, args.pilot)
-    for result in run_jobs(small, out, [spent[job.folder(out)] for job in small], dict(args.budget), args.concurrency):
-        print(f"Pilot of {result.folder}: {result.usage.tokens:,} tokens", file=sys.stderr)
+    pilots = [pilot_of(point, args.pilot, spare / str(place)) for place, point in enumerate(points)]
+    needed = [pilot for pilot, point in zip(pilots, points, strict=True) if pilot is not point]
+    spent = [point for pilot, point in zip(pilots, points, strict=True) if pilot is point]
+    _, code = run_in_turn(needed, ["a pilot"] * len(needed), dict(args.budget), beside=spent)
+    return [estimate(point, pilot) for point, pilot in zip(points, pilots, strict=True)], code
 
 
-def _confirmed() -> bool:
+def _confirmed(question: str) -> bool:
     if not (sys.stdin and sys.stdin.isatty()):
         raise InputError("Nothing was run, since there is no terminal to ask on. Add --yes to start.")
     sys.stdout.flush()
-    print("Start? [y/N] ", end="", file=sys.stderr, flush=True)
-    return sys.stdin.readline().strip().lower() in ("y", "yes")
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    if sys.stdin.readline().strip().lower() in ("y", "yes"):
+        return True
+    print("metareason: nothing was run.", file=sys.stderr)
+    return False
 
 
-def _run(
-    jobs: Sequence["Job"], out: Path, spent: Sequence["Usage"], cells: list[dict[str, Any]], args: argparse.Namespace
-) -> int:
-    """Run the jobs, add each result to its cell, and print the table. Returns the exit code."""
-    from metareason.evaluate.reproduce import run_jobs
+def _run(points: Sequence["Point"], cells: list[dict[str, Any]], out: Path, args: argparse.Namespace) -> int:
+    """Run the points, add each one's figures to its cell, and print the table. Returns the exit code."""
+    from metareason.cli.run_summary import run_in_turn
 
-    results: list[Result] = []
-    running = run_jobs(jobs, out, spent, dict(args.budget), args.concurrency)
-    for number, cell in enumerate(cells, 1):
-        print(f"\nCell {number} of {len(cells)}: {cell['row']} on {cell['benchmark']}", file=sys.stderr)
-        if (result := next(running, None)) is None:
-            break
-        results.append(result)
-        cell["result"] = _outcome(result)
-        if result.stopped:
-            break
-    if results and not args.json:
-        _print_results(cells[: len(results)], out)
-    if errors := sum(result.errors for result in results):
-        print(f"metareason: {errors:,} problems ended in an error. The same command tries them again.", file=sys.stderr)
-    if stopped := len(results) < len(jobs) or results[-1].stopped:
-        print("metareason: The budget is spent. Raise it, and the table resumes.", file=sys.stderr)
-    return 1 if stopped or any(result.errors == result.n for result in results) else 0
+    labels = [f"{cell['row']} on {cell['benchmark']}" for cell in cells]
+    summaries, code = run_in_turn(points, labels, dict(args.budget))
+    for cell, summary in zip(cells, summaries, strict=False):
+        cell["result"] = _figures(summary)
+    if summaries and not args.json:
+        _print_results(cells[: len(summaries)], out)
+    return code
 
 
-def _describe(cell: "Cell", n: int, estimate: "Estimate") -> dict[str, Any]:
+def _describe(cell: "Cell", point: "Point", estimate: "Estimate") -> dict[str, Any]:
     return {
         "benchmark": cell.data,
         "row": cell.row,
-        "n": n,
+        "n": len(point.examples),
         "estimate": {**_total([estimate]), "measured_on": estimate.measured_on},
         "result": None,
     }
@@ -177,11 +191,10 @@ def _total(estimates: Sequence["Estimate"]) -> dict[str, Any]:
     }
 
 
-def _outcome(result: "Result") -> dict[str, Any]:
-    scored = result.correct + result.wrong + result.no_answer + result.ungradable
-    counts = {name: getattr(result, name) for name in ("accuracy", "correct", "errors", "unfinished", "scores")}
-    details = {"scored": scored, "interval": result.interval, "usage": result.usage.model_dump()}
-    return {**counts, **details, "folder": str(result.folder)}
+def _figures(summary: "Summary") -> dict[str, Any]:
+    names = ("accuracy", "correct", "scored", "errors", "unfinished", "scores", "interval")
+    figures = {name: getattr(summary, name) for name in names}
+    return figures | {"usage": summary.usage.model_dump(), "folder": str(summary.folder)}
 
 
 def _print_estimate(title: str, summary: Mapping[str, Any], file: TextIO) -> None:
@@ -195,16 +208,11 @@ def _print_estimate(title: str, summary: Mapping[str, Any], file: TextIO) -> Non
 
     rows = [["benchmark", "row", "problems left", "calls", "tokens", "range", "cost", "range", "from"]]
     for cell in summary["cells"]:
-        basis = f"{cell['estimate']['measured_on']:,} finished" if cell["estimate"]["measured_on"] else "assumed"
+        solved = cell["estimate"]["measured_on"]
+        basis = f"{solved:,} solved" if solved else "not measured, so not in the total"
         rows.append([cell["benchmark"], cell["row"], *figures(cell["estimate"]), basis])
     rows.append(["total", "", *figures(summary["estimate"]), ""])
     print(f"{title}. The likely cost:\n\n{columns(rows, names=2)}", file=file)
-    if any(row[-1] == "assumed" for row in rows):
-        print(
-            "\nAssumed figures can be ten times off, and omit the thinking of a reasoning model. To measure them,"
-            "\nadd --pilot 5 and --out DIR. --budget limits what is spent.",
-            file=file,
-        )
     file.flush()
 
 

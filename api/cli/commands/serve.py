@@ -32,6 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--queue", type=int, metavar="N", help="the most requests that wait (default: 128)")
     add("--request-tokens", type=positive(int), metavar="N", help="a request's budget (default: 200000)")
     add("--request-seconds", type=positive(float), metavar="N", help="its time, waiting included (default: 540)")
+    add("--cache", action="store_true", help="keep replies, which hold clients' text, on disk; repeats are then free")
 
 
 def execute(args: argparse.Namespace) -> None:
@@ -51,7 +52,7 @@ def execute(args: argparse.Namespace) -> None:
     with _listen(args.host, args.port) as listener:  # Before any weights are fetched.
         programs = {name: options.build_program(own) for name, own in arguments.items()}
         with dspy.context(lm=model_options.build_model(args)):
-            app = create_app(programs, api_key=api_key, concurrency=args.concurrency, **limits)
+            app = create_app(programs, api_key=api_key, concurrency=args.concurrency, cache=args.cache, **limits)
         logging.getLogger("metareason.server").setLevel(logging.INFO)
         host = f"[{args.host}]" if ":" in args.host else args.host
         url = f"http://{host}:{listener.getsockname()[1]}/v1"

@@ -10,6 +10,10 @@ from metareason.runtime.errors import InputError
 
 PURPOSE = "solve one problem"
 _LARGEST_INPUT = 1_000_000
+_JSON_FIELDS = {
+    *("answer", "solution", "votes", "confidence", "calibrated", "best_guess"),
+    *("stop_reason", "stopped", "usage", "paid"),
+}
 _PROBLEM_HELP = "the problem's text, or - to read it from standard input; put one such as -5+3 last, after --"
 
 
@@ -23,10 +27,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> None:
     import dspy
 
-    from metareason.cli.display import GrowingTree, print_result
-    from metareason.evaluate.solving import solve_once
+    from metareason.cli.display import GrowingTree, print_record
+    from metareason.evaluate.problems import Caller, prepare_one
+    from metareason.evaluate.solving import Solver
     from metareason.programs.core.program import check_problem
-    from metareason.programs.core.results import result_to_json
     from metareason.runtime.branches import at_most
 
     problem = check_problem(_standard_input() if args.problem == "-" else args.problem)
@@ -37,11 +41,14 @@ def execute(args: argparse.Namespace) -> None:
         at_most(args.concurrency),
         redirect_stdout(sys.stderr),  # A user's own code may print.
     ):
-        result = solve_once(program, problem)
+        record = Solver(Caller(program))(prepare_one({"problem": problem}))
+    if record.exception:
+        raise record.exception
     if args.json:
-        print(json.dumps({**result_to_json(result), "model": lm.model}))
+        steps = [step.model_dump(exclude_defaults=True) for step in record.steps]
+        print(json.dumps({**record.model_dump(include=_JSON_FIELDS), "steps": steps, "model": lm.model}))
     else:
-        print_result(result, lm.model)
+        print_record(record, lm.model)
 
 
 def _standard_input() -> str:

@@ -5,8 +5,6 @@ import itertools
 import json
 import re
 import shlex
-import sys
-import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,7 +16,7 @@ from metareason.cli.commands import eval as eval_command
 from metareason.runtime.errors import InputError
 
 if TYPE_CHECKING:
-    from metareason.evaluate.totals import Result
+    from metareason.evaluate.totals import Summary
 
 PURPOSE = "score a program at several settings"
 _MOST_RUNS = 100
@@ -33,38 +31,26 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from metareason.cli.run_summary import report_trouble, result_to_json
-    from metareason.evaluate.runner import budget_left
-    from metareason.runtime.usage import Usage
+    from metareason.cli.run_summary import run_in_turn, summary_to_json
 
     if not args.out.strip():
         raise InputError("The folder's name is empty.")
-    (points, servers), examples = _without_servers(_points(args)), options.load_examples(args)
-    arguments = [_options_at(point, args) for point in points]
+    grid, servers = _without_servers(_grid(args))
+    split = options.load_split(args)
+    arguments = [_options_at(values, args) for values in grid]
     options.share_tools(arguments)
     # All are built first, so that a bad value is met before anything is spent.
-    runs = [eval_command.prepare_run(at, examples, server) for at, server in zip(arguments, servers, strict=True)]
-    results: list[Result] = []
-    code, spent, started = 0, Usage(), time.monotonic()
-    for number, point in enumerate(points, 1):
-        if (left := budget_left(dict(args.budget), spent, started)) is None:
-            print("metareason: The budget is spent. Raise it, and the sweep resumes.", file=sys.stderr)
-            code = 1
-            break
-        print(plain(f"Run {number} of {len(points)}: {_label(point)}"), file=sys.stderr)
-        results.append(result := runs.pop(0)(left))  # Popped, so that a finished run's model is freed.
-        code, spent = max(code, report_trouble(result)), spent + result.usage + result.judge_usage
-        if result.stopped:
-            break
-    done = list(zip(points, results, strict=False))
+    points = [eval_command.build_point(at, split, server) for at, server in zip(arguments, servers, strict=True)]
+    results, code = run_in_turn(points, [_label(values) for values in grid], dict(args.budget))
+    done = list(zip(grid, results, strict=False))
     if args.json:
-        print(json.dumps({"runs": [{"over": point, **result_to_json(result)} for point, result in done]}))
+        print(json.dumps({"runs": [{"over": point, **summary_to_json(result)} for point, result in done]}))
     else:
         print(plain(_summary(done, Path(args.out))))
     return code
 
 
-def _points(args: argparse.Namespace) -> list[dict[str, str]]:
+def _grid(args: argparse.Namespace) -> list[dict[str, str]]:
     """Each combination of the values."""
     given = {key.replace("-", "_").lower(): text for key, text in pairs("--over", args.over).items()}
     if len(given) < len(args.over):
@@ -110,7 +96,7 @@ def _label(point: Mapping[str, str]) -> str:
     return ", ".join(f"{key}={value}" for key, value in point.items())
 
 
-def _summary(done: Sequence[tuple[Mapping[str, str], "Result"]], out: Path) -> str:
+def _summary(done: Sequence[tuple[Mapping[str, str], "Summary"]], out: Path) -> str:
     from metareason.cli.display import describe_usage
     from metareason.cli.run_summary import columns
     from metareason.runtime.usage import Usage

@@ -10,9 +10,9 @@ from fastapi.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from metareason.programs.core.steps import Step
+from metareason.server._answer import Answer
 from metareason.server._errors import ApiError
-from metareason.server._outcome import Outcome
-from metareason.server._solver import Job, Solver
+from metareason.server._workers import Order, Workers
 
 KEEP_ALIVE_SECONDS = 10.0
 
@@ -20,19 +20,19 @@ KEEP_ALIVE_SECONDS = 10.0
 class Writer(Protocol):
     """A wire format. `whole` is a reply's body, and the rest are the events of a stream."""
 
-    def whole(self, outcome: Outcome) -> dict[str, Any]: ...
+    def whole(self, answer: Answer) -> dict[str, Any]: ...
     def opening(self) -> Iterator[str]: ...
     def step(self, text: str) -> str: ...
-    def closing(self, outcome: Outcome) -> Iterator[str]: ...
+    def closing(self, answer: Answer) -> Iterator[str]: ...
     def failure(self, error: ApiError) -> str: ...
 
 
-class Reply(Response):
+class LiveResponse(Response):
     """The reply to one request. It is worked out while it is being sent, and only while the client is there."""
 
-    def __init__(self, solver: Solver, job: Job, writer: Writer) -> None:
+    def __init__(self, workers: Workers, order: Order, writer: Writer) -> None:
         super().__init__()
-        self._solver, self._job, self._writer = solver, job, writer
+        self._workers, self._order, self._writer = workers, order, writer
         self._steps: asyncio.Queue[Step | None] = asyncio.Queue()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -44,7 +44,7 @@ class Reply(Response):
 
         async def reply() -> None:
             try:
-                if self._job.asked.stream:
+                if self._order.asked.stream:
                     await (await self._stream(solving)).stream_response(send)
                 else:
                     body = json.dumps(self._writer.whole(await solving))
@@ -52,7 +52,7 @@ class Reply(Response):
             except ApiError as error:
                 await error.response()(scope, receive, send)
 
-        solving = asyncio.create_task(self._solver.solve(self._job, watch if self._job.asked.stream else None))
+        solving = asyncio.create_task(self._workers.solve(self._order, watch if self._order.asked.stream else None))
         solving.add_done_callback(lambda _: self._steps.put_nowait(None))
         # The body has been read, so the only message left to receive is that the client has gone.
         replying, leaving = asyncio.create_task(reply()), asyncio.ensure_future(receive())
@@ -65,7 +65,7 @@ class Reply(Response):
         if replying.done():
             replying.result()
 
-    async def _stream(self, solving: asyncio.Task[Outcome]) -> StreamingResponse:
+    async def _stream(self, solving: asyncio.Task[Answer]) -> StreamingResponse:
         """The stream opens at the first step, so that an early failure still gets its HTTP status."""
         first = await self._next()
         if solving.done():
@@ -73,17 +73,17 @@ class Reply(Response):
         headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
         return StreamingResponse(self._events(first, solving), headers=headers, media_type="text/event-stream")
 
-    async def _events(self, step: str | None, solving: asyncio.Task[Outcome]) -> AsyncIterator[str]:
+    async def _events(self, step: str | None, solving: asyncio.Task[Answer]) -> AsyncIterator[str]:
         yield "".join(self._writer.opening())
         while step is not None:
             yield self._writer.step(step) if step else ": working\n\n"
             step = await self._next()
         try:
-            outcome = await solving
+            answer = await solving
         except ApiError as error:
             yield self._writer.failure(error)
         else:
-            yield "".join(self._writer.closing(outcome))
+            yield "".join(self._writer.closing(answer))
 
     async def _next(self) -> str | None:
         """The next step's text, an empty one if none comes for a while, or None at the end."""
@@ -99,7 +99,7 @@ class Reply(Response):
         return f"{text}\n"
 
 
-def _forget(task: asyncio.Task[Outcome]) -> None:
+def _forget(task: asyncio.Task[Answer]) -> None:
     """A failure that no client was left to hear of is already in the log, so asyncio need not report it."""
     if not task.cancelled():
         task.exception()

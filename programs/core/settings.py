@@ -1,0 +1,69 @@
+"""Checking a module's settings, and remembering them so that it can be saved."""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, TypeVar, cast, get_type_hints
+
+from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
+from typing_extensions import TypedDict
+
+from metareason.programs.core.role import assign_models
+from metareason.runtime.errors import InputError
+
+Count = Annotated[int, Field(ge=1, le=1000)]
+CountOrZero = Annotated[int, Field(ge=0, le=1000)]
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def _split_at_commas(value: Any) -> Any:
+    return [name.strip() for name in value.split(",") if name] if isinstance(value, str) else value
+
+
+Names = Annotated[list[str], BeforeValidator(_split_at_commas)]
+
+
+class Common(TypedDict, total=False):
+    """The settings that every module takes: a model per role, limits, when to abstain, and your own signature."""
+
+    models: Mapping[str, Any] | None
+    budget_calls: int | None
+    budget_tokens: int | None
+    budget_dollars: float | None
+    budget_seconds: float | None
+    min_confidence: Annotated[float, Field(ge=0, le=1)] | None
+    signature: Any
+
+
+def configured(init: Method) -> Method:
+    """Check a constructor's arguments against their types, reading text such as `"4"` too, and remember them."""
+    signature = inspect.signature(init)
+
+    @functools.wraps(init)
+    def build(self: Any, *args: Any, **kwargs: Any) -> None:
+        checks = _checks(init)
+        for name in kwargs.keys() - checks.keys():
+            raise InputError(f"{type(self).__name__} has no setting {name!r}. It has {', '.join(checks)}.")
+        bound = signature.bind(self, *args, **kwargs)
+        bound.apply_defaults()
+        _, *named = bound.arguments.items()
+        values = {name: value for name, value in named if name != "common"} | bound.arguments.get("common", {})
+        for name, value in values.items():
+            try:
+                values[name] = checks[name].validate_python(value)
+            except ValidationError as error:
+                raise InputError(f"The setting {name} cannot be {value!r}: {error.errors()[0]['msg']}.") from None
+        # A constructor may replace a value with what it stands for, such as a preset's number.
+        self.settings = settings = {name: value for name, value in values.items() if name not in ("models", "tools")}
+        init(self, **values)
+        self.settings = settings | ({"signature": self.interface.stored} if self.interface else {})
+        assign_models(self, values.get("models") or {})
+
+    return cast(Method, build)
+
+
+@functools.cache
+def _checks(init: Callable[..., Any]) -> dict[str, TypeAdapter[Any]]:
+    hints = get_type_hints(init, include_extras=True) | get_type_hints(Common)
+    config = ConfigDict(arbitrary_types_allowed=True)
+    return {name: TypeAdapter(hint, config=config) for name, hint in hints.items() if name not in ("return", "common")}

@@ -61,6 +61,7 @@ class Trials:
         self.candidates, self.concurrency, self.progress = candidates, options.concurrency, progress
         self._metric = options.metric
         self.used: dict[str, dspy.Example] = {}
+        self._adapter = dspy.settings.adapter  # A search sets another, for its own prompts.
         self._entries: dict[str, _Entry] = {}
         self._runs: dict[tuple[Any, ...], Run] = {}
         self._turns: dict[tuple[Any, ...], threading.Lock] = {}
@@ -100,7 +101,7 @@ class Trials:
 
     def _attempt(self, program: dspy.Module, example: dspy.Example, teacher: dspy.BaseLM | None) -> Run:
         models = {"lm": teacher, "role_lms": {role.name: teacher for role in roles(program)}} if teacher else {}
-        with dspy.context(**models):
+        with dspy.context(adapter=self._adapter, **models):
             record = Solver(Caller(program))(example.without("answer").with_inputs(*input_keys(example)))
         error, trace = record.exception, record.trace
         result = dspy.Prediction() if error else record.prediction

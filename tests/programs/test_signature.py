@@ -214,4 +214,4 @@ def test_the_guide(tmp_path, monkeypatch, capsys):
         exec("\n".join(re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/signatures.md").read_text("utf-8"))), {})
     finally:
         dspy.configure(lm=None)
-    assert capsys.readouterr().out.split() == ["42", "0.75", "1.0", "42"]
+    assert capsys.readouterr().out.split() == ["42", "0.960404041", "1.0", "42"]

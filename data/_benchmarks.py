@@ -10,12 +10,12 @@ from typing import Any
 
 import dspy
 
-from metareason.data._examples import example, split_answer
+from metareason.data._choices import with_options
+from metareason.data._examples import boxed_gold, example, split_answer
 from metareason.data._sources import Source, local_file
 from metareason.data._splits import carve, without_lookalikes, without_repeats
 from metareason.data._tables import json_values
 from metareason.metrics import ChoiceTask, Game24Task, MathTask, TextTask
-from metareason.metrics.answers.extract import last_boxed
 from metareason.runtime.errors import InputError, MetareasonError
 
 logger = logging.getLogger(__name__)
@@ -103,7 +103,7 @@ def _math(options: Options, split: str) -> Iterator[dspy.Example]:
         return example(
             f"math-{split}-{number}",
             row["problem"],
-            last_boxed(row["solution"]) or None,
+            boxed_gold(row["solution"], row["problem"]) or None,
             solution=row["solution"],
             subject=row["type"],
             level=level if level.isdigit() else None,
@@ -161,10 +161,8 @@ def _aime2025(options: Options, split: str) -> Iterator[dspy.Example]:
 
 def _arc(options: Options, split: str) -> Iterator[dspy.Example]:
     def build(number: int, row: Cells) -> dspy.Example:
-        labels, choices = tuple(row["choices"]["label"]), tuple(row["choices"]["text"])
-        lines = [f"({label}) {choice}" for label, choice in zip(labels, choices, strict=True)]
-        problem = "\n".join([row["question"].strip(), *lines])
-        return example(row["id"], problem, row["answerkey"], ChoiceTask(labels=labels, choices=choices))
+        task = ChoiceTask(labels=row["choices.label"], choices=row["choices.text"])
+        return example(row["id"], with_options(row["question"], task), row["answerkey"], task)
 
     source = Source(f"arc_challenge/{split}.jsonl.gz", "allenai/ai2_arc", split, ("ARC-Challenge",))
     return _convert(source, options, build)

@@ -7,11 +7,13 @@ from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import Any
 
+from metareason.data._nested import structured
 from metareason.data._rows import Number, Row, Unusable, is_empty, key
 from metareason.runtime.errors import InputError
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _NO_BREAK_SPACE = re.compile("[\\u00a0\\u202f]")
+_LIST_OF_TEXTS = re.compile(r"""\s*\[\s*['"]""")
 _SPREADSHEET_ERROR = re.compile(
     r"#(DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!|SPILL!|CALC!|ERROR!|NV|WERT!|BEZUG!|ZAHL!|VALEUR!|NOM\?|¡\w+(/0)?!)"
     r"|Err:\d{3}|#{5,}"
@@ -38,12 +40,23 @@ def listing(columns: Sequence[str]) -> str:
 
 def cell_text(row: Row, column: str, *, any_type: bool = False) -> str:
     """A cell's text, or an `InputError` that names the cell. Dates, lists and objects count only with `any_type`."""
+    return value_text(row.cells.get(column), f"{row.where}: {column!r}", any_type=any_type)
+
+
+def cell_items(row: Row, column: str) -> list[str]:
+    """The text of each item in a cell that holds a list. Any other cell is one item, and so is the interval [1, 2]."""
     value = row.cells.get(column)
+    items = structured(value) if isinstance(value, str) and _LIST_OF_TEXTS.match(value) else value
+    return [value_text(item, f"{row.where}: {column!r}") for item in (items if isinstance(items, list) else [value])]
+
+
+def value_text(value: Any, place: str, *, any_type: bool = False) -> str:
+    """The text of a cell or of an item in one, or an `InputError` that begins with its `place`."""
     if is_empty(value):
         return ""
     if isinstance(value, Unusable):
         reason = value.reason
-    elif any_type or isinstance(value, str | int | Decimal):
+    elif any_type or isinstance(value, str | int | float | Decimal):
         text = re.sub("\r\n?", "\n", _NO_BREAK_SPACE.sub(" ", as_text(value))).strip()
         if _SURROGATE.search(text):
             reason = "holds half of a Unicode character"
@@ -56,9 +69,11 @@ def cell_text(row: Row, column: str, *, any_type: bool = False) -> str:
             f"is stored as a date or time ({value}), as spreadsheets do with 1/2 or 3:4. "
             "Format the column as text and type the value again"
         )
+    elif isinstance(value, dict):
+        reason = f"is an object. To name a part of it, add a dot and one of {listing(list(map(str, value)))}"
     else:
         reason = f"must be text or a number, not a {type(value).__name__}"
-    raise InputError(f"{row.where}: {column!r} {reason}.")
+    raise InputError(f"{place} {reason}.")
 
 
 def as_text(value: Any) -> str:

@@ -9,7 +9,8 @@ from typing import Any
 import dspy
 
 from metareason.metrics import MathTask, Task
-from metareason.metrics.answers.extract import last_boxed
+from metareason.metrics.answers.boxes import boxed_answers, boxes
+from metareason.metrics.answers.equality import equivalent
 
 _CALCULATOR_NOTE = re.compile(r"<<[^<>\n=]*=[^<>\n]*>>")
 
@@ -24,7 +25,7 @@ def example(
     subject: str | None = None,
     level: str | None = None,
 ) -> dspy.Example:
-    """One problem. The optional fields are left out where they are empty."""
+    """A problem as an example. The optional fields are left out where they are empty."""
     optional = {
         "solution": _CALCULATOR_NOTE.sub("", solution or "").strip(),
         "subject": subject,
@@ -39,7 +40,7 @@ def example(
     ).with_inputs("problem", "task")
 
 
-def split_answer(text: str) -> tuple[str, str]:
+def split_answer(text: str, problem: str = "") -> tuple[str, str]:
     """The answer in `text` and the working that leads to it. A bare answer has no working.
 
     The answer is empty where a marker (`####` or `\\boxed`) is there but holds nothing usable.
@@ -49,10 +50,29 @@ def split_answer(text: str) -> tuple[str, str]:
     # With more lines after it and a box, the marker is a Markdown heading.
     if marker and not ("\n" in after and "\\boxed" in text):
         line = after.partition("\n")[0]
-        return (last_boxed(line) or line).strip(), working.strip()
+        return (boxed_gold(line) or line).strip(), working.strip()
     if "\\boxed" in text or "\\fbox" in text:
-        return (last_boxed(text) or "").strip(), text
+        return boxed_gold(text, problem), text
     return text, ""
+
+
+def boxed_gold(solution: str, problem: str = "") -> str:
+    """The answer that a reference solution ends on, in one box or in several that belong together, or else "".
+
+    Boxes that restate one value count once. Different values are all required, even with "or" between them: a model
+    that writes so is hedging, but an author is listing roots. If the `problem` asks for a list and the last box holds
+    none, the solution has boxed each item where it found it.
+    """
+    if not (answers := boxed_answers(solution)):
+        return ""
+    found = boxes(solution)
+    last = found[-1].text
+    if "separated by commas" in problem and "," not in last:
+        others = dict.fromkeys(box.text for box in found if not equivalent(last, box.text))
+        return ", ".join([*others, last])
+    if all(equivalent(last, box.text) for box in found[:-1] if box.start >= answers[-1].start):
+        return last
+    return answers[-1].text.replace(" or ", ", ")
 
 
 def fingerprint(examples: Iterable[dspy.Example]) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 import dspy
 
 from metareason.data._benchmarks import REGISTRY, Options
+from metareason.data._choices import ANSWER_KINDS
 from metareason.data._own import Columns, from_file, from_rows
 from metareason.data._rows import check_size, with_data
 from metareason.data._sources import download, hub_rows
@@ -27,6 +28,7 @@ def load(
     problem_column: str | None = None,
     answer_column: str | None = None,
     context_columns: Sequence[str] = (),
+    answer_kind: str | None = None,
     passages: str = "supporting",
 ) -> list[dspy.Example]:
     """Load problems as examples whose inputs are `problem` and `task`.
@@ -39,9 +41,12 @@ def load(
             xlsx file.
         split: `train`, `validation` or `test`. A file, `sample` and a hub data set with one split come whole.
         data_dir: A folder to read benchmarks from, in place of the hub.
-        problem_column: The column of problems, if it is not named `problem` or `question`.
-        answer_column: The column of answers, if it is not named `answer` or `solution`.
+        problem_column: The column of problems, if it is not named `problem`, `question`, `prompt` or `messages`.
+        answer_column: The column of answers, if it is not named `answer` or `solution`. In any column's name, a dot
+            reaches into an object, as in `reward_model.ground_truth`.
         context_columns: Further columns that the model is to see. They are put before the problem, under their names.
+        answer_kind: How the answers to multiple-choice questions name an option: by its `label`, by its `text`, or by
+            an index from 0 or 1 (`index0`, `index1`). It is needed only if the file could mean more than one of these.
         passages: What HotpotQA's `search` looks through: the `supporting` facts or `all` passages.
 
     Raises:
@@ -53,10 +58,12 @@ def load(
         raise InputError(f"There is no split named {split!r}. Choose from {', '.join(_SPLITS)}.")
     if passages not in ("supporting", "all"):
         raise InputError(f"passages must be 'supporting' or 'all', not {passages!r}.")
+    if answer_kind not in (None, *ANSWER_KINDS):
+        raise InputError(f"answer_kind must be one of {', '.join(ANSWER_KINDS)}, not {answer_kind!r}.")
     context = (context_columns,) if isinstance(context_columns, str) else tuple(context_columns or ())
-    columns = Columns(problem_column, answer_column, context)
+    columns = Columns(problem_column, answer_column, context, answer_kind)
     if name in REGISTRY:
-        if problem_column or answer_column or context:
+        if problem_column or answer_column or context or answer_kind:
             raise InputError(f"The columns of {name} are fixed. Name columns only for a file or an hf: data set.")
         folder = None if data_dir is None else Path(os.path.expanduser(data_dir))
         if folder is not None and not os.path.isdir(folder):

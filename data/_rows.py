@@ -3,18 +3,20 @@
 import gzip
 import re
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from metareason.data._nested import structured
 from metareason.runtime.errors import InputError
 
 MAX_BYTES = 100_000_000
 MAX_ROWS = 100_000
 VISIBLE = re.compile(r"[^\s\ufeff]")
 
+_DEEPEST_NAME = 4
 _FORMATS = {
     ".csv": "csv",
     ".tsv": "csv",
@@ -44,13 +46,14 @@ class Unusable:
 
 @dataclass(frozen=True)
 class Row:
-    """One row.
+    """One row of a table.
 
     Attributes:
         where: The place to name in a message.
         number: Its position, from 1 under the header. Empty rows count.
         own: Each column's name and value, as the file has them. A column without a name has "".
-        cells: The named columns' values, each under its column's `key`.
+        cells: The named columns' values, each under its column's `key`. The parts of an object are there too, under
+            dotted names such as `reward_model.ground_truth`.
     """
 
     where: str
@@ -66,7 +69,19 @@ class Row:
             if column := key(name):
                 clash = column in cells and cells[column] != value
                 cells[column] = Unusable("is there twice. Rename one of the two columns") if clash else value
-        return cls(where, number, own, cells)
+        parts = [part for column, value in cells.items() for part in _parts(column, value) if part[0] not in cells]
+        return cls(where, number, own, cells | dict(parts))
+
+
+def _parts(name: str, value: Any, depth: int = 1) -> Iterator[tuple[str, Any]]:
+    """The dotted name and the value of all that an object holds."""
+    if isinstance(value, str) and value.startswith("{"):
+        value = structured(value)
+    if isinstance(value, dict) and depth <= _DEEPEST_NAME:
+        for inner_name, inner in value.items():
+            dotted = f"{name}.{key(inner_name)}"
+            yield dotted, inner
+            yield from _parts(dotted, inner, depth + 1)
 
 
 @dataclass(frozen=True)

@@ -6,20 +6,37 @@ import json
 import logging
 import re
 from collections.abc import Collection, Iterable, Iterator
-from itertools import islice, zip_longest
+from itertools import chain, islice, product, zip_longest
 from pathlib import Path
 from typing import Any
 
-from bs4.dammit import UnicodeDammit
+import chardet
 
 from metareason.data._margins import table_width, without_margins
-from metareason.data._rows import VISIBLE, Number, Row, Table, collect, format_of, is_empty, key, read_bytes, with_data
+from metareason.data._rows import (
+    MAX_BYTES,
+    VISIBLE,
+    Number,
+    Row,
+    Table,
+    collect,
+    format_of,
+    is_empty,
+    key,
+    read_bytes,
+    with_data,
+)
 from metareason.runtime.errors import InputError
 
 logger = logging.getLogger(__name__)
 
 HEADER_ROWS = 100  # How far down a header is looked for.
+PROMPT_NAMES = ("prompt", "messages", "conversations")  # These mark a header only where no other name does.
 
+# Unicode, and the code pages in which Windows programs save text. With any more, and with cp1250 above all, a short
+# file in cp1252 is often taken for another, and £2 becomes Ł2.
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_CODE_PAGES = ("cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp874", "cp932", "cp949", "gbk", "big5")
 _DELIMITERS = "\t;|,"  # Last comes the one that is likeliest to be part of a column's name.
 _NO_DELIMITER = "\x1f"
 
@@ -28,39 +45,39 @@ Records = Iterator[tuple[str, list[Any]]]  # Each row's place and its cells.
 
 def read_table(path: Path, names: Collection[str]) -> Table:
     """A CSV, TSV, JSON, JSONL, Parquet or xlsx file. Its header is the first row that has one of `names`."""
-    kind, names = format_of(path), dict.fromkeys(map(key, names))
+    kind = format_of(path)
+    outer_names = [name.partition(".")[0] for name in names]  # A dotted name's column is the object around it.
+    names = dict.fromkeys(map(key, [*names, *outer_names]))
     if kind == "csv":
         return _delimited(path, names)
     if kind == "xlsx":
         return _first_sheet(path, names)
     if kind == "json":
-        rows = collect(path, _json(path, names))
+        content, rows = b"", collect(path, _json(path, names))
         header = list(dict.fromkeys(name for row in rows for name, _ in row.own))
-        return Table(path, header, without_margins(with_data(rows)), rows)
-    from metareason.data._parquet import parquet_rows
+    else:
+        from metareason.data._parquet import parquet_rows
 
-    content = read_bytes(path)
-    header, rows = parquet_rows(path, content)
+        content = read_bytes(path)
+        header, rows = parquet_rows(path, content)
     return Table(path, header, without_margins(with_data(rows)), rows, content=content)
 
 
 def read_text(path: Path) -> str:
-    return UnicodeDammit(read_bytes(path), user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    """A file's text, in the encoding that it appears to have."""
+    data = read_bytes(path)
+    encoding = chardet.detect(data, max_bytes=MAX_BYTES, include_encodings=_UNICODE + _CODE_PAGES)["encoding"]
+    return data.decode(encoding or "utf-8", "replace")
 
 
 def _delimited(path: Path, names: Collection[str]) -> Table:
-    text = read_text(path)
-    lines = io.StringIO(text, newline="")
+    lines = io.StringIO(read_text(path), newline="").readlines()
     # The header alone decides the delimiter: problems are full of commas and semicolons, and a title has none.
-    top = [line[:10_000] for line in islice(lines, HEADER_ROWS)]
-    for skipped, line in enumerate(top):
+    top = [line[:10_000] for line in lines[:HEADER_ROWS]]
+    for wanted, (skipped, line) in product((names, PROMPT_NAMES), enumerate(top)):
         delimiter = _delimiter(line)
-        if _is_header(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)), names):
-            lines.seek(0)
-            # Spaces belong to a cell, unless the file puts them before its quotation marks.
-            spaced = bool(re.search(f'(?m)(^|[{delimiter}]) +"(?!")', text))
-            reader = csv.reader(islice(lines, skipped, None), delimiter=delimiter, skipinitialspace=spaced, strict=True)
-            records = _records(path, reader, skipped)
+        if _is_header(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)), wanted):
+            records = _records(path, "".join(lines[skipped:]), delimiter, skipped)
             header = next(records)[1]
             rows = collect(path, _under_header(header, _no_wider(len(header), records)))
             above = list(csv.reader(top[:skipped], delimiter=delimiter))
@@ -77,7 +94,10 @@ def _delimiter(line: str) -> str:
         return _NO_DELIMITER  # One column.
 
 
-def _records(path: Path, reader: Any, skipped: int) -> Records:
+def _records(path: Path, text: str, delimiter: str, skipped: int) -> Records:
+    # Spaces belong to a cell, except those before its opening quotation mark.
+    text = re.sub(rf'(?<![^{delimiter}\r\n]) *+("(?:[^"]++|"")*+")', r"\1", text)
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True)
     line = skipped + 1
     try:
         for cells in reader:
@@ -101,29 +121,33 @@ def _no_wider(width: int, records: Records) -> Records:
 
 
 def _first_sheet(path: Path, names: Collection[str]) -> Table:
-    from metareason.data._workbook import read_sheets
+    from metareason.data._workbook import fill_merged_cells, read_sheets
 
-    table, first, content = None, "", read_bytes(path)
-    for title, records in read_sheets(path, content):
-        above: list[list[Any]] = []
-        for where, cells in islice(records, HEADER_ROWS):
-            first = first or ", ".join(str(cell) for cell in cells if not is_empty(cell))
-            if not _is_header(cells, names):
-                above.append(cells)
-                continue
-            if table is None:
-                header = ["" if cell is None else str(cell) for cell in cells[: table_width(where, cells, names)]]
-                rows = collect(path, _under_header(header, records))
-                table = Table(path, header, _data(rows), rows, above, sheet=title, content=content)
-            else:
-                logger.warning("%s: only the sheet %r was read, not %r.", path, table.sheet, title)
+    content = read_bytes(path)
+    sheets = dict(read_sheets(path, content))
+    tops = {title: list(islice(records, HEADER_ROWS)) for title, records in sheets.items()}
+    for wanted in (names, PROMPT_NAMES):
+        if titles := [title for title, top in tops.items() if any(_is_header(cells, wanted) for _, cells in top)]:
             break
-    if table is None:
-        raise _no_header(path, names, first)
+    else:
+        lines = (", ".join(str(cell) for cell in cells if not is_empty(cell)) for _, cells in chain(*tops.values()))
+        raise _no_header(path, names, next(filter(None, lines), ""))
+    title, *others = titles
+    for other in others:
+        logger.warning("%s: only the sheet %r was read, not %r.", path, title, other)
+    records, above = chain(tops[title], sheets[title]), []
+    where, cells = next(records)
+    while not _is_header(cells, wanted):
+        above.append(cells)
+        where, cells = next(records)
+    header = ["" if cell is None else str(cell) for cell in cells[: table_width(where, cells, wanted)]]
+    rows = collect(path, _under_header(header, records))
+    table = Table(path, header, _data(rows), rows, above, sheet=title, content=content)
+    fill_merged_cells(table)
     return table
 
 
-def _is_header(cells: list[Any], names: Collection[str]) -> bool:
+def _is_header(cells: Iterable[Any], names: Collection[str]) -> bool:
     return any(key(cell) in names for cell in cells)
 
 
@@ -144,7 +168,7 @@ def _under_header(header: list[str], records: Records) -> Iterator[Row]:
 
 
 def _data(rows: Iterable[Row]) -> list[Row]:
-    # Files that were joined repeat their header.
+    """The rows that hold data. Files that were joined repeat their header, which is left out."""
     filled = [row for row in with_data(rows) if any(key(cell) != name for name, cell in row.cells.items())]
     return without_margins(filled)
 
@@ -187,8 +211,9 @@ def _listed(value: Any, names: Collection[str]) -> list[Any] | None:
     """The rows in a JSON value that is a list, or an object around one list of objects. None for a single row."""
     if isinstance(value, list):
         return value
-    if isinstance(value, dict) and not _is_header(list(value), names):
+    if isinstance(value, dict) and not _is_header(value, names):
         lists = [inner for inner in value.values() if isinstance(inner, list) and inner and isinstance(inner[0], dict)]
-        if len(lists) == 1:
+        # Beside a prompt, the list is more likely to hold its messages or its options.
+        if len(lists) == 1 and (_is_header(lists[0][0], names) or not _is_header(value, PROMPT_NAMES)):
             return lists[0]
     return None

@@ -10,10 +10,13 @@ from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import Element, iterparse
 
 import openpyxl
+from openpyxl.reader.excel import ExcelReader
+from openpyxl.utils.cell import range_boundaries
 
-from metareason.data._rows import Number, Unusable, check_size
+from metareason.data._rows import Number, Table, Unusable, check_size, key
 from metareason.runtime.errors import InputError
 
 _LITERAL = re.compile(r'"[^"]*"|\\.|\[[^\]]*\]')
@@ -21,8 +24,8 @@ _LITERAL = re.compile(r'"[^"]*"|\\.|\[[^\]]*\]')
 
 def read_sheets(path: Path, data: bytes) -> Iterator[tuple[str, Iterator[tuple[str, list[Any]]]]]:
     """Each visible sheet's title and its rows, with their places."""
-    with _reading(path), warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # About styles and extensions, which we do not use.
+    # openpyxl warns of styles and extensions, which we do not use.
+    with as_input_error(path), warnings.catch_warnings(action="ignore", category=UserWarning):
         check_size(path, size=sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist()))
         # A formula that was never calculated looks empty among the values, so read the formulas beside them.
         values = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
@@ -32,8 +35,51 @@ def read_sheets(path: Path, data: bytes) -> Iterator[tuple[str, Iterator[tuple[s
             yield sheet.title, _rows(path, sheet, formulas[sheet.title])
 
 
+def fill_merged_cells(table: Table) -> None:
+    """Give the value of a cell that is merged downwards to each row of data that it spans.
+
+    A row with nothing of its own is no row of data, so a problem that is merely three rows tall is read once.
+    """
+    top = len(table.above) + 1
+    last_rows = {}  # By the row's number and the column's index of the cell that holds the value.
+    with as_input_error(table.path):
+        for element in elements(*sheet_part(table)):
+            if element.tag == "mergeCell":
+                left, first, _, last = range_boundaries(element.attrib["ref"])
+                last_rows[(first or 1) - top, (left or 1) - 1] = (last or 1) - top
+    data_rows = {row.number for row in table.rows}
+    spanning: dict[int, tuple[int, Any]] = {}
+    for row in table.all_rows:
+        for index, (name, value) in enumerate(row.own):
+            last, merged_value = spanning.get(index, (0, None))
+            if (row.number, index) in last_rows:
+                spanning[index] = last_rows[row.number, index], value
+            elif row.number <= last and row.number in data_rows and key(name):
+                row.own[index] = name, merged_value
+                row.cells[key(name)] = merged_value
+
+
+def sheet_part(table: Table) -> tuple[zipfile.ZipFile, str]:
+    """The archive of a table's workbook, and the name in it of the table's sheet."""
+    reader = ExcelReader(io.BytesIO(table.content), read_only=True)
+    reader.read_manifest()
+    reader.read_workbook()
+    return reader.archive, next(link.target for sheet, link in reader.parser.find_sheets() if sheet.name == table.sheet)
+
+
+def elements(archive: zipfile.ZipFile, part: str) -> Iterator[Element]:
+    """Each XML element of a part as it closes, without its namespace. A sheet's rows are not kept in memory."""
+    with archive.open(part) as file:
+        for _, element in iterparse(file):
+            element.tag = element.tag.rpartition("}")[2]
+            yield element
+            if element.tag == "row" and len(element):
+                element.clear()
+
+
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def as_input_error(path: Path) -> Iterator[None]:
+    """Turn whatever a damaged workbook raises into an `InputError`."""
     try:
         yield
     except InputError:
@@ -43,7 +89,7 @@ def _reading(path: Path) -> Iterator[None]:
 
 
 def _rows(path: Path, values: Any, formulas: Any) -> Iterator[tuple[str, list[Any]]]:
-    with _reading(path):
+    with as_input_error(path):
         values.reset_dimensions()  # Some writers state a wrong size.
         formulas.reset_dimensions()
         for number, (cells, typed) in enumerate(zip(values.rows, formulas.rows, strict=True), 1):

@@ -147,8 +147,10 @@ def _parquet(table: Table, out: Path, names: list[str], added: Added) -> bytes:
 
 
 def _xlsx(table: Table, out: Path, names: list[str], added: Added) -> bytes:
+    from metareason.data._workbook import as_input_error
     from metareason.data._workbook_writing import extended_workbook, new_workbook
 
     if table.sheet is None:
         return new_workbook(out, (own + new for own, new in _grid(table, names, added)))
-    return extended_workbook(table, out, names, added)
+    with as_input_error(table.path):
+        return extended_workbook(table, out, names, added)

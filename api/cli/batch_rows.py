@@ -3,14 +3,17 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import dspy
 
 from metareason.data._cells import cell_text, columns_of
+from metareason.data._chats import problem_text
 from metareason.data._own import ID_NAMES, PROBLEM_NAMES, Columns, Question
 from metareason.data._rows import Row, Table, key
-from metareason.data._tables import read_table
+from metareason.data._tables import PROMPT_NAMES, read_table
 from metareason.evaluate.problems import prepare_one
 from metareason.programs.core.program import Program, check_problem
 from metareason.runtime.errors import InputError
@@ -48,20 +51,32 @@ def read_problems(source: Path, named: Columns, program: dspy.Module) -> tuple[T
     return table, rows
 
 
-def _row_reader(table: Table, named: Columns, required: dict[str, bool]) -> Callable[[Row], dict[str, str]]:
-    """Columns that are named like all that a signature requires are its inputs, unless the user names others."""
+def _row_reader(table: Table, named: Columns, required: dict[str, bool]) -> Callable[[Row], dict[str, Any]]:
+    """The function that gives the program's inputs for a row.
+
+    If there are columns named like all that a signature requires, they are its inputs, unless the user names others.
+    """
     columns = columns_of(table.rows)
     found = [name for name in required if key(name) in columns]
     if named != Columns() or not found or any(required[name] and name not in found for name in required):
-        question = Question.find(table.path, table.rows, named)
+        question = Question.find(table.path, table.rows, named).with_choices(table.rows)
         question.note_unused(table.path, table.rows, used=ID_NAMES)
-        return lambda row: {"problem": check_problem(question.text(row))}
-
-    def inputs_of(row: Row) -> dict[str, str]:
-        cells = {name: cell_text(row, key(name), any_type=True) for name in found}
-        check_problem("".join(cells.values()))
-        return {name: text for name, text in cells.items() if text or required[name]}
-
+        return partial(_question_inputs, question)
     first, *others = map(key, found)
     Question(first, tuple(others)).note_unused(table.path, table.rows, used=ID_NAMES)
-    return inputs_of
+    return partial(_signature_inputs, {name: required[name] for name in found})
+
+
+def _question_inputs(question: Question, row: Row) -> dict[str, Any]:
+    problem = check_problem(question.text(row))
+    task = question.task(row)
+    return {"problem": problem, "task": task} if task else {"problem": problem}
+
+
+def _signature_inputs(required: dict[str, bool], row: Row) -> dict[str, str]:
+    cells = {}
+    for name in required:
+        read = problem_text if key(name) in (*PROBLEM_NAMES, *PROMPT_NAMES) else cell_text
+        cells[name] = read(row, key(name), any_type=True)
+    check_problem("".join(cells.values()))
+    return {name: text for name, text in cells.items() if text or required[name]}

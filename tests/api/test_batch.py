@@ -115,6 +115,25 @@ def test_columns_named_like_a_signatures_inputs_are_those_inputs(model, caplog):
     assert "does not see 'clerk'." in caplog.text
 
 
+def test_options_are_shown_and_the_answer_is_a_label(use):
+    model = use(scripted(default=r"\boxed{Rome}"))
+    Path("in.csv").write_text("question,choices\nItaly's capital?,\"['Oslo', 'Rome']\"\n")
+    for _ in range(2):
+        assert (cli.run(BATCH), column("answer")) == (0, ["B"])
+    (call,) = model.calls
+    assert "Italy's capital?\n(A) Oslo\n(B) Rome" in call.last
+
+
+@pytest.mark.parametrize("program", ["cot", "typed.json"])
+def test_a_chats_last_reply_is_not_shown(model, program):
+    mr.save(CoT(signature="prompt -> total: int"), "typed.json")
+    chat = [{"role": "user", "content": "Repeat #4."}, {"role": "assistant", "content": "It is #9."}]
+    Path("in.jsonl").write_text(json.dumps({"prompt": chat}))
+    assert cli.run(["batch", "in.jsonl", "--out", "out.csv", "--program", program]) == 0
+    assert column("answer") == ["4"]
+    assert "#9" not in model.calls[0].prompt
+
+
 def test_few_shot_needs_no_training_split(model):
     write(1)
     assert (cli.run([*BATCH, "--program", "few-shot"]), column("answer")) == (0, ["1"])

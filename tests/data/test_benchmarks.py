@@ -97,6 +97,13 @@ def test_aime2024_says_when_it_has_only_a_part(caplog):
     assert "has 14 problems here, but the published one has 30" in caplog.text
 
 
+def test_a_math_solution_with_a_box_for_each_root_needs_them_all():
+    examples = benchmark("math500", "train") + benchmark("math500", "validation")
+    (example,) = (example for example in examples if "Enter all possible polynomials $g(x),$" in example.problem)
+    grades = [example.task.grade(example.answer, answer).value for answer in ("-2x-1, 2x+1", "-2x-1")]
+    assert grades == ["right", "wrong"]
+
+
 def test_a_test_problem_typeset_differently_is_not_trained_on(tmp_path, caplog):
     problem = "Find the least positive integer $n$ such that $n^2$ ends in the digits 444."
     write(tmp_path / "aime_2025/aime_2025.jsonl", [{"id": "I-1", "problem": problem, "answer": 38}])
@@ -124,6 +131,7 @@ def test_a_wrong_data_folder_is_named(tmp_path):
         ("champ", {"split": "dev"}, "no split named 'dev'"),
         ("champ", {"passages": "some"}, "'supporting' or 'all'"),
         ("champ", {"answer_column": "a"}, "columns of champ are fixed"),
+        ("sample", {"answer_kind": "index"}, "one of label, index0, index1, text"),
         ("champ", {"data_dir": "absent"}, "absent does not exist"),
     ],
 )

@@ -87,6 +87,41 @@ def test_how_a_file_was_saved_changes_nothing(read, name, caplog):
     assert not caplog.messages
 
 
+@pytest.mark.parametrize(
+    ("encoding", "problem"),
+    [
+        *(
+            (encoding, problem)
+            for encoding in ("utf-8", "utf-16", "cp1252")
+            for problem in (
+                "3 × 4",
+                "What is ½ of 8?",
+                "It is 20°C.",
+                "A pen costs £2. How much are 3?",
+                "Größe in m²?",
+            )
+        ),
+        ("utf-8", "\x1b[1m2 + 2"),
+        ("cp1251", "У Маши 3 яблока."),
+        ("gbk", "求x的值"),
+        ("big5", "小明有3個蘋果，吃了1個，還剩幾個？"),
+        ("shift_jis", "りんごが3個あります。残りは何個ですか？"),
+        ("euc_kr", "2 더하기 2는?"),
+        ("cp1253", "Πόσο κάνει δύο και δύο;"),
+    ],
+)
+def test_the_encoding_of_a_short_file_is_detected(read, encoding, problem):
+    assert pairs(read("a.csv", table([HEADER, (problem, 4)]).encode(encoding))) == [(problem, "4")]
+
+
+def test_the_first_accent_may_come_late(read):
+    assert read("a.csv", table([HEADER, *[("a " * 50_000, 1)] * 3, ("Größe?", 2)]))[-1].problem == "Größe?"
+
+
+def test_spaces_may_come_before_a_quotation_mark(read):
+    assert pairs(read("a.csv", 'answer, problem\n1, "a, ""b"", "\n  "2",c\n')) == [('a, "b",', "1"), ("c", "2")]
+
+
 CELL = st.text("ab1 ,;|\t\"'\n", max_size=12).map(lambda text: f"x{text}x")
 
 
@@ -186,7 +221,8 @@ BAD = {
     "twice.csv": ("problem,answer,Answer\na,1,2\n", "line 2: 'answer' is there twice"),
     "open-box.csv": ("problem,answer\na,\\boxed{1\n", "line 2: .*no complete answer"),
     "cut.jsonl": (JSONL[:-9], "line 3: .*not valid"),
-    "list.jsonl": ('{"problem": "a", "answer": [1]}', "line 1: 'answer' must be text or a number"),
+    "lists.jsonl": ('{"problem": "a", "answer": [[1]]}', "line 1: 'answer' must be text or a number"),
+    "object.jsonl": ('{"problem": "a", "answer": {"value": 1}}', "line 1: 'answer' is an object.*dot.*'value'"),
     "surrogate.jsonl": (r'{"problem": "\ud83d"}', "half of a Unicode character"),
     "strings.json": ('["a"]', "item 1 is not an object"),
     "deep.json": ("[" * 100_000, "nested too deeply"),
@@ -304,6 +340,26 @@ def test_context_columns_come_before_the_problem(read, caplog):
 def test_the_context_is_neither_the_answer_nor_missing(read, column, message):
     with pytest.raises(InputError, match=message):
         read("a.csv", table(), context_columns=[column])
+
+
+def merged(rows, *ranges):
+    book = openpyxl.load_workbook(io.BytesIO(workbook(rows)))
+    for cells in ranges:
+        book.worksheets[1].merge_cells(cells)
+    book.save(data := io.BytesIO())
+    return data.getvalue()
+
+
+def test_a_merged_cell_belongs_to_each_of_its_rows(read):
+    rows = [["Week 3"], ("Story", None, *HEADER), ("Ann has 3.", None, "a", 1)]
+    rows += [(None, None, problem, 1) for problem in ("b", "Subtotal", "c", "d")]
+    examples = read("a.xlsx", merged(rows, "A3:B6"), context_columns=["story"])
+    assert [example.problem for example in examples] == [*(f"Story: Ann has 3.\n\n{x}" for x in "abc"), "d"]
+
+
+def test_a_tall_header_or_problem_is_read_once(read):
+    rows = [HEADER, (), ("a", 1), (), (), ("b", 2)]
+    assert pairs(read("a.xlsx", merged(rows, "A1:A2", "B1:B2", "A3:A5", "B3:B5"))) == [("a", "1"), ("b", "2")]
 
 
 def test_a_column_sets_each_rows_tolerance(read, caplog):

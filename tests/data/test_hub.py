@@ -55,7 +55,7 @@ def test_math_joins_its_seven_subjects(hub):
     for subject in subjects:
         row = {"problem": "?", "level": "Level 2", "type": subject, "solution": "\\boxed{1} or \\boxed{2}"}
         hub["EleutherAI/hendrycks_math", subject] = {"test": [row]}
-    assert [(e.subject, e.level, e.answer) for e in load("math")] == [(subject, "2", "2") for subject in subjects]
+    assert [(e.subject, e.level, e.answer) for e in load("math")] == [(subject, "2", "1, 2") for subject in subjects]
 
 
 def test_any_data_set_gets_a_validation_split_apart_from_the_others(hub):
@@ -67,6 +67,11 @@ def test_any_data_set_gets_a_validation_split_apart_from_the_others(hub):
     )
     assert (len(train), len(validation), test) == (8, 2, {"0"})
     assert len(train | validation | test) == 11
+
+
+def test_chats_and_dotted_names_are_read_from_the_hub(hub):
+    hub["owner/rl", None] = {"train": [{"prompt": [{"role": "user", "content": "1 + 1?"}], "reward": {"gold": "2"}}]}
+    assert [(e.problem, e.answer) for e in load("hf:owner/rl", answer_column="reward.gold")] == [("1 + 1?", "2")]
 
 
 def test_a_lone_split_comes_whole_and_a_missing_one_is_named(hub):

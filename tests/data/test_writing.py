@@ -2,6 +2,7 @@ import csv
 import datetime
 import json
 import os
+import re
 import zipfile
 
 import openpyxl
@@ -11,7 +12,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from openpyxl.chart import BarChart, Reference
+from openpyxl.comments import Comment
 from openpyxl.styles import Font
+from openpyxl.worksheet.datavalidation import DataValidation
+from openpyxl.worksheet.formula import ArrayFormula
 from openpyxl.worksheet.table import Table
 
 from metareason.data._cells import as_text
@@ -67,6 +71,11 @@ def test_a_csv_file_keeps_its_layout(extend):
     out = extend("a.csv", "b.csv", text, confidence=[0.25, 1.0])
     lines = ["Week 3", "problem;;cost;cost;confidence", "a;x;0,5;1;0,25", ";;;;", "b;;2;3;1,0", "Total;;2,5;4;", ""]
     assert out.read_bytes() == "\r\n".join(lines).encode("utf-8-sig")
+
+
+def test_a_quoted_cell_that_ends_in_a_space_leaves_other_cells_their_indents(extend):
+    out = extend("a.csv", "b.jsonl", 'problem,code\n"1, 2, ",    pass\n', answer=["3"])
+    assert json.loads(out.read_text()) == {"problem": "1, 2, ", "code": "    pass", "answer": "3"}
 
 
 def test_columns_without_a_name_of_their_own_are_kept(extend):
@@ -131,6 +140,63 @@ def test_a_workbook_keeps_all_that_it_had(extend):
     with zipfile.ZipFile("a.xlsx") as before, zipfile.ZipFile(out) as after:
         changed = [name for name in before.namelist() if before.read(name) != after.read(name)]
     assert sorted(changed) == ["xl/tables/table1.xml", "xl/worksheets/sheet2.xml"]
+
+
+def two_problems():
+    sheet = openpyxl.Workbook().active
+    for row in [["id", "problem"], [1, "a"], [2, "b"]]:
+        sheet.append(row)
+    return sheet
+
+
+def edit_sheet(path, edit):
+    with zipfile.ZipFile(path) as archive:
+        parts = {name: archive.read(name) for name in archive.namelist()}
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in parts.items():
+            archive.writestr(name, edit(content.decode()) if name.endswith("sheet1.xml") else content)
+
+
+IN_USE = {
+    "merged questions": (lambda sheet: sheet.merge_cells("B2:E2"), "F"),
+    "a merged header": (lambda sheet: sheet.merge_cells("B1:D1"), "E"),
+    "an array's cells": (lambda sheet: sheet.cell(2, 3, ArrayFormula("C2:E2", "=A2:A4")), "F"),
+    "a note": (lambda sheet: sheet.cell(3, 8, "checked"), "I"),
+    "a comment": (lambda sheet: setattr(sheet["C2"], "comment", Comment("Hm", "Ann")), "D"),
+    "a drop-down list": (lambda sheet: sheet.add_data_validation(DataValidation("list", '"a,b"', sqref="D2:D99")), "E"),
+    "hidden columns": (lambda sheet: sheet.column_dimensions.group("C", "D", hidden=True), "E"),
+    "a chart": (lambda sheet: sheet.add_chart(BarChart(), "C2"), "L"),
+    "a chart below": (lambda sheet: sheet.add_chart(BarChart(), "C9"), "C"),
+    "a format": (lambda sheet: setattr(sheet["C2"], "font", Font(bold=True)), "C"),
+    "the last column": (lambda sheet: sheet.cell(2, 16_384, "x"), "C"),
+    "all hidden": (lambda sheet: sheet.column_dimensions.group("C", "XFD", hidden=True), "C"),
+}
+
+
+@pytest.mark.parametrize("name", IN_USE)
+def test_new_columns_go_beyond_all_that_is_in_use(extend, name):
+    use, column = IN_USE[name]
+    use(sheet := two_problems())
+    sheet.parent.save("a.xlsx")
+    sheet = openpyxl.load_workbook(extend("a.xlsx", "b.xlsx", answer=["1", "2"])).active
+    assert [cell.value for cell in sheet[column][:3]] == ["answer", "1", "2"]
+    assert not sheet.column_dimensions[column].hidden
+
+
+def test_formulas_that_give_nothing_are_kept(extend):
+    sheet = two_problems()
+    sheet["C2"] = sheet["D1"] = '=""'
+    sheet.parent.save("a.xlsx")
+    edit_sheet("a.xlsx", lambda xml: xml.replace("><f>", ' t="str"><f>'))
+    sheet = openpyxl.load_workbook(extend("a.xlsx", "b.xlsx", answer=["1", "2"])).active
+    assert list(sheet.values)[:2] == [("id", "problem", None, '=""', "answer"), (1, "a", '=""', None, "1")]
+
+
+def test_a_sheet_may_have_a_prefix_and_no_coordinates(extend):
+    two_problems().parent.save("a.xlsx")
+    edit_sheet("a.xlsx", lambda xml: re.sub(r' r="\w+"', "", re.sub("(</?)", r"\1x:", xml).replace("xmlns", "xmlns:x")))
+    sheet = openpyxl.load_workbook(extend("a.xlsx", "b.xlsx", right=[True, None], n=[1, 0.5])).active
+    assert list(sheet.values) == [("id", "problem", "right", "n"), (1, "a", True, 1), (2, "b", None, 0.5)]
 
 
 @pytest.mark.parametrize("link", [None, os.symlink, os.link])

@@ -16,7 +16,7 @@ _LETTERS = [first + second for first in ("", *ascii_uppercase) for second in asc
 _LIST_COLUMNS = ("choices", "options", "question.choices")
 _OPTION_COLUMN = re.compile(r"(?:option|choice)[ _]?[a-j\d]")
 _LABEL = re.compile(r"\(?(\w\w?)(?:[.):](?: .*)?)?", re.DOTALL)
-_INDEX = re.compile(r"(\d{1,3})(?:\.0)?")
+_INDEX = re.compile(r"\d+(?:\.\d+)?(?:[eE][-+]?\d+)?")  # pandas writes 1.0 in a column that has gaps.
 
 
 def choice_columns(rows: list[Row], context: Sequence[str], golds: Sequence[str]) -> tuple[str, ...]:
@@ -94,10 +94,9 @@ def _by_label(task: ChoiceTask, gold: str) -> str | None:
 
 
 def _by_index(task: ChoiceTask, gold: str, first: int) -> str | None:
-    found = _INDEX.fullmatch(gold)
-    if not found or found[1] in task.labels:  # A number that is an option's own label is no index.
+    if not _INDEX.fullmatch(gold) or gold in task.labels:  # A number that is an option's own label is no index.
         return None
-    return dict(enumerate(task.labels, first)).get(int(found[1]))
+    return next((label for index, label in enumerate(task.labels, first) if index == float(gold)), None)
 
 
 def _by_text(task: ChoiceTask, gold: str) -> str | None:
@@ -113,23 +112,26 @@ ANSWER_KINDS: dict[str, tuple[Callable[[ChoiceTask, str], str | None], str]] = {
 }
 
 
-def gold_labels(questions: Sequence[tuple[str, ChoiceTask, str]], kind: str | None) -> list[str]:
-    """The label that each gold answer names, given its place and its task. One kind of answer must fit them all.
+def gold_labels(places: list[str], tasks: list[ChoiceTask | None], golds: list[str], kind: str | None) -> list[str]:
+    """The gold answers, in which each that names an option has become its label. One kind of answer must fit them all.
 
     Raises `InputError` if no kind fits, or if two do and they disagree.
     """
-    kinds = [kind] if kind else list(ANSWER_KINDS)
-    readings = {name: [ANSWER_KINDS[name][0](task, gold) or "" for _, task, gold in questions] for name in kinds}
-    best = max(kinds, key=lambda name: sum(map(bool, readings[name])))
-    fitting = [name for name in kinds if all(readings[name])]
-    for index, (place, task, gold) in enumerate(questions):
-        if not readings[best][index]:
+    readings = {
+        name: [read(task, gold) if task and gold else gold for task, gold in zip(tasks, golds, strict=True)]
+        for name, (read, _) in ANSWER_KINDS.items()
+        if kind in (None, name)
+    }
+    best = min(readings, key=lambda name: readings[name].count(None))
+    fitting = [name for name in readings if None not in readings[name]]
+    for index, (place, gold) in enumerate(zip(places, golds, strict=True)):
+        if readings[best][index] is None:
             raise InputError(
-                f"{place}: the answer {gold[:40]!r}, read as {ANSWER_KINDS[best][1]}, names none of the "
-                f"{len(task.labels)} options. Every row must name one in the same way: by label, index or text."
+                f"{place}: the answer {gold[:40]!r}, read as {ANSWER_KINDS[best][1]}, names none of the options. "
+                "Every row must name one in the same way: by label, index or text."
             )
         if len({readings[name][index] for name in fitting}) > 1:
             meanings = " or ".join(ANSWER_KINDS[name][1] for name in fitting)
             flags = " or ".join(f"--answer-kind {name}" for name in fitting)
             raise InputError(f"{place}: the answer {gold!r} could be {meanings}. Say which, with {flags}.")
-    return readings[best]
+    return [label or "" for label in readings[best]]

@@ -24,9 +24,10 @@ def without_margins(rows: list[Row]) -> list[Row]:
     for index, block in enumerate(_blocks(rows)):
         stray = index > 0 and len(block) <= _MOST_STRAY_ROWS and all(len(_filled(row)) == 1 for row in block)
         for row in block:
-            if stray or _is_total(row):
+            is_fence = list(_filled(row).values()) == ["```"]  # The table was copied from Markdown.
+            if stray or is_fence or _is_total(row):
                 column, value = next(iter(_filled(row).items()))
-                why = "it stands alone, far below the table" if stray else "it looks like a row of totals"
+                why = "it stands alone, below the table" if stray or is_fence else "it looks like a row of totals"
                 logger.warning("%s (%r in %r) is left out: %s.", row.where, str(value)[:40], column, why)
             else:
                 kept.append(row)
@@ -47,6 +48,7 @@ def table_width(where: str, header: list[Any], names: Collection[str]) -> int:
 
 
 def _blocks(rows: list[Row]) -> list[list[Row]]:
+    """The rows, in groups that many empty rows set apart."""
     blocks: list[list[Row]] = []
     for row in rows:
         if not blocks or row.number - blocks[-1][-1].number > _FAR:

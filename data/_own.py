@@ -139,12 +139,8 @@ def from_rows(source: str, rows: list[Row], named: Columns, semicolons: bool = F
     if not all(ids) or len(set(ids)) < len(ids):
         ids = [str(number) for number in range(1, len(rows) + 1)]
     tasks = [question.task(row) for row in rows]
-    choices = {
-        index: (rows[index].where, task, golds[index]) for index, task in enumerate(tasks) if task and golds[index]
-    }
-    for index, label in zip(choices, gold_labels(list(choices.values()), named.answer_kind), strict=True):
-        golds[index] = label
-    golds = with_decimal_points(golds, [row.where for row in rows], semicolons)
+    places = [row.where for row in rows]
+    golds = with_decimal_points(gold_labels(places, tasks, golds, named.answer_kind), places, semicolons)
     # As context, a tolerance is part of the problem, like that of a resistor.
     has_tolerance = "tolerance" not in (question.problem, *question.context, answer_column)
     has_solution = "solution" not in (question.problem, answer_column)

@@ -78,8 +78,10 @@ def _values(column: Any) -> list[Any]:
 def parquet_bytes(columns: Mapping[str, list[Any]], after: pyarrow.Table | None = None) -> bytes:
     """A Parquet file of these columns, which follow those of `after`."""
     arrays = {name: _array(values) for name, values in columns.items()}
-    table = pyarrow.table(arrays) if after is None else after
-    if after is not None:
+    if after is None:
+        table = pyarrow.table(arrays)
+    else:
+        table = after
         for name, array in arrays.items():
             table = table.append_column(name, array)
     pyarrow.parquet.write_table(table, data := io.BytesIO())

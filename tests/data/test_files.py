@@ -307,6 +307,10 @@ def test_a_row_of_totals_is_left_out_and_named(read, caplog, name, foot):
     assert "looks like a row of totals" in caplog.text
 
 
+def test_a_code_fence_is_no_problem(read):
+    assert pairs(read("a.csv", f"```csv\n{table()}```\n")) == ROWS
+
+
 def test_a_problem_about_a_total_is_kept(read):
     rows = [("Sum", "2 + 3", "5"), ("", "Total of 3 and 4?", "7"), ("Count", "5!", "120")]
     assert len(read("a.csv", table([("topic", *HEADER), *rows]))) == 3

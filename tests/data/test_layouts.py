@@ -73,6 +73,7 @@ def test_options_make_a_choice_task(read_any, layout, caplog):
     [
         ((0, 2, None), None, ["A", "C", None]),
         ((3, 1.0), None, ["C", "A"]),
+        (("0.0E+00", "2.0E+00"), None, ["A", "C"]),
         ((5, 1), None, ["A", "B"]),
         ((1, 2), "index0", ["B", "C"]),
         ((1, 2), "index1", ["A", "B"]),
@@ -89,7 +90,7 @@ def test_the_whole_file_settles_what_a_number_means(read, golds, kind, labels):
         (questions(1, 2, choices="xyz"), "line 1: .*from 0 or .*from 1.*--answer-kind index0 or --answer-kind index1"),
         (questions(3, choices=(3, 4, 5)), "--answer-kind index1 or --answer-kind text"),
         (questions("A", choices="BA"), "--answer-kind label or --answer-kind text"),
-        (questions(0, 1, 3), "line 3: .*'3'.*names none of the 3 options"),
+        (questions(0, 1, 3), "line 3: .*'3'.*names none of the options"),
         (questions("A", "D"), "line 2: .*'D'.*names none"),
         ([*questions("A"), {"question": "?", "choices": "x or y"}], "line 2: 'choices' must be a list"),
         ([{"question": "?", "choices": {"text": ["x", "y"], "label": ["A", "A"]}}], "a label of its own"),

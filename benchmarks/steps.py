@@ -11,8 +11,8 @@ from collections import Counter
 from pathlib import Path
 
 from metareason.metrics import MathTask
-from metareason.metrics.checks.game24 import check_move, expression_fault
 from metareason.metrics.steps import check_equations
+from metareason.metrics.steps.game24 import check_move, expression_fault
 
 LABELLED = ("bigbench_mistake_arithmetic", "mr_gsm8k_errors", "processbench")
 

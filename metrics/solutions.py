@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from metareason.metrics.checks.arithmetic import MAX_CHARACTERS
-from metareason.metrics.checks.checker import run_checkers
 from metareason.metrics.checks.passage import sets_own_rules
 from metareason.metrics.steps import CHECKERS
+from metareason.metrics.steps.checker import run_checkers
 from metareason.runtime.errors import InputError
 
 MAX_STEPS = 1000

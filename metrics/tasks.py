@@ -17,11 +17,11 @@ from metareason.metrics.answers.parts import extract_parts, split_parts
 from metareason.metrics.answers.refusals import is_refusal
 from metareason.metrics.answers.texts import extract_text, normal_words, overlap_scores
 from metareason.metrics.answers.tolerance import read_tolerance
-from metareason.metrics.checks import doubts, game24
+from metareason.metrics.checks import doubts
 from metareason.metrics.checks.carrying import carry_corrections
-from metareason.metrics.checks.checker import Checker, StepCheck, run_checkers
 from metareason.metrics.passages import best_matches
-from metareason.metrics.steps import CHECKERS
+from metareason.metrics.steps import CHECKERS, game24
+from metareason.metrics.steps.checker import Checker, StepCheck, run_checkers
 
 
 class Task(BaseModel):

@@ -10,8 +10,9 @@ from pydantic import PrivateAttr, TypeAdapter, field_validator
 from pydantic_core import SchemaError, to_jsonable_python
 
 from metareason.metrics.answers.equality import Grade, as_text, equivalent
-from metareason.metrics.answers.extract import extract_answer, last_boxed, stated_answer, strip_thinking
+from metareason.metrics.answers.extract import extract_answer, last_boxed, stated_answer
 from metareason.metrics.answers.notation import exact, latex, split, tidy, unwrap
+from metareason.metrics.answers.replies import strip_thinking
 from metareason.metrics.schemas import type_of
 from metareason.metrics.tasks import Task
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import sympy
 
-from metareason.metrics.symbolic.worker import expression_of, value_at
+from metareason.metrics.symbolic.comparisons import expression_of, value_at
 
 _TRIALS = 4
 _VALUES = (2, 3, 5, 7, 4, 11, 6, 13, 9, 17)

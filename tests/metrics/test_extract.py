@@ -3,7 +3,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from metareason.metrics import equivalent, extract_answer
-from metareason.metrics.answers.extract import stated_answer, strip_thinking
+from metareason.metrics.answers.extract import stated_answer
+from metareason.metrics.answers.replies import strip_thinking
 
 seeded = settings(derandomize=True, deadline=None, max_examples=150, database=None)
 

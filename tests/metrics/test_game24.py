@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from metareason.metrics.checks.game24 import check_move, expression_fault
+from metareason.metrics.steps.game24 import check_move, expression_fault
 from support import shared
 
 NUMBERS = (4, 4, 6, 8)

@@ -7,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from metareason.metrics import ChoiceTask, Game24Task, Grade, MathTask, TextTask, equivalent, extract_answer, vote
-from metareason.metrics.answers.extract import stated_answer, strip_thinking
+from metareason.metrics.answers.extract import stated_answer
+from metareason.metrics.answers.replies import strip_thinking
 from support import shared
 
 # One case a line: the reply (⏎ is a new line), " => " the gold answers that it meets, " != " those that it does not.

@@ -7,10 +7,10 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from metareason.metrics.checks.allowances import is_fraction, stated_number
-from metareason.metrics.checks.checker import StepCheck
 from metareason.metrics.checks.sides import Equation, equations
 from metareason.metrics.checks.tokens import Token, tokenize
 from metareason.metrics.checks.values import evaluate, last_place, spell
+from metareason.metrics.steps.checker import StepCheck
 
 _TARGET = 24
 _MAX_CHARACTERS = 5000

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from metareason.metrics.checks.arithmetic import Claim, claims
-from metareason.metrics.checks.checker import StepCheck
 from metareason.metrics.checks.values import spell
+from metareason.metrics.steps.checker import StepCheck
 
 
 def check_equations(step: str, previous: Sequence[str] = ()) -> StepCheck:

@@ -1,8 +1,8 @@
-"""What code can say about one step of working."""
+"""The checkers, which give code's verdict on one step of working. `checks` reads the step's claims for them."""
 
-from metareason.metrics.checks.algebra import check_algebra
-from metareason.metrics.checks.checker import Checker, StepCheck, run_checkers
-from metareason.metrics.checks.equations import check_equations
+from metareason.metrics.steps.algebra import check_algebra
+from metareason.metrics.steps.checker import Checker, StepCheck, run_checkers
+from metareason.metrics.steps.equations import check_equations
 
 __all__ = ["Checker", "StepCheck", "check_algebra", "check_equations", "check_step"]
 

@@ -8,10 +8,10 @@ from itertools import islice
 
 from metareason.metrics import symbolic
 from metareason.metrics.checks.arithmetic import MAX_CHARACTERS
-from metareason.metrics.checks.checker import StepCheck
 from metareason.metrics.checks.derivation import Derivation
 from metareason.metrics.checks.formulas import Chain, chains
 from metareason.metrics.checks.phrases import in_symbols
+from metareason.metrics.steps.checker import StepCheck
 from metareason.runtime.errors import MetareasonError
 
 logger = logging.getLogger(__name__)

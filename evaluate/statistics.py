@@ -5,7 +5,7 @@ These take plain numbers. `metareason.evaluate.epochs` applies them to a run's r
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
-from math import comb, sqrt
+from math import ceil, comb, sqrt
 from statistics import fmean
 from typing import NamedTuple
 
@@ -103,21 +103,41 @@ def majority_at_k(right: int, wrong: Sequence[int], n: int, k: int) -> float:
     """The chance that the commonest answer is right, of `k` tries drawn from a problem's `n`. Ties are drawn by lot.
 
     `right` tries gave the right answer, and `wrong` counts those that gave each wrong one. The rest gave none.
+    The result is rounded to 12 places, and the time grows no faster than the square of `n`.
     """
+    import numpy as np  # It is slow to import, and few commands need it.
+
     blank = n - right - sum(wrong)
     if not (right >= 0 and blank >= 0 and 1 <= k <= n):
         raise InputError(f"{k} tries cannot be drawn from {n} with {right} right and {sum(wrong)} wrong.")
-    wins = 0.0
+    # Let each try be drawn on its own with chance k/n. Given that k were drawn, this is the same draw. But now the
+    # answers' votes are independent, so their generating functions multiply, and the chance wanted is the coefficient
+    # of z^k. A Fourier sum finds it. The number drawn is so concentrated that 5 sqrt(n) points are off by under e^-49.
+    points = ceil(5 * sqrt(n))
+    z = np.exp(2j * np.pi * np.arange(points) / points)
+    one_try = np.polynomial.Polynomial([1 - k / n, k / n])
+    exactly = {}  # For an answer with so many tries, row m is the chance that m of them are drawn, times z^m.
+    for size in {right, *wrong}:
+        chances = np.polynomial.polynomial.polypow(one_try.coef, size, maxpower=None)
+        exactly[size] = chances[:, None] * z ** np.arange(size + 1)[:, None]
+    at_most = {size: terms.cumsum(axis=0) for size, terms in exactly.items()}
+
+    # The right answer draws a lot from 0 to 1, which is its chance against each answer that is level with it. Gauss's
+    # quadrature averages over the lot: 3 sqrt(t) nodes integrate its t-th power to a float's precision.
+    nodes, weights = np.polynomial.legendre.leggauss(ceil(3 * sqrt(len(wrong))) + 1)
+    lots, weights = (nodes + 1) / 2, weights / 2
+
+    wins = np.zeros(points, complex)
+    rivals = Counter(size for size in wrong if size)
     for votes in range(1, min(right, k) + 1):
-        # The ways to draw so many tries with so many answers level with the right one, and none ahead of it.
-        ways = {(votes + drawn, 0): comb(right, votes) * comb(blank, drawn) for drawn in range(blank + 1)}
-        for size in wrong:
-            before, ways = ways, defaultdict(int)
-            for (drawn, level), count in before.items():
-                for more in range(min(size, votes, k - drawn) + 1):
-                    ways[drawn + more, level + (more == votes)] += count * comb(size, more)
-        wins += sum(count / comb(n, k) / (level + 1) for (drawn, level), count in ways.items() if drawn == k)
-    return min(wins, 1.0)
+        harmless = n - right - sum(size * count for size, count in rivals.items())
+        unbeaten = np.ones((len(lots), points), complex)
+        for size, count in rivals.items():
+            unbeaten *= (at_most[size][votes - 1] + np.outer(lots, exactly[size][votes])) ** count
+        wins += exactly[right][votes] * one_try(z) ** harmless * (weights @ unbeaten)
+        del rivals[votes]  # These answers have too few tries to draw level with more votes.
+    chance = (wins @ z**-k).real / (one_try(z) ** n @ z**-k).real
+    return min(abs(round(float(chance), 12)), 1.0)
 
 
 def _effective_size(values: Sequence[float], clusters: Sequence[Hashable], variance: float) -> float:

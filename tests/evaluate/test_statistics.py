@@ -1,8 +1,10 @@
-from math import comb, sqrt
+import random
+from itertools import product
+from math import comb, prod, sqrt
 
 import pytest
 
-from metareason.evaluate.statistics import interval, paired_difference
+from metareason.evaluate.statistics import interval, majority_at_k, paired_difference
 from metareason.runtime.errors import InputError
 
 
@@ -69,3 +71,30 @@ def test_exact_coverage_in_small_samples(n):
     ]
     assert min(coverage) > 0.9
     assert 0.945 < sum(coverage) / len(coverage) < 0.99
+
+
+def chance_of_winning(right, wrong, n, k):
+    """maj@k by going through every split of the votes."""
+    sizes, wins = [right, *wrong, n - right - sum(wrong)], 0
+    for drawn in product(*(range(size + 1) for size in sizes)):
+        if sum(drawn) == k and 0 < drawn[0] == max(drawn[:-1]):
+            wins += prod(map(comb, sizes, drawn)) / drawn[:-1].count(drawn[0])
+    return wins / comb(n, k)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_majority_is_as_likely_as_counting_shows(seed):
+    draw = random.Random(seed)
+    right, wrong = draw.randint(0, 12), [draw.randint(0, 8) for _ in range(draw.randint(0, 3))]
+    n = right + sum(wrong) + draw.randint(1, 4)
+    k = draw.randint(1, n)
+    assert majority_at_k(right, wrong, n, k) == pytest.approx(chance_of_winning(right, wrong, n, k), abs=1e-11)
+
+
+@pytest.mark.parametrize("k", [1, 2, 512, 1024])
+def test_a_majority_of_many_epochs(k):
+    assert majority_at_k(1, [1] * 1023, 1024, k) == pytest.approx(1 / 1024, abs=1e-11)
+    assert majority_at_k(4, [4] * 255, 1024, k) == pytest.approx(1 / 256, abs=1e-11)
+    assert majority_at_k(512, [512], 1024, k) == 0.5
+    assert majority_at_k(1024, [], 1024, k) == 1
+    assert majority_at_k(0, [1024], 1024, k) == 0

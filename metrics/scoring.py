@@ -5,6 +5,7 @@ from typing import Any
 from metareason.metrics.answers.copies import is_copied
 from metareason.metrics.answers.equality import Grade, as_text
 from metareason.metrics.answers.extract import stated_answer
+from metareason.metrics.answers.replies import strip_thinking
 from metareason.metrics.stored_tasks import task_from_dict
 from metareason.metrics.tasks import MathTask, Task
 
@@ -36,6 +37,6 @@ def grade_answer(task: Task, problem: str | None, gold: str, answer: object) -> 
 
 
 def graded_part(answer: object, task: Task) -> str | None:
-    """What is graded of a program's answer: all of it, unless it is a solution that states one."""
+    """What is graded of a program's answer: all that it says, unless it is a solution that states one."""
     text = as_text(answer)
-    return task.extract(text) if stated_answer(text) else text or None
+    return task.extract(text) if stated_answer(text) else strip_thinking(text) or None

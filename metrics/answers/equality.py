@@ -17,12 +17,18 @@ MAX_CHARACTERS = 2000
 
 
 class Grade(StrEnum):
-    """The verdict on an answer. It is `UNGRADABLE` if there is no gold answer, or code cannot read one of the two."""
+    """The verdict on an answer. Only `RIGHT` is true.
+
+    It is `UNGRADABLE` if there is no gold answer, or code cannot read one of the two.
+    """
 
     RIGHT = "right"
     WRONG = "wrong"
     NO_ANSWER = "no_answer"
     UNGRADABLE = "ungradable"
+
+    def __bool__(self) -> bool:
+        return self is Grade.RIGHT
 
 
 def as_text(answer: object) -> str:

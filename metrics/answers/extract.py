@@ -6,14 +6,16 @@ from collections.abc import Iterator
 from metareason.metrics.answers.boxes import boxes
 from metareason.metrics.answers.languages import in_english_notation
 from metareason.metrics.answers.notation import unwrap
-from metareason.metrics.answers.refusals import is_refusal
+from metareason.metrics.answers.refusals import is_denied, is_refusal
 from metareason.metrics.answers.replies import said_in, strip_thinking
 from metareason.metrics.answers.sentences import conclusion_in, short_answer, value_in
 from metareason.metrics.answers.statements import AFTERTHOUGHT, SENTENCE_END, Statement, lines, statements_in, unmarked
 
 __all__ = ["extract_answer", "last_boxed", "last_line", "stated_answer", "statements", "strip_thinking"]
 
-_EMPTY_STATEMENT = re.compile(r"(?i)(?:the (?:final )?answer is\W*(?:[a-z]|<[a-z ]+>)?|^\W*(?:final )?answer)\W*$")
+_EMPTY_STATEMENT = re.compile(
+    r"(?i)(?:the (?:final )?answer is\W*+(?:[a-z]|(?<=<)[a-z ]+>)?|^\W*+(?:final )?answer)\W*+$"
+)
 # "The answer is the total cost" points to a value elsewhere.
 _DESCRIPTION = re.compile(
     r"(?i)\b(?:number|total|sum|amount|value|result|cost|difference|product|above|below|box|follow\w*|by|unknown|to)\b"
@@ -44,14 +46,28 @@ def extract_answer(text: str | None) -> str | None:
     """The final answer of a solution, or None if it has none or refuses to give one.
 
     The last box or "The answer is" counts. Without one, the answer is the value that the last sentence gives.
-    Thinking is ignored. A text that is only an answer is returned as one.
+    Thinking is ignored, and so is a value that the text ends by denying. A text that is only an answer is returned as
+    one.
 
     Example:
         >>> extract_answer("The total is $29.00.")
         '29'
     """
     text = in_english_notation(said_in(text or ""))
-    for statement in statements_in(text):
+    stated = list(statements_in(text))
+    answer = _answer_in(text, stated)
+    return None if answer and _is_withdrawn(answer, text, bool(stated)) else answer
+
+
+def _is_withdrawn(answer: str, text: str, stated: bool) -> bool:
+    """Whether the last mention of the answer denies it."""
+    answer, text = (re.sub(r"(?<=\d),(?=\d{3}\b)", "", each) for each in (answer[:2000], text))
+    mentions = list(re.finditer(rf"(?<![\w.]){re.escape(answer)}(?:\.00)?(?!\.?\w)", text))
+    return bool(mentions) and is_denied(text, *mentions[-1].span(), stated=stated)
+
+
+def _answer_in(text: str, stated: list[Statement]) -> str | None:
+    for statement in stated:
         if is_refusal(unwrap(statement.text[:2000])):
             return None
         if statement.boxed:

@@ -14,9 +14,16 @@ _THINKING_CLOSES = (
     rf"</{_THINK}>|\[/{_THINK}\]|◁/{_THINK}▷|<\|(?:end_of_thought|end_thinking)\|>"
     r"|<\|channel\|>final|<channel\|>|assistantfinal"
 )
+# Tokens that end the model's turn, or start the user's. Within one turn, gpt-oss ends each channel with <|end|>.
+_END_OF_TURN = re.compile(
+    r"<[|｜](?:im_end|eo[tm]_id|endoftext|end[_▁]of[_▁](?:text|sentence|turn)|END_OF_TURN_TOKEN|return|user)[|｜]>"
+    r"|<\|end\|>(?!\s*+<\|(?:start\|>assistant|channel))|<(?:end_of_turn|turn\||(?:seed:)?eos)>|</s>"
+    r"|(?:<\|(?:start|im_start|start_header_id)\|>|<start_of_turn>)user|\[INST\]"
+)
+_STRUCK_OUT = re.compile(r"(?<=.)<s>([^<\n]{0,200})</s>", re.DOTALL)  # HTML, whose closing tag ends no turn.
 _CONTROL_TOKEN = re.compile(
     r"(?:<\|(?:start|im_start|start_header_id)\|>|<start_of_turn>)(?:assistant|model)"
-    r"|<[|｜][\w▁]{3,40}[|｜]>|</?s>|<(?:eos|bos|pad|end_of_turn|seed:eos)>|\[/?INST\]"
+    r"|<[|｜][\w▁]{3,40}[|｜]>|<(?:s|bos|pad)>|\[/INST\]"
 )
 # Some prompts ask for the working in these tags, so what they hold is passed over only if more follows.
 _END_OF_WORKING = re.compile(r"(?i)</(?:reasoning|analysis|scratchpad|reflection)>")
@@ -32,7 +39,11 @@ _JSON_ESCAPE = re.compile(r'\\(?:(["\\/])|u([0-9a-cA-CeEfF][0-9a-fA-F]{3})|n(?!(
 
 
 def strip_thinking(text: str) -> str:
-    """The text without control tokens or thinking, even thinking that is never closed or that the prompt opened."""
+    """The model's own turn, without control tokens or thinking.
+
+    Thinking goes even if it is never closed, or if the prompt opened it.
+    """
+    text = _END_OF_TURN.split(_STRUCK_OUT.sub(r"\n\1\n", text), maxsplit=1)[0]
     text = re.sub(rf"(?is)(?:{_THINKING_OPENS}).*?(?:{_THINKING_CLOSES}|\Z)", "", text)
     text = re.split(rf"(?i){_THINKING_CLOSES}", text)[-1]
     text = text.replace("<|begin_of_box|>", r"\boxed{").replace("<|end_of_box|>", "}")

@@ -5,6 +5,7 @@ from enum import IntEnum
 
 from metareason.metrics.answers.measures import split_unit
 from metareason.metrics.answers.notation import split, tidy
+from metareason.metrics.answers.refusals import is_denied
 from metareason.metrics.answers.spans import DIGITS, GROUP, Span, spans
 from metareason.metrics.answers.words import (
     NOTHING,
@@ -122,6 +123,8 @@ def _rank(sentence: str, span: Span, answered: bool) -> _Rank:
     before, after = sentence[: span.start], sentence[span.end :][:40]
     bold, before = before.count("**") % 2, before[-300:].replace("**", "")
     if re.match(r"\s*(?:[a-z]+ )?(?:[-+*/×÷x] ?[$(\d]|=)", after) and not after.startswith("**"):
+        return _Rank.OPERAND
+    if is_denied(sentence, span.start, span.end):
         return _Rank.OPERAND
     if bold:
         return _Rank.BOLD

@@ -1,1 +1,1 @@
-"""What code can prove or refute in a step of working."""
+"""Reading the claims in a piece of working, and telling a false one from one that could be meant as true."""

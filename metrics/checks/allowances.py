@@ -1,6 +1,7 @@
 """The ways in which an equation can be inexact and still be no mistake."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from fractions import Fraction
 from itertools import dropwhile, pairwise, takewhile
@@ -20,6 +21,19 @@ _MAX_ROUNDED = 8
 _OTHER_NOTATION = re.compile(
     r"\( frac \( number \) \( number \) \) = (- )?number|(\( number \) (\* )?){2,}=( \( number \))+"
 )
+# Words for a rate, and the unit that they imply.
+_RATES = {
+    word: UNITS[unit]
+    for unit, words in {
+        "minute": "rpm bpm wpm",
+        "hour": "mph kph kmph hourly",
+        "day": "daily",
+        "week": "weekly",
+        "month": "monthly",
+        "year": "yearly annually",
+    }.items()
+    for word in words.split()
+}
 _SHARES = word_set("part unit share portion")
 
 
@@ -139,9 +153,13 @@ def _looks_rounded(number: Token) -> bool:
 def _readings(equation: Equation, value: Fraction, text: str) -> list[Fraction]:
     """Return the other values that the left side may be meant to have."""
     left = equation.left
-    variants = [_bracket_fractions(left)]
+    variants = [left, bracket_fractions(left), _bracket_negative_bases(left), *_with_a_rate(left)]
     if text[max(0, left[0].start - 2) : left[0].start] == "- ":  # What looked like a bullet may be a sign.
         variants.append([Token("-", "-", 0, 0), *left])
+    if [token.kind for token in left[1::2]] == ["/"] * 3:  # 200 ÷ 50 / 250 ÷ 50 is one quotient over another.
+        variants.append([*left[:4], Token("(", "(", 0, 0), *left[4:], Token(")", ")", 0, 0)])
+    if left[0].kind == "-" and _may_be_a_bullet(left, text):
+        variants.append(left[1:])
     numbers = [token for token in left if token.kind == "number"]
     percents = sum(token.kind == "%" for token in left)
     if percents and (percents == len(numbers) or any(token.value == 100 for token in numbers)):
@@ -152,7 +170,7 @@ def _readings(equation: Equation, value: Fraction, text: str) -> list[Fraction]:
     return readings
 
 
-def _bracket_fractions(side: list[Token]) -> list[Token]:
+def bracket_fractions(side: list[Token]) -> list[Token]:
     """Read `6 / 2/3` as `6 / (2/3)`."""
     result: list[Token] = []
     for token in side:
@@ -160,6 +178,30 @@ def _bracket_fractions(side: list[Token]) -> list[Token]:
         if [last.kind for last in result[-3:]] == ["number", "/", "number"] and not result[-2].spaced:
             result[-3:] = [Token("(", "(", 0, 0), *result[-3:], Token(")", ")", 0, 0)]
     return result
+
+
+def _bracket_negative_bases(side: list[Token]) -> list[Token]:
+    """Read `-1.5^2` as `(-1.5)^2`, since writers take the sign of a decimal for part of the number."""
+    if [token.kind for token in side[:3]] != ["-", "number", "^"] or not side[1].places:
+        return side
+    return [replace(side[1], value=-side[1].value), *side[2:]]
+
+
+def _with_a_rate(side: list[Token]) -> Iterator[list[Token]]:
+    """Read `3 * 2 degrees/10 minutes` as 3 times 2, where "degrees per 10 minutes" is the unit."""
+    if sum(token.kind == "number" for token in side) < 3:
+        return
+    for at, token in enumerate(side):
+        before = [earlier.kind for earlier in side[max(0, at - 2) : at]]
+        if token.label and (before[-1:] == ["/"] or before == [")", "("]):
+            yield [*side[:at], replace(token, value=Fraction(1)), *side[at + 1 :]]
+
+
+def _may_be_a_bullet(side: list[Token], text: str) -> bool:
+    """Whether the minus that opens a side may be a list's dash, as in `Legs: - 13 * 2` or `-13 humans * 2`."""
+    before = text[max(0, side[0].start - 9) : side[0].start].rstrip(" *")
+    counts_things = any(word not in UNITS and word != "degrees" for word in side[1].label[:1])
+    return before[-1:] in "\n.,:;)>" and (side[1].spaced or counts_things)
 
 
 def _runs_on(equation: Equation, value: Fraction) -> bool:
@@ -232,7 +274,7 @@ def _stands_for(equation: Equation, value: Fraction) -> bool:
 
 
 def _units(side: list[Token]) -> list[Unit]:
-    named = [UNITS[word] for token in side for word in token.label if word in UNITS]
+    named = [unit for token in side for word in token.label if (unit := UNITS.get(word) or _RATES.get(word))]
     return named + [UNITS["dollar"] for token in side if token.money]
 
 
@@ -252,11 +294,13 @@ def _converts(equation: Equation, value: Fraction, stated: Fraction, slack: Frac
     ratios |= {1 / ratio for ratio in ratios}
     if sums and ratios and any(_units([token]) != _units(right) for token in left if token.kind == "number"):
         return True
+    converted = set()
     for one in units:
         for other in units - {one}:
             if measures(one) != measures(other):
                 continue
-            if sums:
+            converted.add(measures(one))
+            if sums or len(converted) > 1:
                 return True
             if one.dimension == other.dimension:
                 ratios |= {(one.size / other.size) ** power for power in (1, 2, 3)}
@@ -266,9 +310,11 @@ def _converts(equation: Equation, value: Fraction, stated: Fraction, slack: Frac
         return False
     if any(_distance(value * ratio, stated) < _distance(value, stated) for ratio in ratios):
         return True
-    # With no unit to convert from, only an exact fit counts.
-    silent = [unit for unit in wanted if all(measures(unit) != measures(other) for other in given)]
-    return any(abs(value * factor - stated) <= slack for unit in silent for factor in factors(unit))
+    # With no unit to convert from or to, only an exact fit counts.
+    shared = set(map(measures, given)) & set(map(measures, wanted))
+    silent = {factor for unit in wanted if measures(unit) not in shared for factor in factors(unit)}
+    silent |= {1 / factor for unit in given if measures(unit) not in {*shared, "money"} for factor in factors(unit)}
+    return any(abs(value * factor - stated) <= slack for factor in silent)
 
 
 def _distance(one: Fraction, other: Fraction) -> Fraction:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from itertools import pairwise
 
-from metareason.metrics.checks.allowances import agrees, is_excused, is_fraction, stated_number
+from metareason.metrics.checks.allowances import agrees, bracket_fractions, is_excused, is_fraction, stated_number
 from metareason.metrics.checks.passage import Passage
 from metareason.metrics.checks.readings import reads_as_true
 from metareason.metrics.checks.sides import Equation, equations
@@ -17,7 +17,7 @@ MAX_CHARACTERS = 100_000
 _RELATION = re.compile(r"[=≈≃]|\\approx|\\simeq|equal|\bis (?:[a-z]+ )?[-\\$€£(\d]")
 _REMAINDER = re.compile(
     r"(?:[ ,($]|\\[() ,]|\\text ?\{){0,8}(?:[a-z]+,? ){0,2}?(?:with (?:a )?)?(?:remainder|rem\.?|R|r)(?: of| is|:)?"
-    r"(?:[ }$]|\\[() ,]){0,8}(-?\d{1,30})(?![.,/]?\d)"
+    r"(?:[ }$]|\\[() ,]){0,8}(-?\d{1,30})(?![.,/]?\d| ?[-+*×] ?[\d(])"
 )
 
 
@@ -59,7 +59,9 @@ def claims(text: str) -> Iterator[Claim]:
         left, right = equation.left, equation.right
         if not equation.sure or (stated_number(left) and stated_number(right)):
             continue
-        if (value := evaluate(left)) is None or (stated := evaluate(right)) is None:
+        divides_fractions = any(token.text in ("÷", r"\div") for token in left)  # 1/2 ÷ 3/4
+        value, stated = evaluate(bracket_fractions(left) if divides_fractions else left), evaluate(right)
+        if value is None or stated is None:
             continue
         end, correction = right[-1].end, None
         if (remainder := _REMAINDER.match(text, end)) and (division := _whole_division(equation)):

@@ -97,7 +97,7 @@ class _Carrier:
         if claim.holds and stated is None and numbers_in(right) & self.corrections.keys():
             return self._replaced(right)  # A link of a chain, which passes the value on.
 
-        redone = check_arithmetic(self._replaced(left) + right)
+        redone = check_arithmetic(f": {self._replaced(left)}{right}")  # A minus that opened the text would be a bullet.
         if len(redone) == 1 and redone[0].holds:
             return right
         new = _only_number(redone[0].correction or "") if len(redone) == 1 else None

@@ -16,7 +16,8 @@ _COMMANDS = word_set(
 )
 _PIECE = re.compile(
     rf"(?P<maths>\\(?:text|operatorname|mathrm)\{{(?:lcm|gcd|LCM|GCD)\}}|\b(?:{_FUNCTIONS}|pi|mod|GCD|LCM)(?![a-z]))"
-    r"|(?P<edge>\\?\$\$?|\\[()\[\]]|\\\\|\\(?:begin|end)\{(?:al|eq|ga)\w{1,9}\*?\}|\n|\\q?quad|(?<![\w)])\*\*|\*\*(?![\w(]))"
+    r"|(?P<edge>\\?\$\$?|\\[()\[\]]|\\\\|\\(?:begin|end)\{(?:al|eq|ga)\w{1,9}\*?\}|\n|\\q?quad|(?<![\w)])\*\*|\*\*(?![\w(])"
+    r"|(?:(?<=[\w})] )|(?<=\d))\\boxed)"
     r"|(?P<stop>\\(?:implies|iff|[LR]\w{0,14}arrow|therefore)|[⇒→⟹;:?]|=>|\.(?!\d)|(?<![^\n]) {0,9}[-*•] )"
     r"|(?P<word>\\text\w{0,2} ?\{[^{}]{0,200}\}|[^\W\d_²³π]{2,}(?:'[a-z]+)?)"
     r"|(?P<comma>,(?!\d{3}(?!\d)))"
@@ -43,11 +44,14 @@ _VARIABLE = re.compile(rf"(?:\\(?:{_GREEK})|[a-zA-Z])(?:_(?:\d|\{{\d+\}}))?|(\\[
 _TRIGONOMETRY = re.compile(r"\\(?:arc|sin|cos|tan|cot|sec|csc)")
 _JOINING = word_set(r"= + - \approx \cdot \times")
 _EQUATION_AHEAD = re.compile(r"(?:(?!\\[\\\])])[^\n$=]){0,300}=")
+_NEXT_LINE_IS_NEGATIVE = re.compile(r"[\w)}] *+\n\s*+-\S")  # It may go on with the sum, or start anew.
 _BOUNDS = re.compile(r"\\(?:sum|prod)_\{([a-z]) ?=")
 # What has two readings, or none that we trust.
 _UNCLEAR_FORMS = (
     r"[^-+*/^!|()\[\]{}\\_.,°= a-zA-Z\d]|\\[^a-z]",  # An unknown sign.
     r"^[+*/^]|[-+*/^=]$",  # Part of an expression.
+    r"\d,\d{3}\b.*, |, .*\d,\d{3}\b",  # Thousands, or more arguments.
+    r"\^\{\d\}\^",  # Superscript digits, which make one number.
     r"\d \d|\) \d|\d [a-z]\(",  # Two expressions that have run together.
     r"(?<![\\a-zA-Z])[a-z]{0,3}(?:[fghA-Z] ?(?:\^\S{1,3})?\(|[a-z] ?\([^-+()]*\))|[A-Z]\[|_\d+\}? ?\(",  # A function.
     r"[A-Z]{2}|^\[[^\[\]]*\]$",  # A segment, or an area.
@@ -155,7 +159,7 @@ def chains(text: str) -> Iterator[Chain]:
 
 
 def as_latex(written: str) -> str:
-    if len(written) > 4 * _LONGEST:
+    if len(written) > 4 * _LONGEST or _NEXT_LINE_IS_NEGATIVE.search(written):
         return ""
     latex = _PIECE.sub(lambda piece: " " if piece["edge"] else piece[0], written).translate(_SIGNS)
     for pattern, replacement in _SPELLINGS:

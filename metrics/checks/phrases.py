@@ -9,6 +9,8 @@ _TERMS = rf"{_OPEN}((?:[a-z](?![a-z])|[-+*^(){{}}\d ]){{1,80}}?){_CLOSE}"
 _PHRASES = [
     (re.compile(pattern, re.MULTILINE), replacement)
     for pattern, replacement in (
+        (r"<sup>([^<>]{1,80})</sup>", r"^{\1}"),
+        (r"<sub>([^<>]{1,80})</sub>", r"_{\1}"),
         (
             rf"(?i:greatest common (?:divisor|factor)|gcd|gcf|hcf) of {_WHOLE} and {_WHOLE} is {_RESULT}",
             r": gcd(\1, \2) = \3",

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from fractions import Fraction
 
 from metareason.metrics.checks.allowances import agrees
-from metareason.metrics.checks.passage import Passage, cue, numbers_in
+from metareason.metrics.checks.passage import NUMBER, Passage, cue, number_value, numbers_in
 from metareason.metrics.checks.sides import Equation, equations
 from metareason.metrics.checks.tokens import tokenize
 from metareason.metrics.checks.values import evaluate
@@ -43,15 +43,19 @@ _CHANGE = cue(
     r"(?:in|de)crease\w*|ris(?:e|es)|rose|gain\w*|grow\w*|profit|mark-?up|more|higher|up|change|"
     r"drop\w*|fall|fell|loss|lost|discount|off|less|fewer|lower|down|below|reduc\w+|deficit|short\w*|owed?|sav\w+"
 )
+_COLUMN = cue(r"carry|carried|carrying|borrow\w*|columns?|right to left")
+_EARLIER_TERM = re.compile(rf"({NUMBER.pattern}) [a-z]+ \+ ")
 
 
 def reads_as_true(equation: Equation, value: Fraction, stated: Fraction, passage: Passage) -> bool:
-    """Whether the equation holds in another notation, with a modulus, on a clock, when rounded, or as a change."""
+    """Whether the equation holds in one of the senses that the words around it invite."""
     return (
         any(0 <= stated <= modulus and (value - stated) % modulus == 0 for modulus in _moduli(passage))
         or _holds_on_a_clock(equation, value, stated, passage)
         or _holds_rounded(value, stated, passage)
         or _holds_as_a_change(equation, value, stated, passage)
+        or _holds_in_a_column(equation, value, stated, passage)
+        or _holds_as_a_running_total(value, stated, passage)
         or _holds_in_another_notation(equation, passage)
     )
 
@@ -96,11 +100,28 @@ def _holds_on_a_clock(equation: Equation, value: Fraction, stated: Fraction, pas
     )
 
 
+def _holds_in_a_column(equation: Equation, value: Fraction, stated: Fraction, passage: Passage) -> bool:
+    """Whether digits are summed as on paper, where a carry comes in unwritten and only the last digit may be kept."""
+    is_digits = all(token.kind in "+-" or (token.text.isdecimal() and token.value < 10) for token in equation.left)
+    if not is_digits or any(token.label for token in equation.left):
+        return False
+    return (stated - value) % 10 in (0, 1, 2, 9) and bool(_COLUMN.search(f"{passage.before} {passage.after}"))
+
+
+def _holds_as_a_running_total(value: Fraction, stated: Fraction, passage: Passage) -> bool:
+    """Whether the result counts in the line's earlier terms: `1 h = 3600 s + 2 min = 120 s + 5 s = 3725 s`."""
+    line = passage.before.rpartition("\n")[2]
+    earlier = sum(Fraction(number_value(term)) for term in _EARLIER_TERM.findall(line))
+    return value + earlier == stated
+
+
 def _holds_rounded(value: Fraction, stated: Fraction, passage: Passage) -> bool:
-    if stated.denominator != 1 or not stated or not _ROUNDED.search(passage.sentence):
+    if stated.denominator != 1 or not stated:
         return False
     digits = str(stated)
     step = 10 ** (len(digits) - len(digits.rstrip("0")))
+    if not _ROUNDED.search(passage.sentence):  # Only a large number is cut to three or more figures without a word.
+        return step >= 10_000 and abs(stated) >= 100 * step and 2 * abs(value - stated) <= step
     rough = step > 1 and _ESTIMATED.search(passage.sentence)
     return abs(value - stated) < max(step, abs(value) / 4 if rough else 0)
 

@@ -94,6 +94,8 @@ def _clear_before(tokens: list[Token], first: int) -> bool:
     word = before.text.lower()
     if word in _NUMBERED and earlier.text.lower() not in ("each", "every", "per", "a"):
         return False
+    if word in ("in", "after") and tokens[first].label and tokens[first + 1].kind in "+-":
+        return bool(tokens[first + 2].label)  # Not "her age in 8 years - 8".
     if word in OPERATING or word in ("by", "from") or (word == "of" and earlier.kind != "word"):
         return False
     if word in ("of", "the") and (earlier.text.lower() in _OPERATES_WITH_OF or earlier.text.endswith(("third", "ths"))):
@@ -124,7 +126,7 @@ def _clear_after(tokens: list[Token], last: int, relation: Token) -> bool:
         return words[2].text not in UNITS and words[3].text not in UNITS
     if words[0].text == "and" and words[1].text in ("a", "one"):
         return False
-    # "3 + 4 is 2 more than 5"
+    # "3 + 4 is 2 more than 5", and "2^10, which is 4 digits"
     return not relation.text.endswith("is") or not any(
-        word.text in ("than", "times", "away", "short") for word in words
+        word.text in ("than", "times", "away", "short", "digits") for word in words
     )

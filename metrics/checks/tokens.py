@@ -34,16 +34,18 @@ def word_set(words: str) -> frozenset[str]:
 _WORDS = r"\\(?:text(?:bf|it|rm)?|mathrm|mbox)\s?\{[^{}]{0,200}\}"
 # The first pattern that matches wins.
 _PATTERNS = {
-    "break": r"\n[ \t]{0,40}(?:[-*•](?=[ \t])|\d{1,2}[.)](?=[ \t]))?"
+    "break": r"(?:\A|\n)[ \t>]{0,40}[-–*•](?=[ \t])|\n[ \t]{0,40}(?:\d{1,2}[.)](?=[ \t]))?"
+    r"|(?:\\\)|\$) {1,9}(?:\\\(|\$(?!\$))"  # Between two formulas.
     r"|\\\\|\\[\[\]]|\$\$|\\(?:begin|end)\{(?:al|eq|ga|sp)\w{1,9}\*?\}",
     "space": r"[^\S\n]+|\\[ ,;:!]|&",
     "choose": r"(?<![\w\\])C\(\d{1,3}, ?\d{1,3}\)",
-    "word": r"[^\W\d_²³¼-¾⅐-⅞]+(?:['’-][a-z]{2,}|(?<=[a-zA-Z]{3})-\d{1,4}(?= [a-z]{2})|['’][st]?(?![(\w]))*",
-    "symbol": r"\d{1,9}(?::\d+)+|\d{1,9}(?:,\d{1,2}|,\d{4,}|\.\d+\.\d+|\.(?=\\[od]))(?!\d)|\.{2,}|//|\\\\",
+    "word": r"[^\W\d_⁰¹²³⁴-⁹¼-¾⅐-⅞]+(?:['’-][a-z]{2,}|(?<=[a-zA-Z]{3})-\d{1,4}(?= [a-z]{2})|['’][st]?(?![(\w]))*",
+    "symbol": r"\d{1,9}(?::\d+)+|\d{1,9}(?:,\d{1,2}|,\d{4,}|\.\d+\.\d+|\.(?=\\[od]))(?!\d)|\.{2,}|//|\\\\"
+    r"|0[xob][\da-fA-F]+|<sub>|<sup>(?!\d{1,9}</sup>)|</su[bp]>",
     "number": r"(?:(?:[1-9]\d{0,2}(?:(?:,|\{,\}|,\\!|\\,)\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<![\w.)])\.\d+)"
     r"(?:[eE][-+]?\d{1,2}(?!\d))?(?:(?<=\d\d)(?:\.\.\.|…|\\ldots|\\dots))?",
     "vulgar": r"[¼-¾⅐-⅞]|\\[dt]?frac ?\d\d",
-    "raised": r"[²³]",
+    "raised": r"[⁰¹²³⁴-⁹]{1,9}|<sup>\d{1,9}</sup>",
     "words": _WORDS,
     "degrees": r"°|\^\\circ|\^\{\\circ\}",
     "money": r"\\?\$|[€£¥₹]",
@@ -86,6 +88,8 @@ def tokenize(text: str, start: int = 0, end: int | None = None) -> list[Token]:
         if kind == "space":
             spaced = True
             continue
+        if piece == r"\boxed" and tokens and tokens[-1].kind in ("number", ")", "%"):  # It restates, and is no factor.
+            kind = "break"
         if kind in ("skip", "money"):
             money = money or kind == "money"
             continue
@@ -107,7 +111,7 @@ def tokenize(text: str, start: int = 0, end: int | None = None) -> list[Token]:
             token.kind, token.value = ("number", Fraction(top, bottom)) if bottom else ("symbol", Fraction(0))
         elif kind == "raised":
             tokens.append(Token("^", "", token.start, token.start))
-            token.kind, token.value = "number", Fraction(unicodedata.digit(piece))
+            token.kind, token.value = "number", Fraction(unicodedata.normalize("NFKC", piece).strip("</sup>"))
         if kind == "choose":
             tokens += _binomial(token)
         elif kind == "words":

@@ -28,7 +28,7 @@ _ROUGHLY = word_set("about approx approximately around roughly nearly almost")
 # Words that start a new clause, and so cannot be part of a quantity's label.
 CLAUSE = word_set(
     "and or but so then thus hence therefore because since if when while where which is are was were be has have had "
-    "gives give get gets means makes equals we total remainder"
+    "gives give get gets means makes equals becomes yields we total remainder"
 )
 # Words that do arithmetic of their own on the number beside them.
 OPERATING = word_set(

@@ -11,7 +11,8 @@ class StepCheck:
     Attributes:
         holds: None when there is nothing that code can check.
         reason: Why the step is refuted, in words for the model that wrote it.
-        repaired: The step up to and including its first corrected value, if the fault is a wrong value.
+        repaired: The step up to and including its first corrected value, if the fault is a wrong value. The
+            delimiters that are open there are closed.
         complete: Whether the check covers the whole step, so that no model need judge it.
         carried: A whole solution with that correction carried through, if code can show what depends on it.
         state: Where the steps have led, in words for the model. Steps that lead to one place have one state.

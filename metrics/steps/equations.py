@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from metareason.metrics.checks.arithmetic import Claim, claims
+from metareason.metrics.checks.delimiters import closing_delimiters
 from metareason.metrics.checks.values import spell
 from metareason.metrics.steps.checker import StepCheck
 
@@ -22,8 +23,8 @@ def check_equations(step: str, previous: Sequence[str] = ()) -> StepCheck:
 def _repair(step: str, wrong: Claim) -> str | None:
     if wrong.correction is None:
         return None
-    kept = step[: wrong.result_start]
+    kept, closing = step[: wrong.result_start], closing_delimiters(step, wrong.end)
     if wrong.correction.startswith("-") and kept.endswith(("= $", "= \\$", "€", "£")):  # -$5, not $-5
         sign = 2 if kept.endswith("\\$") else 1
-        return f"{kept[:-sign]}-{kept[-sign:]}{wrong.correction[1:]}"
-    return kept + wrong.correction
+        return f"{kept[:-sign]}-{kept[-sign:]}{wrong.correction[1:]}{closing}"
+    return kept + wrong.correction + closing

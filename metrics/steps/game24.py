@@ -7,6 +7,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from metareason.metrics.checks.allowances import is_fraction, stated_number
+from metareason.metrics.checks.delimiters import closing_delimiters
 from metareason.metrics.checks.sides import Equation, equations
 from metareason.metrics.checks.tokens import Token, tokenize
 from metareason.metrics.checks.values import evaluate, last_place, spell
@@ -119,7 +120,7 @@ def _play(numbers: Sequence[int], left: list[_Number], step: str) -> list[_Numbe
             else:
                 left = _move(left, chain, step)
         if listed and not _is_list_of(left, listed):
-            repaired = f"{text[1:end]} (left: {_listed(left)})" if moved else None
+            repaired = f"{text[1:end]}{closing_delimiters(text, end)} (left: {_listed(left)})" if moved else None
             raise _IllegalError(f"The numbers left are {_listed(left)}, not {' '.join(listed)}.", repaired)
     if not moved:
         raise _IllegalError(f"{_UNREADABLE} The numbers left are {_listed(left)}.")
@@ -170,8 +171,9 @@ def _move(left: list[_Number], chain: list[Equation], step: str) -> list[_Number
         stated, number = evaluate(right), stated_number(right)
         if stated is None or not result.is_shown_by(stated, number.places if number else 0):
             value = spell(result.exact, fraction="{}/{}")
-            repaired = f"{step[: right[0].start - 1]}{value} (left: {_listed([*rest, result])})"
-            written = step[right[0].start - 1 : right[-1].end - 1]
+            cut = right[0].start - 1
+            repaired = f"{step[:cut]}{value}{closing_delimiters(step, cut)} (left: {_listed([*rest, result])})"
+            written = step[cut : right[-1].end - 1]
             raise _IllegalError(
                 f"{calculation} is {value}, not {written}.", repaired if number or is_fraction(right) else None
             )

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from metareason.metrics import equivalent, extract_answer
+from metareason.metrics import Game24Task, MathTask, equivalent, extract_answer
 from metareason.metrics.steps import StepCheck, check_equations, check_step
 from support import shared
 
@@ -25,12 +25,13 @@ def recorded(name):
         ("$8 - $5 = -$4", "$8 - $5 = $3"),
         ("610 * 31 = 19,110 pages", "610 * 31 = 18,910"),
         ("8 / 15 = 0.5666666666666667 each", "8 / 15 = 0.5333"),
+        ("1/2 ÷ 3/4 = 3/8", "1/2 ÷ 3/4 = 2/3"),
         ("10 / 3 = 5", "10 / 3 = 3.33"),
         ("1/2 + 1/3 = 2/5", "1/2 + 1/3 = 5/6"),
         ("25/100 * 100% = 50% of them", "25/100 * 100% = 25%"),
         ("20 + 15 = 36%", "20 + 15 = 35%"),
         ("17 / 5 = 3 remainder 1.", "17 / 5 = 3 remainder 2"),
-        (r"$6 \cdot 7 = \boxed{48}$", r"$6 \cdot 7 = \boxed{42}"),
+        (r"$6 \cdot 7 = \boxed{48}$", r"$6 \cdot 7 = \boxed{42}$"),
         (r"1 - \frac{1}{3} = \boxed{\frac{1}{3}}", r"1 - \frac{1}{3} = \boxed{\frac{2}{3}}"),
     ],
 )
@@ -79,3 +80,44 @@ def test_a_small_models_wrong_replies_are_repaired_and_its_right_ones_are_not():
     repaired = [row for row in rows if check_equations(row["text"]).repaired]
     assert len(repaired) >= 45
     assert not [row for row in repaired if equivalent(str(row["gold"]), extract_answer(row["text"]) or "")]
+
+
+@pytest.mark.parametrize(
+    ("opening", "closing"),
+    [
+        (r"\[", r"\]"),
+        (r"\[ ", r" \]"),
+        (r"So \(", r"\)"),
+        ("$", "$"),
+        ("It costs $5, and $ ", " $"),
+        ("$$", "$$"),
+        ("**", "**"),
+        ("**So $", "$**"),
+        ("`", "`"),
+        ("```\n", "\n```"),
+        ("<<", ">>"),
+        ("<b>", "</b>"),
+        ("It is large (", ")"),
+        ('"', '"'),
+        (r"\[\boxed{", r"}\]"),
+        (r"\[ \begin{aligned} ", r" \end{aligned} \]"),
+        (r"$x$ is \left[", r"\right]"),
+        ("First $2**3 = 8$ (so far), and **then** ", ""),
+        ("It costs $", ""),
+    ],
+)
+def test_a_correction_keeps_the_closing_delimiters(opening, closing):
+    working = rf"{opening}17 \times 23 = 381{closing}" + "\nWith $y$ (or $5), 381 + 9 = 390.\nThe answer is 390."
+    check = MathTask().check_working("What is 17 times 23, plus 9?", working)
+    assert check.repaired == rf"{opening}17 \times 23 = 391{closing}"
+    assert check.carried == working.replace("381", "391").replace("390", "400")
+
+
+def test_the_closing_delimiter_is_kept_when_more_stands_before_it():
+    assert check_step(r"\[ 3 \times 4 = 14 \text{ (cm)}. \] So").repaired == r"\[ 3 \times 4 = 12 \]"
+    assert check_step("\\[\n3 - 4 = 2\n\\]").repaired == "\\[\n3 - 4 = -1 \\]"
+
+
+@pytest.mark.parametrize("step", [r"\(4 + 8 = 13\) (left: 4 6 13)", r"\(4 + 8 = 12\) (left: 4 12)"])
+def test_a_corrected_move_keeps_its_closing_delimiter(step):
+    assert Game24Task(numbers=(4, 4, 6, 8)).check_step(step).repaired == r"\(4 + 8 = 12\) (left: 4 6 12)"

@@ -4,7 +4,7 @@ import csv
 from collections.abc import Iterable, Sequence
 from typing import IO, TYPE_CHECKING, Any
 
-from metareason.data._writing import inert_text
+from metareason.data.writing import inert_text
 from metareason.evaluate.records import Outcome, Record
 
 if TYPE_CHECKING:

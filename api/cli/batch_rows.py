@@ -9,11 +9,11 @@ from typing import Any
 
 import dspy
 
-from metareason.data._cells import cell_text, columns_of
-from metareason.data._chats import problem_text
-from metareason.data._own import ID_NAMES, PROBLEM_NAMES, Columns, Question
-from metareason.data._rows import Row, Table, key
-from metareason.data._tables import PROMPT_NAMES, read_table
+from metareason.data.cells import cell_text, columns_of
+from metareason.data.chats import problem_text
+from metareason.data.own import ID_NAMES, PROBLEM_NAMES, Columns, Question
+from metareason.data.rows import Row, Table, key
+from metareason.data.tables import PROMPT_NAMES, read_table
 from metareason.evaluate.problems import prepare_one
 from metareason.programs.core.program import Program, check_problem
 from metareason.runtime.errors import InputError

@@ -55,6 +55,8 @@ def add_data_options(parser: argparse.ArgumentParser, split: str) -> None:
     add_sample_options(add)
     add("--problem-column", metavar="NAME", help="the column of the problems, if its name is unusual")
     add("--answer-column", metavar="NAME", help="the column of the answers, if its name is unusual")
+    kinds = ["label", "index0", "index1", "text"]
+    add("--answer-kind", choices=kinds, help="how the answers name an option, if the file could mean several things")
     add("--context-column", action="append", default=[], metavar="NAME", help="a further column to show the model")
     add("--passages", choices=["supporting", "all"], default="supporting", help="what HotpotQA's search looks in")
 
@@ -105,7 +107,7 @@ def load_split(args: argparse.Namespace, split: str | None = None) -> list["dspy
     from metareason.data import load
 
     columns = {"problem_column": args.problem_column, "answer_column": args.answer_column}
-    columns["context_columns"] = args.context_column
+    columns |= {"context_columns": args.context_column, "answer_kind": args.answer_kind}
     return load(args.data, split or args.split, args.data_dir, passages=args.passages, **columns)
 
 

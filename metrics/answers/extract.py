@@ -7,11 +7,9 @@ from metareason.metrics.answers.boxes import boxes
 from metareason.metrics.answers.languages import in_english_notation
 from metareason.metrics.answers.notation import unwrap
 from metareason.metrics.answers.refusals import is_denied, is_refusal
-from metareason.metrics.answers.replies import said_in, strip_thinking
+from metareason.metrics.answers.replies import said_in
 from metareason.metrics.answers.sentences import conclusion_in, short_answer, value_in
 from metareason.metrics.answers.statements import AFTERTHOUGHT, SENTENCE_END, Statement, lines, statements_in, unmarked
-
-__all__ = ["extract_answer", "last_boxed", "last_line", "stated_answer", "statements", "strip_thinking"]
 
 _EMPTY_STATEMENT = re.compile(
     r"(?i)(?:the (?:final )?answer is\W*+(?:[a-z]|(?<=<)[a-z ]+>)?|^\W*+(?:final )?answer)\W*+$"

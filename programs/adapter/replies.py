@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from pydantic.fields import FieldInfo
 
-from metareason.metrics.answers.extract import stated_answer, strip_thinking
+from metareason.metrics.answers.extract import stated_answer
+from metareason.metrics.answers.replies import strip_thinking
 from metareason.programs.adapter.prompts import Signature, Values, description, is_list, is_prose, label, marked
 from metareason.programs.adapter.values import choice_in, items_in, verdict_in
 from metareason.runtime.dspy_compat import annotation_allows_none, parse_value

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from metareason.metrics import Task
-from metareason.metrics.checks.checker import Checker
+from metareason.metrics.steps import Checker
 
 
 class UncheckedTask(Task):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
+from metareason.data.tables import decoded
 from metareason.runtime.errors import InputError
 from metareason.runtime.files import read_limited
 
@@ -36,14 +37,10 @@ class Methodology(BaseModel):
 
 def read_methodologies(path: str | Path | None = None) -> list[Methodology]:
     """The methodologies of a Markdown file, or ours. Raises `InputError`, naming the line, if it is malformed."""
-    from bs4 import UnicodeDammit
-
     if path is None:
         return parse_methodologies(resources.files(__package__).joinpath("methodologies.md").read_text("utf-8"))
     content = read_limited(path, "methodology file", LARGEST_FILE)
-    return parse_methodologies(
-        UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup or "", str(path)
-    )
+    return parse_methodologies(decoded(content), str(path))
 
 
 def parse_methodologies(text: str, source: str = "methodologies") -> list[Methodology]:

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from metareason.data import load
-from metareason.data._nested import structured
+from metareason.data.nested import structured
 from metareason.runtime.errors import InputError
 
 

@@ -18,9 +18,9 @@ from openpyxl.worksheet.datavalidation import DataValidation
 from openpyxl.worksheet.formula import ArrayFormula
 from openpyxl.worksheet.table import Table
 
-from metareason.data._cells import as_text
-from metareason.data._tables import read_table
-from metareason.data._writing import write_table
+from metareason.data.cells import as_text
+from metareason.data.tables import read_table
+from metareason.data.writing import write_table
 from metareason.runtime.errors import InputError, MetareasonError
 
 FORMATS = ["csv", "tsv", "jsonl", "json", "parquet", "xlsx", "jsonl.gz"]

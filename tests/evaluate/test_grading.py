@@ -7,7 +7,7 @@ import dspy
 import pytest
 
 import metareason as mr
-from metareason.cli.run_summary import summary_to_json, summary
+from metareason.cli.run_summary import summary, summary_to_json
 from metareason.evaluate import grading, read_run, regrade
 from metareason.evaluate.statistics import interval
 from metareason.metrics import Grade, MathTask, Task, accuracy, task_from_dict

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
     from metareason.cli.batch_folder import BatchFolder
     from metareason.cli.batch_rows import Problem
-    from metareason.data._rows import Table
+    from metareason.data.rows import Table
     from metareason.evaluate.records import Record
     from metareason.runtime.usage import Usage
 
@@ -55,8 +55,8 @@ def execute(args: argparse.Namespace) -> int:
     from metareason.cli.batch_folder import BatchFolder
     from metareason.cli.batch_rows import Problem, read_problems
     from metareason.cli.run_summary import mostly_errors
-    from metareason.data._own import Columns
-    from metareason.data._writing import check_output
+    from metareason.data.own import Columns
+    from metareason.data.writing import check_output
 
     source, out = Path(args.file).expanduser(), Path(args.out).expanduser()
     check_output(source, out)
@@ -119,7 +119,7 @@ def _write(
     table: "Table", rows: list["Problem | InputError"], folder: "BatchFolder"
 ) -> tuple[list[_RowAnswer], list[str]]:
     """Write the output. Returns each row's result, and the names that the new columns got."""
-    from metareason.data._writing import write_table
+    from metareason.data.writing import write_table
 
     records = folder.records()
     results = [

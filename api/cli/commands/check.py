@@ -12,7 +12,7 @@ from metareason.cli import model_options, options, plain
 from metareason.runtime.errors import InputError
 
 if TYPE_CHECKING:
-    from metareason.data._rows import Row, Table
+    from metareason.data.rows import Row, Table
     from metareason.metrics.solutions import CheckedSolution
 
 PURPOSE = "find the first wrong step of solutions that others wrote"
@@ -43,8 +43,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from metareason.data._rows import suffix_of
-    from metareason.data._writing import check_output
+    from metareason.data.rows import suffix_of
+    from metareason.data.writing import check_output
 
     if not args.model and (args.strict or args.api_base or args.role_model):
         raise InputError("--strict, --api-base and --role-model need --model.")
@@ -68,15 +68,15 @@ def _check_is_new(out: Path) -> None:
 
 
 def _write(table: "Table", out: Path, columns: Mapping[str, Sequence[Any]]) -> None:
-    from metareason.data._writing import write_table
+    from metareason.data.writing import write_table
 
     _check_is_new(out)  # It may have been made while the model worked.
     write_table(table, out, columns)
 
 
 def _check_text(source: Path, out: Path | None, args: argparse.Namespace) -> list[str]:
-    from metareason.data._rows import Row, Table
-    from metareason.data._tables import read_text
+    from metareason.data.rows import Row, Table
+    from metareason.data.tables import read_text
     from metareason.metrics.solutions import read_steps
 
     if args.context_column:
@@ -101,7 +101,7 @@ def _check_text(source: Path, out: Path | None, args: argparse.Namespace) -> lis
 
 
 def _check_table(source: Path, out: Path | None, args: argparse.Namespace) -> list[str]:
-    from metareason.data._tables import read_table
+    from metareason.data.tables import read_table
 
     table = read_table(source, [args.solution_column] if args.solution_column else _SOLUTION_NAMES)
     read = _solutions(table, args)
@@ -128,8 +128,8 @@ def _check_table(source: Path, out: Path | None, args: argparse.Namespace) -> li
 
 def _solutions(table: "Table", args: argparse.Namespace) -> list[Solution | InputError]:
     """Each row's solution, or why it has none. Raises if no row has one."""
-    from metareason.data._cells import columns_of, find_column, listing
-    from metareason.data._own import ID_NAMES, PROBLEM_NAMES, Question
+    from metareason.data.cells import columns_of, find_column, listing
+    from metareason.data.own import ID_NAMES, PROBLEM_NAMES, Question
 
     if not table.rows:
         raise InputError(f"{table.path} has no rows.")
@@ -153,7 +153,7 @@ def _solutions(table: "Table", args: argparse.Namespace) -> list[Solution | Inpu
 
 def _steps(row: "Row", column: str) -> list[str]:
     """A cell holds one text or a list, which a spreadsheet can only give as JSON."""
-    from metareason.data._cells import cell_text
+    from metareason.data.cells import cell_text
     from metareason.metrics.solutions import read_steps
 
     text = cell_text(row, column, any_type=isinstance(row.cells.get(column), list))

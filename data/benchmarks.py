@@ -10,11 +10,11 @@ from typing import Any
 
 import dspy
 
-from metareason.data._choices import with_options
-from metareason.data._examples import boxed_gold, example, split_answer
-from metareason.data._sources import Source, local_file
-from metareason.data._splits import carve, without_lookalikes, without_repeats
-from metareason.data._tables import json_values
+from metareason.data.choices import with_options
+from metareason.data.examples import boxed_gold, example, split_answer
+from metareason.data.sources import Source, local_file
+from metareason.data.splits import carve, without_lookalikes, without_repeats
+from metareason.data.tables import json_values
 from metareason.metrics import ChoiceTask, Game24Task, MathTask, TextTask
 from metareason.runtime.errors import InputError, MetareasonError
 

@@ -10,9 +10,9 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from metareason.data._cells import as_json, as_text
-from metareason.data._numbers import has_decimal_comma
-from metareason.data._rows import Number, Table, format_of, is_empty, key, suffix_of
+from metareason.data.cells import as_json, as_text
+from metareason.data.numbers import has_decimal_comma
+from metareason.data.rows import Number, Table, format_of, is_empty, key, suffix_of
 from metareason.runtime.errors import InputError, MetareasonError
 from metareason.runtime.files import whole_file
 
@@ -138,7 +138,7 @@ def _json(table: Table, out: Path, names: list[str], added: Added) -> bytes:
 
 
 def _parquet(table: Table, out: Path, names: list[str], added: Added) -> bytes:
-    from metareason.data._parquet import parquet_bytes, read_parquet
+    from metareason.data.parquet import parquet_bytes, read_parquet
 
     columns = _named_columns(table, names, added)
     if format_of(table.path) == "parquet":
@@ -147,8 +147,8 @@ def _parquet(table: Table, out: Path, names: list[str], added: Added) -> bytes:
 
 
 def _xlsx(table: Table, out: Path, names: list[str], added: Added) -> bytes:
-    from metareason.data._workbook import as_input_error
-    from metareason.data._workbook_writing import extended_workbook, new_workbook
+    from metareason.data.workbook import as_input_error
+    from metareason.data.workbook_writing import extended_workbook, new_workbook
 
     if table.sheet is None:
         return new_workbook(out, (own + new for own, new in _grid(table, names, added)))

@@ -16,7 +16,7 @@ import openpyxl
 from openpyxl.reader.excel import ExcelReader
 from openpyxl.utils.cell import range_boundaries
 
-from metareason.data._rows import Number, Table, Unusable, check_size, key
+from metareason.data.rows import Number, Table, Unusable, check_size, key
 from metareason.runtime.errors import InputError
 
 _LITERAL = re.compile(r'"[^"]*"|\\.|\[[^\]]*\]')

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import Any
 
-from metareason.data._nested import structured
-from metareason.data._rows import Number, Row, Unusable, is_empty, key
+from metareason.data.nested import structured
+from metareason.data.rows import Number, Row, Unusable, is_empty, key
 from metareason.runtime.errors import InputError
 
 _SURROGATE = re.compile("[\ud800-\udfff]")

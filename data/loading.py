@@ -7,12 +7,12 @@ from pathlib import Path
 
 import dspy
 
-from metareason.data._benchmarks import REGISTRY, Options
-from metareason.data._choices import ANSWER_KINDS
-from metareason.data._own import Columns, from_file, from_rows
-from metareason.data._rows import check_size, with_data
-from metareason.data._sources import download, hub_rows
-from metareason.data._splits import carve, without_repeats
+from metareason.data.benchmarks import REGISTRY, Options
+from metareason.data.choices import ANSWER_KINDS
+from metareason.data.own import Columns, from_file, from_rows
+from metareason.data.rows import check_size, with_data
+from metareason.data.sources import download, hub_rows
+from metareason.data.splits import carve, without_repeats
 from metareason.runtime.errors import InputError
 
 BENCHMARKS = tuple(REGISTRY)

@@ -12,8 +12,8 @@ from typing import Any
 
 import chardet
 
-from metareason.data._margins import table_width, without_margins
-from metareason.data._rows import (
+from metareason.data.margins import table_width, without_margins
+from metareason.data.rows import (
     MAX_BYTES,
     VISIBLE,
     Number,
@@ -56,7 +56,7 @@ def read_table(path: Path, names: Collection[str]) -> Table:
         content, rows = b"", collect(path, _json(path, names))
         header = list(dict.fromkeys(name for row in rows for name, _ in row.own))
     else:
-        from metareason.data._parquet import parquet_rows
+        from metareason.data.parquet import parquet_rows
 
         content = read_bytes(path)
         header, rows = parquet_rows(path, content)
@@ -64,8 +64,12 @@ def read_table(path: Path, names: Collection[str]) -> Table:
 
 
 def read_text(path: Path) -> str:
-    """A file's text, in the encoding that it appears to have."""
-    data = read_bytes(path)
+    """A file's text."""
+    return decoded(read_bytes(path))
+
+
+def decoded(data: bytes) -> str:
+    """Bytes as text, in the encoding that they appear to have."""
     encoding = chardet.detect(data, max_bytes=MAX_BYTES, include_encodings=_UNICODE + _CODE_PAGES)["encoding"]
     return data.decode(encoding or "utf-8", "replace")
 
@@ -121,7 +125,7 @@ def _no_wider(width: int, records: Records) -> Records:
 
 
 def _first_sheet(path: Path, names: Collection[str]) -> Table:
-    from metareason.data._workbook import fill_merged_cells, read_sheets
+    from metareason.data.workbook import fill_merged_cells, read_sheets
 
     content = read_bytes(path)
     sheets = dict(read_sheets(path, content))

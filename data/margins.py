@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection
 from typing import Any
 
-from metareason.data._rows import Row, Unusable, is_empty, key
+from metareason.data.rows import Row, Unusable, is_empty, key
 
 logger = logging.getLogger(__name__)
 

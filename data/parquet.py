@@ -10,8 +10,8 @@ import pyarrow
 import pyarrow.compute
 import pyarrow.parquet
 
-from metareason.data._cells import as_json, as_text
-from metareason.data._rows import MAX_BYTES, Number, Row, check_size
+from metareason.data.cells import as_json, as_text
+from metareason.data.rows import MAX_BYTES, Number, Row, check_size
 from metareason.runtime.errors import InputError
 
 _BYTES_A_VALUE = 8

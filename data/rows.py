@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from metareason.data._nested import structured
+from metareason.data.nested import structured
 from metareason.runtime.errors import InputError
 
 MAX_BYTES = 100_000_000

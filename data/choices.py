@@ -6,9 +6,9 @@ from functools import partial
 from string import ascii_uppercase
 from typing import Any
 
-from metareason.data._cells import columns_of, value_text
-from metareason.data._nested import structured
-from metareason.data._rows import Row
+from metareason.data.cells import columns_of, value_text
+from metareason.data.nested import structured
+from metareason.data.rows import Row
 from metareason.metrics import ChoiceTask
 from metareason.runtime.errors import InputError
 

@@ -11,13 +11,13 @@ from pathlib import Path
 
 import dspy
 
-from metareason.data._cells import cell_items, cell_text, columns_of, find_column, listing
-from metareason.data._chats import problem_text
-from metareason.data._choices import choice_columns, choice_task, gold_labels, with_options
-from metareason.data._examples import example, split_answer
-from metareason.data._numbers import with_decimal_points
-from metareason.data._rows import Row, is_empty, key
-from metareason.data._tables import PROMPT_NAMES, read_table
+from metareason.data.cells import cell_items, cell_text, columns_of, find_column, listing
+from metareason.data.chats import problem_text
+from metareason.data.choices import choice_columns, choice_task, gold_labels, with_options
+from metareason.data.examples import example, split_answer
+from metareason.data.numbers import with_decimal_points
+from metareason.data.rows import Row, is_empty, key
+from metareason.data.tables import PROMPT_NAMES, read_table
 from metareason.metrics import ChoiceTask, MathTask
 from metareason.metrics.answers.tolerance import read_tolerance
 from metareason.runtime.errors import InputError

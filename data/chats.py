@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from metareason.data._cells import cell_text, value_text
-from metareason.data._nested import structured
-from metareason.data._rows import Row, key
+from metareason.data.cells import cell_text, value_text
+from metareason.data.nested import structured
+from metareason.data.rows import Row, key
 from metareason.runtime.errors import InputError
 
 _USER_ROLES = ("user", "human")

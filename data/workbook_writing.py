@@ -21,9 +21,9 @@ from openpyxl.cell import WriteOnlyCell
 from openpyxl.packaging.relationship import get_dependents, get_rels_path
 from openpyxl.utils.cell import coordinate_to_tuple, get_column_letter, range_boundaries
 
-from metareason.data._cells import as_text
-from metareason.data._rows import Number, Table
-from metareason.data._workbook import elements, sheet_part
+from metareason.data.cells import as_text
+from metareason.data.rows import Number, Table
+from metareason.data.workbook import elements, sheet_part
 from metareason.runtime.errors import InputError
 
 logger = logging.getLogger(__name__)

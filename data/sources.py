@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from metareason.data._rows import Row
-from metareason.data._tables import read_table
+from metareason.data.rows import Row
+from metareason.data.tables import read_table
 from metareason.runtime.errors import InputError, MetareasonError
 
 
@@ -53,6 +53,6 @@ def download(name: str, config: str | None, way_out: str) -> Any:
 
 
 def hub_rows(name: str, dataset: Any) -> Iterator[Row]:
-    from metareason.data._parquet import arrow_rows
+    from metareason.data.parquet import arrow_rows
 
     return arrow_rows(name, dataset.with_format("arrow").iter(1000))

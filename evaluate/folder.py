@@ -13,7 +13,7 @@ import dspy
 from filelock import FileLock, Timeout
 
 from metareason.evaluate.export import write_csv
-from metareason.evaluate.identity import differences
+from metareason.evaluate.identity import OWN_CODE, differences
 from metareason.evaluate.reading import parse_record, read_header, scan_records
 from metareason.evaluate.records import HEADER_FILE, RECORDS_FILE, Header, Outcome, Place, Record
 from metareason.evaluate.totals import Summary, Totals
@@ -152,6 +152,8 @@ def check_continues(path: Path, old: Header, new: Header, examples: Sequence[dsp
     """Raise `InputError` unless the new run may use the old one's folder. Returns whether it has anything to add."""
     done = {record.place for _, record in scan_records(path, old) if record.outcome is not Outcome.ERROR}
     adds = len(done) < new.n * new.epochs
+    if not done and OWN_CODE in old.prompts:  # Mending the code that made every problem fail mixes nothing up.
+        old = old.model_copy(update={"prompts": old.prompts | {OWN_CODE: new.prompts[OWN_CODE]}})
     if found := differences(old, new, examples, finished=not adds):
         raise InputError(
             f"{path} holds a run with other settings: {'; '.join(found)}. Restore them, or use another folder. "

@@ -69,13 +69,12 @@ def grader_name(metric: Metric | None) -> str:
         return f"{BUILT_IN} {_built_in_hash()}"
     function = metric.func if isinstance(metric, functools.partial) else metric
     named = function if hasattr(function, "__name__") else type(function)
-    sources = sources_of(function)
-    if sources:
-        return f"{named.__name__} {_hash(''.join(sources))}"
     try:
-        return f"{named.__name__} {_hash(inspect.getsource(named))}"
+        own = inspect.getsource(named)
     except (OSError, TypeError):  # It was typed at a prompt, or is not written in Python.
         return named.__name__
+    helpers = [source for source in sources_of(function) if source not in own]
+    return f"{named.__name__} {_hash(own + ''.join(helpers))}"
 
 
 @functools.cache

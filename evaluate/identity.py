@@ -27,7 +27,7 @@ from metareason.runtime.models.profile import declared_profile
 _WORDED_SETTINGS = {"reasoning_effort", "effort", "verbosity", "stop", "rollout_id", "thinking"}
 # Keys and addresses may change during a run.
 _ACCESS = re.compile(r"(?i)key|token|secret|password|auth|credential|session|base|url|host|endpoint|proxy")
-_OWN_CODE = "your own code"
+OWN_CODE = "your own code"
 _TRANSPORT_SETTINGS = {"timeout", "num_retries", "cache", "headers", "extra_headers"}
 
 
@@ -49,7 +49,7 @@ def describe_run(
     """The header of a run under DSPy's current model and adapter."""
     predictors, seen = predictors_of(program), set(trained_on(program))
     models = {name: _model_of(predictor) for name, predictor in predictors.items()}
-    parts = prompt_parts(program, examples) | _worded_arguments(program) | {_OWN_CODE: _own_code(program, examples)}
+    parts = prompt_parts(program, examples) | _worded_arguments(program) | {OWN_CODE: _own_code(program, examples)}
     return Header(
         release=version("metareason"),
         created=datetime.now(UTC).isoformat(timespec="seconds"),
@@ -111,10 +111,10 @@ def _prompt_changes(old: Header, new: Header, examples: Sequence[dspy.Example]) 
         # Format 1 kept no prompts, and ours have changed since. Those of a user's own predictors are DSPy's.
         return ["it was begun with the prompts of an earlier release"] if OPENINGS in new.prompts else []
     prompts = new.prompts | {TASKS: _hash(_json(task_prompts(examples[: old.n])))}
-    if old.prompts.get(_OWN_CODE, prompts[_OWN_CODE]) != prompts[_OWN_CODE]:
+    if old.prompts.get(OWN_CODE, prompts[OWN_CODE]) != prompts[OWN_CODE]:
         return ["the code of your program, its tools or its task has changed"]
     # Releases differ in which parts they record.
-    names = {*old.prompts, *prompts} if _OWN_CODE in old.prompts else old.prompts.keys() & prompts
+    names = {*old.prompts, *prompts} if OWN_CODE in old.prompts else old.prompts.keys() & prompts
     parts = _differing(old.prompts, prompts, names)
     return [f"the prompts of {parts} have changed"] if parts else []
 

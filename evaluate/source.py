@@ -6,7 +6,6 @@ import inspect
 import linecache
 import sysconfig
 from collections.abc import Iterator
-from contextlib import suppress
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -26,8 +25,7 @@ def sources_of(*values: Any) -> list[str]:
     while waiting:
         function = waiting.pop(0)
         names = list(_names_in(function.__code__))
-        with suppress(OSError):  # It was typed at a prompt.
-            sources[inspect.getsource(function)] = None
+        sources[_source(function)] = None
         sources |= dict.fromkeys(_assignments(function.__code__.co_filename, names))
         used = [function.__globals__.get(name) for name in names]
         for module in [each for each in used if isinstance(each, ModuleType) and _is_users(vars(each))]:
@@ -38,6 +36,35 @@ def sources_of(*values: Any) -> list[str]:
                 seen.add(helper)
                 waiting.append(helper)
     return list(sources)
+
+
+def _source(function: FunctionType) -> str:
+    """Empty if it was typed at a prompt. A lambda's is without the rest of its line."""
+    code = function.__code__
+    if function.__name__ == "<lambda>":
+        text, tree = _parsed(code.co_filename)
+        lambdas = [each for each in ast.walk(tree) if isinstance(each, ast.Lambda)]
+        return "".join(
+            ast.get_source_segment(text, each) or "" for each in lambdas if each.lineno == code.co_firstlineno
+        )
+    try:
+        return inspect.getsource(function)
+    except OSError:
+        return ""
+
+
+def _parsed(file: str) -> tuple[str, ast.Module]:
+    linecache.checkcache(file)
+    text = "".join(linecache.getlines(file))
+    return text, _syntax_tree(text)
+
+
+@functools.lru_cache(maxsize=16)
+def _syntax_tree(text: str) -> ast.Module:
+    try:
+        return ast.parse(text)
+    except SyntaxError:  # A notebook's cell may hold commands that are not Python.
+        return ast.parse("")
 
 
 def _functions_in(value: Any) -> list[FunctionType]:
@@ -70,12 +97,10 @@ def _names_in(code: CodeType) -> Iterator[str]:
 
 def _assignments(file: str, names: list[str]) -> Iterator[str]:
     """The file's statements that give these names a value, at its top or in a class."""
-    linecache.checkcache(file)
-    with suppress(SyntaxError):
-        top = ast.parse("".join(linecache.getlines(file))).body
-        in_classes = [each for statement in top if isinstance(statement, ast.ClassDef) for each in statement.body]
-        for statement in (*top, *in_classes):
-            if isinstance(statement, ast.Assign | ast.AnnAssign):
-                bound = [node for node in ast.walk(statement) if isinstance(node, ast.Name)]
-                if any(isinstance(node.ctx, ast.Store) and node.id in names for node in bound):
-                    yield ast.unparse(statement)
+    top = _parsed(file)[1].body
+    in_classes = [each for statement in top if isinstance(statement, ast.ClassDef) for each in statement.body]
+    for statement in (*top, *in_classes):
+        if isinstance(statement, ast.Assign | ast.AnnAssign):
+            bound = [node for node in ast.walk(statement) if isinstance(node, ast.Name)]
+            if any(isinstance(node.ctx, ast.Store) and node.id in names for node in bound):
+                yield ast.unparse(statement)

@@ -48,8 +48,18 @@ class Program(dspy.Module):
         if self.interface and not self.is_whole:
             raise InputError(f"{type(self).__name__} is only a part of a method, so it takes no signature.")
 
-    def __call__(self, *args: Any, **inputs: Any) -> Result:
-        return self._call(super().__call__, args, inputs)
+    def __call__(self, *args: Any, **inputs: Any) -> Any:
+        traces = []
+
+        def forward(**posed: Any) -> dspy.Prediction:
+            returned = dspy.Module.__call__(self, **posed)
+            if isinstance(returned, tuple):  # GEPA replaces `forward` with one that also returns its trace.
+                returned, trace = returned
+                traces.append(trace)
+            return returned
+
+        result = self._call(forward, args, inputs)
+        return (result, *traces) if traces else result
 
     async def aforward(self, *args: Any, **inputs: Any) -> Result:
         # DSPy logs a warning when `forward` is looked up on the instance.

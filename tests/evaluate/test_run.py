@@ -60,7 +60,7 @@ def test_each_outcome_is_counted_apart(tmp_path):
     assert outcomes == ["right", "wrong", "no_answer", "ungradable", "error", "unscored", "wrong"]
     counts = result.n, result.correct, result.wrong, result.no_answer, result.ungradable, result.errors, result.unscored
     assert counts == (7, 1, 2, 1, 1, 1, 1)
-    assert result.accuracy == 1 / 5
+    assert result.accuracy == 1 / 6
     assert result.records()[4].error == "KeyError: 'raises'"
 
 
@@ -293,7 +293,7 @@ def test_a_model_that_fails_every_problem_stops_the_run(tmp_path):
     with pytest.raises(mr.RunStopped, match=r"20 problems in a row.*ZeroDivisionError"):
         mr.run(Own(lambda problem: 1 / 0), problems(30), out=tmp_path, concurrency=1)
     result = mr.run(Own(lambda problem: 1 / 0), problems(30), out=tmp_path)
-    assert (result.errors, result.accuracy) == (30, None)
+    assert (result.errors, result.accuracy) == (30, 0)
 
 
 def test_no_key_or_address_reaches_the_folder(tmp_path):

@@ -10,7 +10,7 @@ from metareason.optimize import CalledRoles
 from metareason.server import create_app
 from support.learner import OPTIMIZERS, TIP, learner, number, problems, taught, tune
 
-READERS = ["rereader", "stepwise"]
+READERS = ["stepwise", "rereader"]
 
 
 def boxed(call):

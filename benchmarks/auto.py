@@ -8,77 +8,73 @@ records lack. They hold no text of a problem.
 """
 
 import argparse
-import json
-import random
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import dspy
 from auto_table import BASELINES, finished, print_table
-from papers import append, model_with, read
+from kept import FOLDER, Row, append, read, shuffled
 
 import metareason as mr
 from metareason.cli.model_options import add_model_options, build_model
 from metareason.data import load
-from metareason.metrics import accuracy
+from metareason.evaluate.loop import as_finished
+from metareason.evaluate.problems import Caller
+from metareason.evaluate.records import Outcome
+from metareason.evaluate.solving import Solver
 from metareason.programs.baselines import CoT
 from metareason.programs.core.attempts import Attempt
-from metareason.runtime.scope import within
 
-RECORDS = Path(__file__).parent / "records" / "auto.jsonl"
+RECORDS = FOLDER / "auto.jsonl"
 PROBLEMS = {"train": 20, "test": 60}
 # With the three that it shares with `auto`, `cot-sc` has its default of five samples.
 WAYS = ("sample", "reread", "free", "sample", "sample", "program", "cot-sc", "cot-sc")
 
 
-def attempts_of(way: str, draw: int, example: dspy.Example) -> Iterator[Attempt]:
-    """One attempt. A sample is also kept as `cot-sc` has it, with no checks or repair: the cache serves both."""
-    inputs = {"problem": example.problem, "task": example.task}
-    with within(branch=(draw,) if draw else ()):
-        if way not in BASELINES:
-            yield from mr.Auto(1, ways=[way])(**inputs).attempts
-        if way in (*BASELINES, "sample"):
-            name, program = ("cot", CoT()) if way == "cot" else ("cot-sc", mr.SelfConsistency(1))
-            result = program(**inputs)
-            yield Attempt(name, result.answer, result.usage.tokens)
+class Wanted(NamedTuple):
+    """One attempt to draw."""
+
+    way: str
+    draw: int
+    split: str
+    example: dspy.Example
 
 
-def graded(attempt: Attempt, example: dspy.Example) -> dict[str, Any]:
-    answers = filter(None, (attempt.answer, attempt.withdrawn))
-    right = [answer for answer in answers if accuracy(example, dspy.Prediction(answer=answer))]
-    return {"attempt": asdict(attempt), "right": right}
+def problems_of(split: str, data_dir: str | None) -> list[dspy.Example]:
+    return shuffled(load("math500", split, data_dir))
 
 
-def draw_missing(args: argparse.Namespace) -> None:
-    model, greedy = build_model(args), model_with(args, temperature=0)
+def programs_for(way: str) -> dict[str, dspy.Module]:
+    """A sample is also kept as `cot-sc` has it, with no checks or repair: the cache serves both."""
+    if way in BASELINES:
+        return {way: CoT() if way == "cot" else mr.SelfConsistency(1)}
+    return {way: mr.Auto(1, ways=[way])} | (programs_for("cot-sc") if way == "sample" else {})
+
+
+def draw_missing(wanted: list[Wanted], args: argparse.Namespace) -> None:
+    model, greedy = build_model(args), build_model(argparse.Namespace(**vars(args) | {"temperature": 0}))
     kept = [row for row in read(args.records) if row["model"] == model.model]
     done = {(row["id"], row["attempt"]["way"], row["draw"]) for row in kept}
-    problems = []
-    for split, count in PROBLEMS.items():
-        examples = load("math500", split, args.data_dir)
-        random.Random(0).shuffle(examples)
-        problems += [(split, example) for example in examples[:count]]
 
-    def make(way: str, draw: int, split: str, example: dspy.Example) -> list[dict[str, Any]]:
-        with dspy.context(lm=greedy if way == "cot" else model):
-            place = {"model": model.model, "split": split, "id": example.id, "draw": draw}
-            return [place | graded(attempt, example) for attempt in attempts_of(way, draw, example)]
+    def make(each: Wanted) -> list[Row]:
+        rows = []
+        for way, program in programs_for(each.way).items():
+            with dspy.context(lm=greedy if way == "cot" else model):
+                record = Solver(Caller(program))(each.example, (each.draw, 0))
+            if record.exception:
+                raise record.exception
+            attempt = Attempt(way, record.answer, record.usage.tokens)
+            if way not in BASELINES:
+                [attempt] = record.prediction.attempts
+            fields = {name: getattr(attempt, name) for name in ("way", "answer", "tokens", "signals", "withdrawn")}
+            right = [attempt.answer] if record.outcome is Outcome.RIGHT else []
+            place = {"model": model.model, "split": each.split, "id": record.id, "draw": each.draw}
+            rows.append(place | {"attempt": fields, "right": right})
+        return rows
 
-    pool = ThreadPoolExecutor(args.concurrency)
-    asked = [
-        pool.submit(make, way, draw, split, example)
-        for draw, way in [(0, "cot"), *enumerate(WAYS[: args.attempts])]
-        for split, example in problems
-        if (example.id, way, draw) not in done and (way, split) != ("cot", "train")
-    ]
-    try:
-        for future in as_completed(asked):
-            append(args.records, "\n".join(map(json.dumps, future.result())))
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+    missing = [each for each in wanted if (each.example.id, each.way, each.draw) not in done]
+    for rows in as_finished(make, missing, args.concurrency):
+        append(args.records, rows)
 
 
 def main() -> None:
@@ -90,7 +86,11 @@ def main() -> None:
     parser.add_argument("--records", type=Path, default=RECORDS)
     args = parser.parse_args()
     if args.draw:
-        draw_missing(args)
+        problems = {split: problems_of(split, args.data_dir)[:count] for split, count in PROBLEMS.items()}
+        wanted = [Wanted("cot", 0, "test", example) for example in problems["test"]]
+        for draw, way in enumerate(WAYS[: args.attempts]):
+            wanted += [Wanted(way, draw, split, example) for split in problems for example in problems[split]]
+        draw_missing(wanted, args)
     records = read(args.records)
     for model in sorted({each["model"] for each in records}):
         print(f"\n{model}")

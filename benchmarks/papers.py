@@ -10,22 +10,21 @@ records as it finishes, and is not asked for again. The records hold no text of 
 """
 
 import argparse
-import json
-import random
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor, as_completed
 from functools import wraps
 from pathlib import Path
 from typing import Any
 
 import dspy
 from dspy.utils.exceptions import AdapterParseError
+from kept import FOLDER, Row, append, read, shuffled
 from papers_tables import TUNED, print_tables, samples_to_match
 from random_moves import random_mover
 
 import metareason as mr
 from metareason.cli.model_options import add_model_options, build_model
 from metareason.data import load
+from metareason.evaluate.loop import as_finished
 from metareason.evaluate.problems import Caller
 from metareason.evaluate.records import Outcome, Record
 from metareason.evaluate.report.figures import steps_of
@@ -34,7 +33,7 @@ from metareason.metrics import Task
 from metareason.programs.baselines import CoT, Workflow
 from metareason.runtime.errors import BranchError
 
-RECORDS = Path(__file__).parent / "records" / "papers.jsonl"
+RECORDS = FOLDER / "papers.jsonl"
 PROBLEMS = {"game24": 30, "hotpotqa": 30, "math500": 20}
 ARMS = {
     "game24": ("mdtoc", "random moves", "cot-sc"),
@@ -50,7 +49,6 @@ SAMPLING = {
 }
 RANDOM_SEEDS = 10
 UNSUBMITTED = "never submitted"
-Row = dict[str, Any]
 
 
 class ReAct(dspy.Module):
@@ -94,7 +92,7 @@ def roles_at_work(record: Record) -> Counter[str]:
         counts.update(f"rejected by {each.by}" for each in step.rejected)
         if step.kind == "calculation":
             counts[f"accepted by {step.verdict}"] += 1
-        if step.kind == "methodology" and step.reason.startswith(("The selector chose", "Nothing was selected")):
+        if step.overruled:
             counts["overruled"] += 1
     if selector := record.usage.roles.get("selector"):
         counts["selections"] = selector.calls - selector.unparsable
@@ -120,22 +118,11 @@ def examples_of(args: argparse.Namespace) -> list[dspy.Example]:
     examples = load(args.benchmark, args.split, args.data_dir)
     if (args.benchmark, args.split) == ("game24", "train"):  # The hundred just before the test's are about as hard.
         examples = examples[800:900]
-    random.Random(0).shuffle(examples)
-    return examples[: args.problems or PROBLEMS[args.benchmark]]
+    return shuffled(examples)[: args.problems or PROBLEMS[args.benchmark]]
 
 
 def model_with(args: argparse.Namespace, **sampling: float) -> dspy.LM:
     return build_model(argparse.Namespace(**vars(args) | sampling))
-
-
-def read(path: Path) -> list[Row]:
-    return [json.loads(line) for line in path.read_text("utf-8").splitlines()] if path.exists() else []
-
-
-def append(path: Path, line: str) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("a", encoding="utf-8") as file:
-        print(line, file=file)
 
 
 def measure(args: argparse.Namespace) -> None:
@@ -149,35 +136,28 @@ def measure(args: argparse.Namespace) -> None:
     done = {(row["id"], row["arm"], row["draw"]) for row in kept}
     voted = {row["id"] for row in kept if row["arm"] == "cot-sc" and row["right"]}
 
-    def solve(example: dspy.Example, arm: str, draw: int) -> Record | None:
+    def solve(wanted: tuple[dspy.Example, str, int]) -> tuple[Row, Record | None]:
+        example, arm, draw = wanted
         if arm == "cot-sc" and example.id in voted:  # No further sample can change that vote.
-            return None
+            return {}, None
         with dspy.context(lm=random_mover(draw) if arm == "random moves" else models[arm]):
-            return Solver(Caller(program_of(arm, args)), None, None)((draw, 0), example)
+            return {"arm": arm, "draw": draw}, Solver(Caller(program_of(arm, args)))(example, (draw, 0))
 
     draws = {"random moves": RANDOM_SEEDS, "cot-sc": samples_to_match(kept)}
-    examples, pool = examples_of(args), ThreadPoolExecutor(args.concurrency)
-    asked = {
-        pool.submit(solve, example, arm, draw): {"arm": arm, "draw": draw}
-        for arm in arms
-        for draw in range(draws.get(arm, 1))
-        for example in examples
-        if (example.id, arm, draw) not in done
-    }
-    try:
-        for future in as_completed(asked):
-            if (record := future.result()) is None:
-                continue
-            if record.error:
-                print(f"{record.id}, {asked[future]['arm']}: {record.error} Run again to retry it.", flush=True)
-                continue
-            if asked[future]["arm"] == "cot-sc" and record.outcome is Outcome.RIGHT:
-                voted.add(record.id)
-            append(args.records, json.dumps(setting | asked[future] | row_of(record)))
-            if args.traces:
-                append(args.traces, json.dumps(asked[future] | record.model_dump(mode="json")))
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+    examples = examples_of(args)
+    every = [(example, arm, draw) for arm in arms for draw in range(draws.get(arm, 1)) for example in examples]
+    missing = [(example, arm, draw) for example, arm, draw in every if (example.id, arm, draw) not in done]
+    for place, record in as_finished(solve, missing, args.concurrency):
+        if record is None:
+            continue
+        if record.error:
+            print(f"{record.id}, {place['arm']}: {record.error} Run again to retry it.", flush=True)
+            continue
+        if place["arm"] == "cot-sc" and record.outcome is Outcome.RIGHT:
+            voted.add(record.id)
+        append(args.records, [setting | place | row_of(record)])
+        if args.traces:
+            append(args.traces, [place | record.model_dump(mode="json")])
 
 
 def main() -> None:

@@ -4,11 +4,11 @@ import math
 from collections import Counter, defaultdict
 from itertools import product
 from statistics import fmean
-from typing import Any
+
+from kept import Row
 
 from metareason.evaluate.statistics import clustered_difference
 
-Row = dict[str, Any]
 BASELINES = ("cot", "cot-sc", "workflow", "react", "random moves")
 METHODS = ("mdtoc", "com")
 TUNED = ", tuned: "  # Between the name of a method and that of a file which was tuned from it.

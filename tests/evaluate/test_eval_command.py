@@ -64,7 +64,7 @@ def wait_until(condition):
 
 def test_json_agrees_with_the_server_and_a_larger_limit_extends_the_run(command, capsys):
     with chat_server(lambda body: r"So \boxed{99}" if number(body) == 1 else echo(body)) as server:
-        assert cli.run(command(server.url, "--limit", "4", "--json")) == 0
+        assert cli.run(command(server.url, "--first", "4", "--json")) == 0
     out, err = capsys.readouterr()
     result = json.loads(out)
     assert [result[name] for name in ("n", "correct", "wrong", "errors", "accuracy")] == [4, 3, 1, 0, 0.75]
@@ -110,10 +110,10 @@ def test_an_unreachable_server_stops_the_run_and_is_never_scored(command, tmp_pa
     assert read_run(tmp_path / "run").records == []
 
 
-def test_errors_are_reported_and_only_a_run_of_nothing_else_fails(command, capsys):
+def test_errors_are_reported_and_a_run_that_is_mostly_errors_fails(command, capsys):
     with chat_server(lambda body: Refusal(400, "bad \x1b[2J") if number(body) == 0 else echo(body)) as server:
-        assert cli.run(command(server.url, "--limit", "1")) == 1
-        assert cli.run(command(server.url, "--limit", "3")) == 0
+        assert cli.run(command(server.url, "--first", "1")) == 1
+        assert cli.run(command(server.url, "--first", "3")) == 0
     out, err = capsys.readouterr()
     assert "2 right, 0 wrong, 0 no answer, 0 ungradable, 1 error" in out
     assert "1 of 3 problems ended in an error" in err
@@ -222,3 +222,77 @@ def test_a_wrong_ray_address_is_named(command, capsys):
         assert cli.run(command(server.url, "--ray", f"127.0.0.1:{closed.getsockname()[1]}")) == 1
         assert "Ray cannot be reached" in capsys.readouterr().err
         assert cli.run(command(server.url, "--ray", "no-port")) == 2
+
+
+def test_errors_never_lift_accuracy(command, capsys):
+    with chat_server(lambda body: echo(body) if number(body) == 0 else Refusal(400)) as server:
+        assert cli.run(command(server.url, "--first", "10", "--json")) == 1
+    assert json.loads(capsys.readouterr().out)["accuracy"] == 0.1
+
+
+def solved_in(folder):
+    return [int(record.gold) for record in read_run(folder).records]
+
+
+def test_a_limit_is_a_seeded_sample_that_a_larger_one_extends(command, tmp_path):
+    with chat_server(echo) as server:
+        assert cli.run(command(server.url, "--limit", "4")) == 0
+        small = solved_in(tmp_path / "run")
+        assert cli.run(command(server.url, "--limit", "6")) == cli.run(command(server.url)) == 0
+    whole = solved_in(tmp_path / "run")
+    assert small == whole[:4] != [0, 1, 2, 3] and sorted(whole) == list(range(12)) and len(server.requests) == 12
+
+
+def test_a_run_that_was_begun_with_the_first_problems_goes_on_with_them(command, tmp_path):
+    with chat_server(echo) as server:
+        assert cli.run(command(server.url, "--first", "3")) == cli.run(command(server.url, "--limit", "5")) == 0
+    assert solved_in(tmp_path / "run") == [0, 1, 2, 3, 4]
+
+
+def test_each_seed_has_its_own_samples_and_a_replay_is_told(command, tmp_path, capsys):
+    def run(seed, out):
+        arguments = command(server.url, "--first", "2", "--seed", seed, "--model", tmp_path.name, out=out)
+        code = cli.run([each for each in arguments if each != "--no-cache"])
+        return code, len(server.requests), "2 of 2 replies came from the cache" in capsys.readouterr().out
+
+    with chat_server(echo) as server:
+        assert [run("1", "a"), run("2", "b"), run("1", "c")] == [(0, 2, False), (0, 4, False), (0, 4, True)]
+        assert run("2", "a")[0] == 2
+
+
+OWN = """
+import dspy
+OFFSET = 1
+def shifted(value): return value + OFFSET
+def unrelated(): return "spare"
+class Own(dspy.Module):
+    def forward(self, problem): return dspy.Prediction(answer=shifted(2))
+def price(item): return shifted(30)
+"""
+
+
+@pytest.mark.parametrize("use", ["--program {}:Own", "--program com --tools {}"])
+@pytest.mark.parametrize(("old", "new"), [("OFFSET = 1", "OFFSET = 22"), ("value + ", "3 * value + ")])
+def test_an_edit_of_the_users_code_is_noticed(use, old, new, command, tmp_path, capsys):
+    own = tmp_path / "own.py"
+    own.write_text(OWN)
+    with chat_server("The answer is: 3") as server:
+        arguments = command(server.url, "--first", "1", *use.format(own).split())
+        assert cli.run(arguments) == 0
+        own.write_text(f"# A comment moves every line.\n{OWN}")
+        assert cli.run(arguments) == 0
+        own.write_text(OWN.replace(old, new))
+        assert cli.run(arguments) == 2
+    assert "the code of your program, its tools or its task has changed" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("flag", ["--html", "--svg"])
+def test_a_report_replaces_only_a_report(flag, command, tmp_path):
+    with chat_server(echo) as server:
+        cli.run(command(server.url, "--first", "2"))
+    (tmp_path / "mine.html").write_text("<!doctype html><title>Mine</title>")
+    report = ["report", str(tmp_path / "run"), flag]
+    for kept in (tmp_path / "problems.csv", tmp_path / "mine.html", tmp_path / "run" / "results.csv"):
+        before = kept.read_bytes()
+        assert (cli.run([*report, str(kept)]), kept.read_bytes()) == (2, before)
+    assert cli.run([*report, str(tmp_path / "new")]) == cli.run([*report, str(tmp_path / "new")]) == 0

@@ -125,8 +125,8 @@ def test_duplicate_problems_do_not_narrow_the_interval(tmp_path):
 
 
 def test_an_abstention_keeps_its_guess(tmp_path):
-    with dspy.context(lm=scripted(default=r"So \boxed{1}")):
-        result = mr.run(SelfConsistency(2, min_confidence=1), examples("One?"), tmp_path)
+    with dspy.context(lm=scripted(default=[r"So \boxed{1}", r"So \boxed{2}"])):
+        result = mr.run(SelfConsistency(2, min_confidence=0.9, budget_calls=2), examples("One?"), tmp_path)
     (row,) = result.to_pandas().itertuples()
     assert (row.outcome, row.abstained, row.best_guess, row.best_guess_right) == ("no_answer", True, "1", True)
     assert f"Confidence: {row.confidence:.2f} on average (not calibrated); abstained on 1" in summary(result)

@@ -96,3 +96,23 @@ def test_a_refused_key_fails_and_saves_nothing(optimize, tmp_path, capsys):
     with chat_server(Refusal(401)) as refusing:
         assert optimize("--api-base", refusing.url, "--optimizer", "gepa") == 1
     assert "refused" in capsys.readouterr().err and not (tmp_path / "p.json").exists()
+
+
+def test_a_tuned_file_is_never_lost(optimize, tmp_path, capsys):
+    assert optimize() == 0
+    tuned = (tmp_path / "p.json").read_bytes()
+    assert optimize("--max-prompt-chars", "1") == 0  # No demonstration fits, so nothing is found.
+    assert (tmp_path / "p.json").read_bytes() == tuned and "left as it was" in capsys.readouterr().out
+    assert optimize("--demos", "1") == 0
+    assert (tmp_path / "p.1.json").read_bytes() == tuned != (tmp_path / "p.json").read_bytes()
+
+
+@pytest.mark.parametrize("flag", ["--out", "--candidate", "--methodologies-out"])
+@pytest.mark.parametrize("name", ["mine.py", "notes.json", "start.json"])
+def test_no_output_replaces_an_input_or_a_file_of_another_kind(flag, name, optimize, server, tmp_path):
+    (tmp_path / "mine.py").write_text("print(1)")
+    (tmp_path / "notes.json").write_text("{}")
+    mr.save(mr.CoM(), "start.json")
+    before = (tmp_path / name).read_bytes()
+    assert optimize("--program", "start.json", flag, name) == 2
+    assert ((tmp_path / name).read_bytes(), server.requests) == (before, [])

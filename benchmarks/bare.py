@@ -9,27 +9,23 @@ A thinking model may loop when greedy, so with thinking on both arms keep its ow
 """
 
 import argparse
-import json
-import random
 from collections import defaultdict
-from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
-from typing import Any
 
 import dspy
+from kept import FOLDER, Row, append, read, shuffled
 
 from metareason.cli.model_options import add_model_options, build_model
 from metareason.data import load
-from metareason.metrics.answers.equality import Grade
+from metareason.evaluate.loop import as_finished
 from metareason.programs.storage.catalog import PROGRAMS
 from metareason.runtime.errors import MetareasonError
 
-RECORDS = Path(__file__).parent / "records" / "bare.jsonl"
+RECORDS = FOLDER / "bare.jsonl"
 REQUEST = "Work step by step, and put the final answer in \\boxed{}."
-Record = dict[str, Any]
 
 
-def bare(lm: dspy.LM, example: dspy.Example) -> Record:
+def bare(lm: dspy.LM, example: dspy.Example) -> Row:
     own = lm.copy()  # So that its history holds this request alone.
     own(f"{example.problem}\n\n{REQUEST}")
     response = own.history[-1]["response"]
@@ -38,17 +34,13 @@ def bare(lm: dspy.LM, example: dspy.Example) -> Record:
     return {"answer": answer, "tokens": response.usage.input_tokens + response.usage.output_tokens, "cut_off": cut_off}
 
 
-def cot(lm: dspy.LM, example: dspy.Example) -> Record:
+def cot(lm: dspy.LM, example: dspy.Example) -> Row:
     with dspy.context(lm=lm):
         result = PROGRAMS["cot"]()(**example.inputs())
     return {"answer": result.answer, "tokens": result.usage.tokens, "cut_off": result.usage.cut_off > 0}
 
 
 ARMS = {"bare": bare, "cot": cot}
-
-
-def read(path: Path) -> list[Record]:
-    return [json.loads(line) for line in path.read_text("utf-8").splitlines()] if path.exists() else []
 
 
 def measure(args: argparse.Namespace) -> None:
@@ -58,37 +50,27 @@ def measure(args: argparse.Namespace) -> None:
     chosen = {"thinking": args.thinking, "max_tokens": args.max_tokens, "temperature": args.temperature or None}
     words = [lm.model, *(f"{key}={value}" for key, value in chosen.items() if value), *args.model_option, args.label]
     setting = " ".join(words).strip()
-    examples = load("math500", "train", args.data_dir)
-    random.Random(0).shuffle(examples)
+    examples = shuffled(load("math500", "train", args.data_dir))[: args.problems]
     done = {(record["id"], record["arm"]) for record in read(args.records) if record["setting"] == setting}
-    args.records.parent.mkdir(parents=True, exist_ok=True)
-    pool = ThreadPoolExecutor(args.concurrency)
-    asked = {
-        pool.submit(ask, lm, example): (example, arm)
-        for example in examples[: args.problems]
-        for arm, ask in ARMS.items()
-        if (example.id, arm) not in done
-    }
-    try:
-        for future in as_completed(asked):
-            example, arm = asked[future]
-            try:
-                result = future.result()
-            except (MetareasonError, dspy.LMError) as error:
-                print(f"{example.id}, {arm}: {error} Run again to retry it.", flush=True)
-                continue
-            right = example.task.grade(example.answer, result["answer"]) == Grade.RIGHT
-            line = json.dumps({"setting": setting, "id": example.id, "arm": arm, "right": right, **result})
-            with args.records.open("a", encoding="utf-8") as file:
-                print(line, file=file)
-            print(line, flush=True)
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+
+    def solve(wanted: tuple[dspy.Example, str]) -> list[Row]:
+        example, arm = wanted
+        try:
+            result = ARMS[arm](lm, example)
+        except (MetareasonError, dspy.LMError) as error:
+            print(f"{example.id}, {arm}: {error} Run again to retry it.", flush=True)
+            return []
+        right = bool(example.task.grade(example.answer, result["answer"]))
+        return [{"setting": setting, "id": example.id, "arm": arm, "right": right, **result}]
+
+    missing = [(example, arm) for example in examples for arm in ARMS if (example.id, arm) not in done]
+    for rows in as_finished(solve, missing, args.concurrency):
+        append(args.records, rows)
 
 
-def print_table(records: list[Record]) -> None:
+def print_table(records: list[Row]) -> None:
     """One row an arm, over the problems that both arms have finished."""
-    settings: dict[str, dict[str, dict[str, Record]]] = defaultdict(lambda: defaultdict(dict))
+    settings: dict[str, dict[str, dict[str, Row]]] = defaultdict(lambda: defaultdict(dict))
     for record in records:
         settings[record["setting"]][record["id"]][record["arm"]] = record
     print("| model | arm | right | right alone | cut off | no answer | tokens a problem |\n" + "|---" * 7 + "|")

@@ -198,9 +198,9 @@ def test_ctrl_c_writes_the_answers_so_far(use):
 def test_an_unsure_answer_is_only_a_note(use):
     use(scripted(default=[r"\boxed{1}", r"\boxed{1}", r"\boxed{2}", r"\boxed{3}", r"\boxed{1}"]))
     write(1)
-    assert cli.run([*BATCH, "--program", "cot-sc", "--set", "min_confidence=0.999", "--concurrency", "1"]) == 0
+    assert cli.run([*BATCH, "--program", "cot-sc", "--set", "min_confidence=0.95", "--concurrency", "1"]) == 0
     assert (column("answer"), column("note")) == ([""], ["Not confident enough. The best guess is 1"])
-    assert 0 < float(column("confidence")[0]) < 0.999
+    assert 0 < float(column("confidence")[0]) < 0.95
 
 
 def test_other_settings_are_refused(model, capsys):

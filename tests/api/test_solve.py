@@ -49,7 +49,7 @@ def test_the_tree_comes_first_then_the_answer_tally_and_usage(solve, use):
     use(answers_42(generator="Calculation: 6 * 7 = 44\nFinished: yes"))
     code, out, err = solve("--program", "mdtoc", "--set", "t=1")
     assert (code, err) == (0, "")
-    assert in_order(out, "the product", "Multiply.", "in one step", "repaired: 6 * 7 = 44", "solution:", "Answer: 42")
+    assert in_order(out, "the product", "Multiply.", "in one step", "then held: 6 * 7 = 44", "solution:", "Answer: 42")
     assert in_order(out, "Answer: 42", "Votes: 42 (2)", "Usage: 9 calls")
 
 

@@ -49,7 +49,7 @@ def test_a_metric_decides_each_outcome(tmp_path):
     problems = examples(*verdicts, "nothing", "raises")
     result = mr.run(Echo(), problems, tmp_path, metric=lambda gold, pred, trace, name, steps: verdicts[pred.answer])
     assert list(result.to_pandas().outcome) == ["right", "wrong", "right", "unscored", "no_answer", "error"]
-    assert (result.accuracy, result.scores) == (0.5, {"metric": 2.5 / 4})
+    assert (result.accuracy, result.scores) == (0.4, {"metric": 2.5 / 5})
 
 
 @pytest.mark.parametrize("score", [7, -1, float("nan"), "good"])

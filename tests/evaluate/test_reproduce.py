@@ -28,7 +28,11 @@ Methodology: Conclusion, or else Validation, or else Reflection
 The answer is: 42"""
 CHEAP = ["mdtoc", "--benchmark", "champ", "--row", "zero-shot", "--row", "cot-hints"]
 
-load_once = functools.cache(load)
+read_once = functools.cache(load)
+
+
+def load_once(*arguments, **options):
+    return load(*arguments, **options) if options else read_once(*arguments)
 
 
 @pytest.fixture(autouse=True)

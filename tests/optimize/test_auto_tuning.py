@@ -1,4 +1,4 @@
-"""Optimizing Auto, whose readers vote and most of whose roles are seldom called."""
+"""Optimizing Auto, whose roles vote."""
 
 import dspy
 import pytest
@@ -52,7 +52,7 @@ def test_simbas_advice_to_a_role_that_is_never_called_is_dropped():
         default=lambda call: f"70000 and {number(call.last)} make\n\\boxed{{{70000 + number(call.last)}}}"
     )
     tuned = tune(mr.Auto(), "simba", learner(default=boxed), teacher=teacher, demos=0)
-    assert list(tuned.optimization.changes) == READERS and TIP in tuned.ways.readers["stepwise"].signature.instructions
+    assert list(tuned.optimization.changes) == READERS and TIP in tuned.ways.parts["stepwise"].signature.instructions
 
 
 def test_feedback_names_the_sign_of_a_misreading():

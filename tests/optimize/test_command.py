@@ -63,9 +63,9 @@ def test_the_candidate_and_the_methodologies_are_written(optimize):
     assert mr.CoM("new/m.md").methodologies() == mr.load("c.json").methodologies() != mr.CoM().methodologies()
 
 
-def test_a_saved_program_can_be_optimized_in_place(optimize):
-    assert optimize() == 0 and optimize("--program", "p.json") == 0
-    assert len(mr.load("p.json").solver.demos) == 2
+def test_a_saved_program_can_be_optimized_again(optimize):
+    assert optimize() == 0 and optimize("--program", "p.json", "--out", "again.json") == 0
+    assert len(mr.load("again.json").solver.demos) == 2
 
 
 def test_a_dry_run_spends_and_writes_nothing(optimize, server, tmp_path, capsys):
@@ -80,7 +80,7 @@ def test_a_dry_run_spends_and_writes_nothing(optimize, server, tmp_path, capsys)
     [
         (["--out", "."], "can be written"),
         (["--out", "data.jsonl/p.json"], "can be written"),
-        (["--out", "data.jsonl"], "overwrite the data"),
+        (["--out", "data.jsonl"], "overwrite one of the command's inputs"),
         (["--candidate", "p.json"], "overwrite the file of --out"),
         (["--methodologies-out", "m.md"], "no methodologies"),
         (["--optimizer", "adam"], "'random-search'"),

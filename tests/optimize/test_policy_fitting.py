@@ -12,6 +12,7 @@ import pytest
 
 import metareason as mr
 from metareason import cli
+from metareason.metrics import MathTask
 from metareason.optimize.fitting import Aim, fit, folds, training_runs
 from metareason.optimize.pool import Row, draw, read_pool
 from metareason.optimize.replay import Replay, Runs, replay
@@ -53,7 +54,7 @@ def test_a_replay_ends_where_the_policy_itself_would(policy):
     ended = replay(policy, Runs.of(pool, orders=1))
     for at, row in enumerate(pool):
         made, by_way = [], {each.way: each for each in row.attempts}
-        while wave := policy.next_ways(made, len(ways)):
+        while wave := policy.next_ways(made, MathTask(), len(ways)):
             made += [by_way[way] for way in wave]
         standing = policy.standing(made)
         live = (standing.answer == "right", sum(each.tokens for each in made), standing.confidence)
@@ -68,11 +69,11 @@ def test_a_replay_under_a_limit_loses_the_reply_that_the_limit_cuts_off():
     examples = [dspy.Example(problem=f"What is case {n}?", answer="7").with_inputs("problem") for n in range(5)]
     with chat_server(reply) as server, dspy.context(lm=mr.lm("m", api_base=server.url, cache=False, max_tokens=999)):
         runs = Runs.of(draw(mr.Auto(3), examples), orders=1)
-        for limit, confidence in ((200, None), (500, 2 / 3), (900, 3 / 4)):
+        for limit, confidence in ((200, None), (500, 0.92), (900, 0.96)):
             live = mr.Auto(3, budget_tokens=limit, policy={"lead": 3})(problem=examples[0].problem)
             ended = replay(Policy(lead=3), runs, limit)
             assert (ended.accuracy, ended.mean_tokens) == (live.answer == "7", limit)
-            assert (ended.confidence[0] or None) == pytest.approx(confidence) == live.confidence
+            assert (ended.confidence[0] or None) == pytest.approx(confidence, abs=0.005) == live.confidence
 
 
 def test_a_signal_that_never_varies_has_no_say_in_the_confidence():

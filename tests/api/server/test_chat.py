@@ -54,7 +54,7 @@ def test_steps_are_streamed_before_the_answer_is_known(serve):
 
 
 def test_a_silent_stream_is_kept_alive(monkeypatch):
-    monkeypatch.setattr("metareason.server._replies.KEEP_ALIVE_SECONDS", 0.01)
+    monkeypatch.setattr("metareason.server._sending.KEEP_ALIVE_SECONDS", 0.01)
     text = post(in_process(CoT(), scripted(default=lambda call: time.sleep(0.1) or WORKING)), stream=True).text
     assert "\n: working\n" in text
     assert text.endswith("data: [DONE]\n\n")
@@ -97,7 +97,7 @@ def test_a_task_says_what_counts_as_an_answer():
 
 
 def test_a_cached_reply_reports_what_it_needed_and_that_nothing_was_paid():
-    client = in_process(CoT(), scripted(cache=True, default=WORKING))
+    client = in_process(CoT(), scripted(cache=True, default=WORKING), cache=True)
     first, second = post(client).json(), post(client).json()
     assert first["usage"] == second["usage"]
     assert (first["metareason"]["paid"]["calls"], second["metareason"]["paid"]["calls"]) == (1, 0)
@@ -238,7 +238,7 @@ def test_a_module_that_no_request_could_call_is_refused_at_the_start():
 def test_a_spent_budget_gives_the_best_answer_so_far(settings, limits):
     lm = scripted(default=[WORKING, lambda call: time.sleep(limits.get("request_seconds", 0)) or WORKING])
     reply = post(in_process(SelfConsistency(samples=9, **settings), lm, concurrency=1, **limits)).json()
-    assert (reply["metareason"]["answer"], reply["choices"][0]["finish_reason"]) == ("42", "length")
+    assert (reply["metareason"]["answer"], reply["choices"][0]["finish_reason"]) == ("42", "stop")
     assert len(lm.engine.calls) < 9
 
 

@@ -34,12 +34,12 @@ def test_a_request_can_lower_its_own_budget_and_raise_none():
 
 
 def test_an_answer_below_the_confidence_asked_for_is_held_back():
-    client = in_process(SelfConsistency(samples=2), scripted(default=WORKING))
-    held, given = post(client, min_confidence=0.99).json(), post(client).json()["metareason"]
+    client = in_process(SelfConsistency(samples=3, budget_calls=3), scripted(default=[WORKING, WORKING, "It is 1"] * 2))
+    held, given = post(client, min_confidence=0.95).json(), post(client).json()["metareason"]
     assert held["choices"][0]["message"]["content"].startswith("No answer was reached: it abstained")
     assert [held["metareason"][field] for field in ("answer", "best_guess", "ending")] == [None, "42", "abstained"]
     assert (given["answer"], given["calibrated"]) == ("42", False)
-    assert 0.5 < given["confidence"] == held["metareason"]["confidence"] < 0.99
+    assert 0.5 < given["confidence"] == held["metareason"]["confidence"] < 0.95
 
 
 class Stuck(dspy.Module):
@@ -138,7 +138,7 @@ def test_a_silent_model_is_not_ready(monkeypatch):
 
 def test_requests_leave_nothing_in_memory_and_the_hosts_own_calls_are_cached_as_before(monkeypatch, tmp_path):
     lm = scripted(cache=True, default=WORKING)
-    client = in_process(SelfConsistency(samples=2), lm)
+    client = in_process(SelfConsistency(samples=2), lm, cache=True)
     monkeypatch.setattr(dspy, "cache", Cache(True, True, tmp_path / "cache"))
     monkeypatch.setattr(memory, "PROBLEMS_A_CONNECTION", 1)
     dspy.cache.disk_cache.close()  # Building it opened connections in this thread.

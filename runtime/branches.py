@@ -1,18 +1,17 @@
 """Running independent branches at once, so that their results never depend on timing."""
 
-import asyncio
 import contextvars
 import threading
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, TypeVar
 
+import anyio
 import dspy
 
 from metareason.runtime.budget import Meter
-from metareason.runtime.dspy_compat import share_cache_connections
 from metareason.runtime.scope import scope, within
 
 Item = TypeVar("Item")
@@ -72,12 +71,9 @@ def extend_trace(calls: Iterable[Any]) -> None:
         del trace[: -dspy.settings.max_trace_size or None]
 
 
-@contextmanager
-def at_most(requests: int) -> Iterator[None]:
+def at_most(requests: int) -> AbstractContextManager[None]:
     """Cap the requests in flight over all problems and branches of this block."""
-    share_cache_connections()  # For a user's module that calls its model itself.
-    with within(gate=threading.Semaphore(requests)):
-        yield
+    return within(gate=threading.Semaphore(requests))
 
 
 async def in_thread(work: Callable[..., Result], *args: Any, **kwargs: Any) -> Result:
@@ -88,10 +84,8 @@ async def in_thread(work: Callable[..., Result], *args: Any, **kwargs: Any) -> R
         with meter.running():
             return work(*args, **kwargs)
 
-    # A thread of its own, because the loop's shared pool would cap concurrency at the number of cores.
-    pool = ThreadPoolExecutor(1)
     try:
-        return await asyncio.wrap_future(pool.submit(contextvars.copy_context().run, run))
+        # A limiter of its own, because the shared one would cap the concurrency. DSPy streams only from such a thread.
+        return await anyio.to_thread.run_sync(run, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1))
     finally:
         meter.cancel("Cancelled.")
-        pool.shutdown(wait=False)

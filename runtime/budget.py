@@ -136,7 +136,7 @@ def run_out_of_tokens() -> None:
 def charge(role: str, usage: Usage, *, paid: bool, needed: bool = True) -> None:
     """Add a role's spending to every meter.
 
-    A reply from the cache is needed, but not `paid`. A request that only taught us about the model is not `needed`.
+    A reply from the cache is needed, but not `paid`. A request that was set aside and sent anew is not `needed`.
     """
     usage = usage.model_copy(update={"roles": {role: usage}})
     with _lock:

@@ -1,59 +1,63 @@
 """Every name of DSPy's that is not public. A new release of DSPy can break this file, and no other."""
 
-import logging
-import os
-from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+import traceback
+from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
 from importlib import import_module
-from threading import Lock
 from typing import Any
 
 import dspy
 from dspy import lm15
 from dspy.adapters.base import Prompt, user_message
+from dspy.adapters.base import _candidate_calls as candidate_calls
 from dspy.adapters.decision_state import DecisionState
 from dspy.adapters.utils import annotation_allows_none, format_field_value, parse_value, translate_field_type
-from dspy.clients.backend_selection import resolve
+from dspy.clients import DISK_CACHE_LIMIT
+from dspy.clients._http import retry_after_seconds
+from dspy.clients.backend_selection import resolve, select_backend
+from dspy.clients.base_lm import _BUILTIN_LM_CLASS_PATH, LM_CLASS_STATE_KEY
+from dspy.clients.cache import Cache
+from dspy.clients.call_result import CallResult
 from dspy.clients.costs import estimate_cost
-from dspy.clients.execution import IGNORED_CACHE_KEYS, PreparedCall, prepare
 from dspy.clients.lm import _is_openai_reasoning_model as is_openai_reasoning_model
-from dspy.clients.lm15_boundary import request_kwargs
+from dspy.clients.lm15_boundary import request_kwargs, snapshot_request
 from dspy.clients.model_metadata import _snapshot as model_table
 from dspy.clients.requests import CLIENT_KEYS, build_request
 from dspy.signatures.signature import infer_prefix
+from dspy.utils.caching import default_cache_dir
 
 __all__ = [
     "CLIENT_KEYS",
+    "DISK_CACHE_LIMIT",
     "DecisionState",
     "Prompt",
     "annotation_allows_none",
     "build_request",
-    "error_body",
+    "candidate_calls",
     "estimate_cost",
-    "forget_reply",
     "format_field_value",
-    "hide_truncation_warning",
     "infer_prefix",
-    "input_keys",
     "is_openai_reasoning_model",
-    "keep_error_bodies",
-    "keep_timeout_out_of_key",
-    "mark_uncompiled",
     "model_table",
     "parse_value",
     "request_kwargs",
-    "response_to_events",
-    "route",
-    "share_cache_connections",
+    "retry_after_seconds",
+    "snapshot_request",
     "translate_field_type",
     "user_message",
 ]
 
 # That package is marked as typed and DSPy is not. With an import statement, mypy would take `dspy` to be empty.
-BaseProviderLM = import_module("dspy._vendor.lm15.providers.base").BaseProviderLM
-response_to_events = import_module("dspy._vendor.lm15.result").response_to_events
+_anthropic, _base, _result, _serde, _sse = (
+    import_module(f"dspy._vendor.lm15.{name}")
+    for name in ("providers.anthropic", "providers.base", "result", "serde", "sse")
+)
+request_to_dict = _serde.request_to_dict
+response_to_dict = _serde.response_to_dict
+response_from_dict = _serde.response_from_dict
+response_to_events = _result.response_to_events
+
+SAVED_AS_PLAIN_LM = {LM_CLASS_STATE_KEY: _BUILTIN_LM_CLASS_PATH}
 
 
 def input_keys(example: dspy.Example) -> frozenset[str]:
@@ -75,92 +79,42 @@ def route(lm: dspy.BaseLM) -> tuple[str | None, str]:
     return None, lm.model
 
 
-def forget_reply(lm: dspy.BaseLM, request: lm15.Request, options: Mapping[str, Any]) -> None:
-    """Take the reply to `lm(request, **options)` out of the cache."""
-    client = dict(options)
-    call = prepare(lm, request, client, cache=client.pop("cache", None), rollout_id=client.pop("rollout_id", None))
-    if call.cache:
-        dspy.cache.put(call.key(lm), {}, IGNORED_CACHE_KEYS)  # The cache cannot delete, but this reads as a miss.
+def is_cacheable(lm: dspy.BaseLM) -> bool:
+    """Whether DSPy would ever cache this model's replies. It never caches those of `DummyLM`."""
+    return getattr(lm, "_cache_responses", True)
 
 
-def keep_timeout_out_of_key(lm: dspy.BaseLM) -> None:
-    """Cache this model's replies whatever its timeout. Other models keep DSPy's key, which holds it."""
-    vars(lm)["cached_without_timeout"] = True
-    PreparedCall.key = _key
+def disk_cache_folder() -> str | None:
+    """Where DSPy caches on disk. None if the host has turned that off, or has set a cache of its own class."""
+    if "cache" not in vars(dspy):  # Reading `dspy.cache` would build it, and open 16 databases.
+        return default_cache_dir()
+    return dspy.cache.disk_cache_dir if type(dspy.cache) is Cache and dspy.cache.enable_disk_cache else None
 
 
-def _key(self: Any, lm: dspy.BaseLM, key: Callable[..., dict[str, Any]] = PreparedCall.key) -> dict[str, Any]:
-    found = key(self, lm)
-    if getattr(lm, "cached_without_timeout", False):
-        found.pop("timeout", None)
-    return found
+def outputs_of(lm: dspy.BaseLM, request: lm15.Request, response: lm15.Response) -> list[Any]:
+    """A response as `lm("...")` returns it."""
+    return CallResult.native(response, model_type=lm.model_type, logprobs=request.config.logprobs is not None).outputs
 
 
-def hide_truncation_warning(when: Callable[[], bool]) -> None:
-    """Silence DSPy's warning of a cut-off reply in the calls for which `when` holds."""
-    logging.getLogger("dspy.clients.lm").addFilter(lambda record: not ("truncated" in str(record.msg) and when()))
+def thinking_added_to_limit(lm: dspy.BaseLM, request: lm15.Request) -> int | None:
+    """The thinking budget that DSPy's client adds to `max_tokens`, as it does for Claude 4.5 and earlier."""
+    is_claude = (route(lm)[0] or "").endswith("anthropic") and "claude" in lm.model
+    if not is_claude or _anthropic.anthropic_adaptive_class(lm.model) or not select_backend(lm, None, request).native:
+        return None
+    return _anthropic._reasoning_thinking_budget(request)
 
 
-def keep_error_bodies() -> None:
-    """Make DSPy's client keep the body of an HTTP error for `error_body`. It reads only `error.message` from it."""
-    BaseProviderLM._http_error = _http_error_with_body
+def chat_events(request: lm15.Request, lines: Iterator[bytes]) -> Iterator[Any]:
+    """The lines of a streamed chat completion, as the events that an engine yields."""
+    dialect = lm15.OpenAIChatLM(api_key="unused")
+    events = (event for sent in _sse.parse_sse(lines) for event in dialect.parse_stream_events(request, sent))
+    return _result.coalesce_stream(filter(None, events), model=request.model)
 
 
 def error_body(error: BaseException) -> str:
-    """What the server sent with an error, if that is known."""
-    return getattr(error.__cause__, "body", "")
-
-
-def _http_error_with_body(self: Any, response: Any, read: Callable[..., Any] = BaseProviderLM._http_error) -> Any:
-    error = read(self, response)
-    error.body = response.text()
-    return error
-
-
-_sharing = Lock()
-
-
-def share_cache_connections() -> None:
-    """Make one thread do the disk cache's work. It opens its 16 SQLite files anew in every thread that uses it."""
-    with _sharing:
-        if type(getattr(dspy.cache, "disk_cache", None)).__name__ == "FanoutCache":  # A user's own cache may lack it.
-            dspy.cache.disk_cache.close()
-            dspy.cache.disk_cache = _OnOneThread(dspy.cache.disk_cache)
-
-
-class _OnOneThread:
-    """Runs an object's methods on a thread of its own."""
-
-    def __init__(self, inner: Any) -> None:
-        self._inner = inner
-        self._start()
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._start)
-
-    def _start(self) -> None:
-        self._thread = ThreadPoolExecutor(1, thread_name_prefix="metareason-cache")
-
-    def __getattr__(self, name: str) -> Any:
-        found = getattr(object.__getattribute__(self, "_inner"), name)
-        if not callable(found):
-            return found
-        return partial(self._run, found)
-
-    def _run(self, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        try:
-            done = self._thread.submit(method, *args, **kwargs)
-        except RuntimeError:  # Python is exiting and has ended our thread, but not yet the caller's.
-            return method(*args, **kwargs)
-        return done.result()
-
-    def __contains__(self, key: str) -> bool:
-        return self._run(self._inner.__contains__, key)
-
-    def __len__(self) -> int:
-        return self._run(len, self._inner)
-
-    def __iter__(self) -> Any:
-        return iter(self._run(list, self._inner))
-
-    def __getitem__(self, key: str) -> Any:
-        return self._run(self._inner.__getitem__, key)
+    """The body of the HTTP error that DSPy's client met. It keeps only `error.message`, so the frames are searched."""
+    for frame, _ in traceback.walk_tb(error.__cause__.__traceback__ if error.__cause__ else None):
+        for value in frame.f_locals.values():
+            if isinstance(value, _base.HttpResponse):
+                return value.text()
+    return ""

@@ -2,40 +2,66 @@
 
 import zlib
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import dspy
 from dspy import lm15
 from dspy.utils.callback import BaseCallback
 
-from metareason.runtime.budget import admit, charge
-from metareason.runtime.calls import MeteredAdapter, MeteredLM, price
+from metareason.runtime.budget import active_meters, admit, charge
+from metareason.runtime.calls import MeteredAdapter
+from metareason.runtime.dspy_compat import is_cacheable
+from metareason.runtime.models.profile import is_ours
+from metareason.runtime.prices import price
 from metareason.runtime.scope import scope, within
 from metareason.runtime.usage import Usage
 
 
 @contextmanager
 def every_call_metered() -> Iterator[list[dspy.BaseLM]]:
-    """Charge all calls in this block to the active meters, and list the model of each.
+    """Charge all calls in this block to the active meters, and list the models that were called. Blocks may nest.
 
-    Those that no role makes count as the role `other`.
+    The calls that no role makes count as the role `other`.
     """
-    direct, adapter = _DirectCalls(), MeteredAdapter(dspy.settings.adapter)
-    with dspy.context(adapter=adapter, usage_tracker=direct, callbacks=[*dspy.settings.callbacks, direct]):
+    callbacks = dspy.settings.callbacks
+    direct = next((each for each in callbacks if isinstance(each, _DirectCalls)), None)
+    settings = {"adapter": MeteredAdapter(dspy.settings.adapter)}
+    if direct is None:
+        direct = _DirectCalls()
+        settings |= {"usage_tracker": direct, "callbacks": [*callbacks, direct]}
+    with dspy.context(**settings), _scope_applied_to_plain_lm():
         yield direct.called
 
 
-def in_epoch(epoch: int) -> AbstractContextManager[None]:
+@contextmanager
+def in_epoch(epoch: int) -> Iterator[None]:
     """Give each epoch after the first a seed of its own. The first shares the cache with a plain run."""
-    seed = scope().seed
-    return within(seed=zlib.crc32(f"{seed}/{epoch}".encode()) if epoch else seed)
+    seed = _mixed(scope().seed, epoch) if epoch else scope().seed
+    with within(seed=seed), _scope_applied_to_plain_lm():
+        yield
+
+
+def _scope_applied_to_plain_lm() -> AbstractContextManager[None]:
+    """Make direct calls of DSPy's current model follow the scope's seed and cache, though they bypass us."""
+    lm, seed = dspy.settings.lm, scope().seed
+    if lm is None or is_ours(lm) or not (lm.cache and is_cacheable(lm)) or (seed is None and scope().cache):
+        return nullcontext()
+    # Modules such as `dspy.BestOfN` count on from the rollout id, so it is a number.
+    copy = lm.copy(cache=scope().cache, rollout_id=_mixed(lm.kwargs.get("rollout_id"), seed))
+    copy.history = lm.history
+    return dspy.context(lm=copy)
+
+
+def _mixed(first: Any, second: Any) -> int:
+    return zlib.crc32(f"{first}/{second}".encode())
 
 
 class _DirectCalls(BaseCallback):
-    """Meters what goes past our adapter: `lm("...")`, `acall`, or a module's own adapter.
+    """Meters a plain `dspy.LM` that is called past our adapter: as `lm("...")`, or through a module's own adapter.
 
-    As a callback it admits each call, and as DSPy's usage tracker it hears of each reply that was not cached.
+    As a callback it admits each call, and as DSPy's usage tracker it is told of each reply that was not cached. Our own
+    requests reach it with no meter active, and so are not counted again.
     """
 
     def __init__(self) -> None:
@@ -47,11 +73,10 @@ class _DirectCalls(BaseCallback):
 
     def on_lm_start(self, call_id: str, instance: Any, inputs: dict[str, Any]) -> None:
         self.called.append(instance)
-        if not _already_metered():
-            admit()
+        admit()
 
     def add_usage(self, model: str, usage: dict[str, Any]) -> None:
-        if not _already_metered():
+        if active_meters():
             prompt, completion = usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0
             tokens = lm15.Usage(input_tokens=prompt, output_tokens=completion)
             reply = lm15.Response(None, model, lm15.Message.assistant(""), "stop", tokens)
@@ -59,7 +84,3 @@ class _DirectCalls(BaseCallback):
             charge("other", Usage(calls=1, prompt_tokens=prompt, completion_tokens=completion, cost=cost), paid=True)
         if self._outer:
             self._outer.add_usage(model, usage)
-
-
-def _already_metered() -> bool:
-    return isinstance(dspy.settings.usage_tracker, MeteredLM)

@@ -5,12 +5,9 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import dspy
-
-if TYPE_CHECKING:
-    from metareason.runtime.budget import Meter
 
 _KEY = "metareason_scope"
 # Users set these through `dspy.context`, so each is kept under a key of its own.
@@ -22,12 +19,13 @@ class Scope:
     """The circumstances of a call.
 
     Attributes:
-        meters: What it counts towards, outermost first: a run, a problem, a module.
+        meters: The `Meter`s that it counts towards, outermost first: a run, a problem, a module.
         branch: Its index in each enclosing `fan_out`.
         asked: How often each branch of the problem has made each request. None outside a problem.
         in_order: Whether branches run one after another.
         seed: Each seed has samples of its own, and the same seed repeats them. None is a seed like any other.
         cache: Whether the reply cache may be read and written.
+        pickle_keys: Whether a pickled model keeps its key and headers, as it must on its way to a worker.
         gate: Caps the requests in flight.
         attached: The images and files of the problem, which every prompt ends with.
         role_lms: A model for some roles, by the role's name or group.
@@ -36,12 +34,13 @@ class Scope:
         preferred_thinking: The same for the effort of a model that thinks: `low`, `medium` or `high`.
     """
 
-    meters: tuple["Meter", ...] = ()
+    meters: tuple[Any, ...] = ()
     branch: tuple[int, ...] = ()
     asked: Counter[Hashable] | None = None
     in_order: bool = False
     seed: int | None = None
     cache: bool = True
+    pickle_keys: bool = False
     gate: threading.Semaphore | None = None
     attached: tuple[Any, ...] = ()
     role_lms: Mapping[str, dspy.BaseLM] = field(default_factory=dict)

@@ -1,208 +1,252 @@
-"""Sending one request: its deadline, its retries, and whether a failure costs the branch, the problem or the run."""
+"""The one path of a model call: its sample, the budget, the cache, its retries and the charge."""
 
-import contextvars
-import copy
-import os
-import re
-import threading
+import logging
 import time
-from collections.abc import Callable
-from concurrent.futures import Future
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import dspy
 from dspy import lm15
 
-from metareason.runtime.budget import charge, halt, raise_if_halted, raise_if_spent, seconds_left
-from metareason.runtime.dspy_compat import (
-    CLIENT_KEYS,
-    error_body,
-    forget_reply,
-    keep_error_bodies,
-    keep_timeout_out_of_key,
-    route,
+from metareason.runtime import cache, dspy_compat, failures, transport
+from metareason.runtime.branches import sample_id
+from metareason.runtime.budget import (
+    active_meters,
+    admit,
+    charge,
+    count_request,
+    raise_if_halted,
+    raise_if_spent,
+    seconds_left,
 )
-from metareason.runtime.errors import ContextError, InputError, ModelError, RunStopped
-from metareason.runtime.models.profile import timeout_of
-from metareason.runtime.models.remote import message_in, timed_out
-from metareason.runtime.models.replies import is_failure
-from metareason.runtime.models.server import engine_of, headers_in, is_served
+from metareason.runtime.errors import NoPriceError
+from metareason.runtime.models.chat import ChatEngine, server_of
+from metareason.runtime.models.profile import ModelProfile, profile_of, timeout_of
+from metareason.runtime.models.replies import Reply, prompt_text, read_reply, was_prompt_cut
+from metareason.runtime.models.settings import Fitted, Preferences, fit, refused_setting
+from metareason.runtime.prices import price
+from metareason.runtime.scope import scope
+from metareason.runtime.throttle import Slot, Throttle
 from metareason.runtime.usage import Usage
 
-NEVER_SENT = (dspy.LMConfigurationError, dspy.LMUnsupportedFeatureError)
-FAILED = Usage(calls=1, failed=1)
-
-# Servers other than OpenAI's report an overflow only in words.
-_OVERFLOW = re.compile(
-    r"(?i)context[ _](size|length|window|limit)|maximum model length|prompt is too long|too many tokens"
-)
-# DSPy's advice is for those who call its client themselves.
-_ADVICE = re.compile(r"(?s)\n\s*(?:To fix|[Cc]redential came from):.*")
-_RETRY_DELAY = re.compile(r"retryDelay\W+(\d+(?:\.\d+)?)s")  # Gemini's.
-_LONGEST_WAIT = 60
-_PROBE_SECONDS = 30
+logger = logging.getLogger(__name__)
+_NO_PART_OF_IDENTITY = {"api_key", "azure_ad_token_provider", "timeout"}
 
 
-def send(lm: dspy.BaseLM, request: lm15.Request, role: str, options: dict[str, Any]) -> lm15.Response:
-    """Retry as DSPy would, but count each failed request, and give up when the run has stopped or its time is spent.
+@dataclass
+class _Observed:
+    """What a model has shown in this process. It spares requests, and changes no result.
 
-    A retry takes nothing from the limit on calls, so that a server's bad moment cannot change an answer.
+    Attributes:
+        thinks: Whether any reply held thinking. None before the first whole reply.
+        refused: The optional settings that it does not take.
+        throttle: How many requests its server can hold.
+    """
+
+    thinks: bool | None = None
+    refused: set[str] = field(default_factory=set)
+    throttle: Throttle = field(default_factory=Throttle)
+
+
+_observed: WeakKeyDictionary[Any, _Observed] = WeakKeyDictionary()
+
+
+def complete(
+    lm: dspy.BaseLM,
+    request: lm15.Request,
+    options: Mapping[str, Any],
+    role: str = "other",
+    preferences: Preferences | None = None,
+) -> tuple[Reply, bool]:
+    """A model's reply, which is charged to the role, and whether it was paid for or came from the cache.
+
+    Args:
+        options: What DSPy passes with a request: `cache`, `rollout_id`, and client settings such as `api_key`.
 
     Raises:
-        dspy.LMError: The last failure, which the caller is to charge.
+        dspy.LMError: The last failure, once the retries are spent.
     """
-    timeout = timeout_of(lm)
-    lm, retries = _without_retries(lm)
-    failures = 0
-    while True:
-        try:
-            return _within(timeout, lambda: _ask(lm, request, options), lm)
-        except dspy.LMError as error:
-            if seconds_left() != 0 and (failures == retries or not _may_pass(error)):
-                raise
-            charge(role, FAILED, paid=True)
-            raise_if_spent("seconds")
-            time.sleep(seconds_left(min(_wait(error, failures), _LONGEST_WAIT)) or 0)
-        failures += 1
-        raise_if_halted()
-        raise_if_spent("seconds")
+    lm = with_client_settings(lm, options)
+    sample = _sample(lm, request, options.get("rollout_id"))
+    request = _seeded(dspy_compat.snapshot_request(request), sample)
+    use_cache = options.get("cache", lm.cache) and dspy_compat.is_cacheable(lm)
+    with _in_turn():
+        admit()
+        call = _Call(lm, request, role, preferences or Preferences())
+        # The key does not depend on what was observed, so that a rerun finds the reply that was used.
+        key = [_identity(lm), sample, *map(dspy_compat.request_to_dict, call.requests)]
+        stored = cache.read(key) if use_cache else None
+        if stored:
+            reply = read_reply(request, dspy_compat.response_from_dict(stored["response"]), **stored["sent"])
+            transport.replay(lm, call.requests[0], reply.response)
+        else:
+            reply = call.reply()
+            if use_cache:
+                response = dspy_compat.response_to_dict(reply.response, include_provider_data=True)
+                sent = {"limit": reply.limit, "limited_by": reply.limited_by, "greedy": reply.greedy}
+                cache.write(key, {"response": response, "sent": sent})
+        usage = _usage(lm, reply)
+        charge(role, usage, paid=not stored)
+    count_request(prompt_text(request), greedy=reply.greedy)
+    if usage.cost is None and any(meter.budget.dollars for meter in active_meters()):
+        raise NoPriceError(f"No price is known for {lm.model}. Give one with --price, or limit the tokens.")
+    return reply, not stored
 
 
-def with_client_settings(lm: dspy.BaseLM, options: dict[str, Any]) -> dspy.BaseLM:
-    """The model with one call's own address, key and the like, which are taken out of `options`."""
-    if type(lm) is not dspy.LM or not isinstance(lm.engine, str) or CLIENT_KEYS.isdisjoint(options):
+def with_client_settings(lm: dspy.BaseLM, options: Mapping[str, Any]) -> dspy.BaseLM:
+    """The model with the address, key and the like that one call gives it."""
+    settings = {name: options[name] for name in dspy_compat.CLIENT_KEYS.intersection(options)}
+    if not settings:
         return lm
-    vars(lm).setdefault("lessons", {})  # Or the copy would keep what it learns to itself.
-    changed = copy.copy(lm)
-    changed.kwargs = lm.kwargs | {key: options.pop(key) for key in CLIENT_KEYS.intersection(options)}
-    return changed
+    copy = lm.copy(**settings)
+    copy.history = lm.history
+    return copy
 
 
-def forget(lm: dspy.BaseLM, request: lm15.Request, options: dict[str, Any]) -> None:
-    """Take a reply that `send` returned out of the cache."""
-    forget_reply(_without_retries(lm)[0], request, options)
+class _Call:
+    """The requests that it takes to get one reply.
 
+    Attributes:
+        requests: What is sent. A second is what would be sent instead, should the model turn out to think.
+    """
 
-def _without_retries(lm: dspy.BaseLM) -> tuple[dspy.BaseLM, int]:
-    """A copy that tries once, and the retries that are then ours to make."""
-    if type(lm) is not dspy.LM or dspy.settings.send_stream:  # A subclass may keep state that a copy would lose.
-        return lm, 0
-    timeout = timeout_of(lm)
-    if engine := engine_of(lm, timeout):
-        once = lm.copy(engine=engine, **dict.fromkeys(CLIENT_KEYS))
-        once.history = lm.history
-    else:
-        route(lm)  # DSPy remembers it on the model, and each copy would work it out again.
-        once = copy.copy(lm)
-    once.num_retries = 0
-    if isinstance(once.engine, str) and timeout:
-        keep_error_bodies()
-        keep_timeout_out_of_key(once)
-        once.kwargs = {**lm.kwargs, "timeout": timeout + 1}  # The client lets go just after we stop waiting.
-    return once, lm.num_retries
+    def __init__(self, lm: dspy.BaseLM, request: lm15.Request, role: str, preferences: Preferences) -> None:
+        self._lm, self._request, self._role, self._preferences = lm, request, role, preferences
+        shared_by_copies = lm.engine if isinstance(lm.engine, ChatEngine) else lm
+        self._observed = _observed.setdefault(shared_by_copies, _Observed())
+        self._profile = profile_of(lm)
+        self._as_thinker = replace(self._profile, thinks=True) if self._profile.learns else self._profile
+        self.requests = [fit(request, lm, self._profile, preferences, set()).request]
+        if (other := fit(request, lm, self._as_thinker, preferences, set()).request) not in self.requests:
+            self.requests.append(other)
 
+    def reply(self) -> Reply:
+        """The reply. A method's temperature and a role's short limit stifle thinking, so a thinker is asked without.
 
-def _ask(lm: dspy.BaseLM, request: lm15.Request, options: dict[str, Any]) -> lm15.Response:
-    response = lm(request, **options)
-    if is_failure(response):
-        forget_reply(lm, request, options)
-        raise dspy.LMServerError("it reported success, but gave no reply", model=lm.model)
-    return response
-
-
-def _within(timeout: float | None, ask: Callable[[], lm15.Response], lm: dspy.BaseLM) -> lm15.Response:
-    """Wait for a reply until the deadline. A client's own timeout is on each byte, and an engine may have none."""
-    seconds = seconds_left(timeout)
-    if seconds is None or dspy.settings.send_stream:  # DSPy streams only from its own thread.
-        return ask()
-    outcome: Future[lm15.Response] = Future()
-
-    def run() -> None:
+        A reply that was asked for in the wrong way is set aside even if it is whole, so that the result and its
+        `usage` do not depend on which request came first.
+        """
+        observed = self._observed
+        if observed.thinks:
+            return self._send(self._as_thinker)
+        first = self._send(self._profile)
+        # Thinking whose tag the template opened looks like any other text until it ends.
+        in_doubt = self._profile.thinks is None and observed.thinks is None and first.reached("role")
+        if first.thought or not first.too_long:
+            observed.thinks = observed.thinks or first.thought
+        if len(self.requests) == 1 or first.reached("budget") or not (first.thought or in_doubt):
+            return first
+        spare = first
         try:
-            outcome.set_result(ask())
-        except BaseException as error:  # noqa: BLE001  It is raised in the caller's thread.
-            outcome.set_exception(error)
+            raise_if_halted()
+            second = self._send(self._as_thinker)
+            observed.thinks = observed.thinks or second.thought
+            used, spare = (second, first) if first.thought or second.thought else (first, second)
+            return used
+        finally:
+            charge(self._role, _usage(self._lm, spare).model_copy(update={"cut_off": 0}), paid=True, needed=False)
 
-    thread = threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True)
-    thread.start()
-    thread.join(seconds)
-    if not outcome.done():
-        raise dspy.LMTimeoutError(timed_out(seconds).message, model=lm.model)
-    return outcome.result()
+    def _send(self, profile: ModelProfile) -> Reply:
+        """Send the request until it is answered. This is the only loop that retries.
 
+        A retry takes nothing from the limit on calls, so that a server's bad moment cannot change an answer.
+        """
+        lm, throttle, refused = self._lm, self._observed.throttle, set(self._observed.refused)
+        retries, failed = lm.num_retries if transport.is_retried_by_us(lm) else 0, 0
+        while True:
+            fitted, slot = fit(self._request, lm, profile, self._preferences, refused), Slot()
+            try:
+                with throttle.holding(slot):
+                    response = transport.send(lm, fitted.request, timeout_of(lm))
+                return self._read(fitted, response)
+            except dspy.LMError as error:
+                setting = refused_setting(error, failures.words_of(error, lm), fitted)
+                if not isinstance(error, (*failures.NEVER_SENT, _PromptCutError)):
+                    charge(self._role, failures.FAILED, paid=True, needed=setting is None)
+                raise_if_spent("seconds")
+                if setting:
+                    refused.add(setting)
+                    self._remember_refusal(setting)
+                    continue
+                # A request that shared a full server has not had its chance, so that failure is not held against it.
+                crowded = failures.is_full(error) and slot.peak > 1
+                if not failures.may_pass(error) or (failed == retries and not (crowded and retries)):
+                    raise
+                if crowded:
+                    throttle.halve(slot)
+                time.sleep(seconds_left(failures.seconds_to_wait(error, failed)) or 0)
+                failed += not crowded
+            raise_if_halted()
+            raise_if_spent("seconds")
 
-def _may_pass(error: dspy.LMError) -> bool:
-    """Whether a retry may succeed. A gateway that fails can answer HTTP 200 with a page of its own, or with nothing."""
-    return dspy.is_retryable_lm_error(error) or (type(error) is dspy.LMProviderError and error.status == 200)
+    def _read(self, fitted: Fitted, response: lm15.Response) -> Reply:
+        reply = read_reply(self._request, response, fitted.limit, fitted.limited_by, fitted.greedy)
+        if server_of(self._lm) and was_prompt_cut(self._request, response):
+            charge(self._role, _usage(self._lm, reply), paid=True)
+            raise _PromptCutError(message="the server read only a part of the prompt", model=self._lm.model)
+        return reply
 
-
-def _wait(error: dspy.LMError, failures: int) -> float:
-    if error.retry_after is not None:
-        return max(error.retry_after, 0)
-    delay = _RETRY_DELAY.search(f"{error_body(error)} {error}")
-    return float(delay[1]) if delay else 2**failures
-
-
-def words_of(error: dspy.LMError, lm: dspy.BaseLM) -> str:
-    """What the server said, on one line and without keys."""
-    text = str(error)
-    # For a provider, the advice on a missing key names its variable.
-    if is_served(lm) or not isinstance(error, dspy.LMAuthError | dspy.LMConfigurationError):
-        text = _ADVICE.sub("", text)
-    text = text.removeprefix(f"[{lm.model}]").strip() or message_in(error_body(error))
-    return without_keys(" ".join(text.split()), lm)
-
-
-def meaning(error: dspy.LMError, lm: dspy.BaseLM, role: str) -> BaseException:
-    """Whether a failure costs the branch, the problem or the run."""
-    model, said = lm.model, words_of(error, lm)[:400] or f"error {error.status or error.code}"
-    if isinstance(error, dspy.ContextWindowExceededError) or (
-        isinstance(error, dspy.LMInvalidRequestError | dspy.LMServerError) and _OVERFLOW.search(said)
-    ):
-        return ContextError(f"the {role}'s prompt outgrew the model's context")
-    if "LLM Provider NOT provided" in said:
-        return InputError(f"No provider has a model {model!r}. Give PROVIDER/NAME, or also the address of its server.")
-    if _shuts_out(error) and not _shuts_out_all(lm, role):
-        return ModelError(f"The model {model} refuses this problem: {said}")
-    if isinstance(error, dspy.LMAuthError | dspy.LMBillingError):
-        where = " (METAREASON_API_KEY)" if is_served(lm) else ""
-        return halt(RunStopped(f"The key for {model}{where} is missing or was refused: {said}"))
-    if isinstance(error, dspy.LMTransportError):
-        return halt(RunStopped(f"The server of {model} cannot be reached: {said}"))
-    if isinstance(error, (dspy.LMUnsupportedModelError, *NEVER_SENT)) or error.status in (404, 405):
-        return halt(RunStopped(f"The model {model} cannot be used: {said}"))
-    return ModelError(f"The model {model} failed: {said}")
-
-
-def _shuts_out(error: dspy.LMError) -> bool:
-    """A content filter does these to one problem. So do a wrong key and a dead server, to all."""
-    return error.status == 403 or isinstance(error, dspy.LMTransportError)
+    def _remember_refusal(self, setting: str) -> None:
+        # A limit that is too high for one prompt may fit the next.
+        if setting != "limit" and setting not in self._observed.refused:
+            self._observed.refused.add(setting)
+            logger.warning("%s refuses %s, so it is asked in another way.", self._lm.model, setting)
 
 
-def _shuts_out_all(lm: dspy.BaseLM, role: str) -> bool:
-    """Send a harmless request. The other problems cannot tell, since a resumed run may have none left."""
-    raise_if_halted()
-    once, _ = _without_retries(lm)
-    request = lm15.Request(lm.model, (lm15.Message.user("Say OK."),), config=lm15.Config(max_tokens=16))
+class _PromptCutError(dspy.ContextWindowExceededError):
+    """The server answered, but had dropped a part of the prompt."""
+
+
+def _sample(lm: dspy.BaseLM, request: lm15.Request, rollout_id: Any) -> str:
+    """What tells this sample from others of the same request. Optimizers vary a rollout id to get fresh ones."""
+    rollouts = [rollout_id, lm.kwargs.get("rollout_id"), getattr(dspy.settings.lm, "kwargs", {}).get("rollout_id")]
+    return f"{rollouts}/{scope().seed}/{sample_id(hash((request.model, prompt_text(request))))}"
+
+
+def _seeded(request: lm15.Request, sample: str) -> lm15.Request:
+    """The request with a seed for this sample, if the model or the scope has a seed. A lone call keeps the model's."""
+    seed = request.config.seed
+    if scope().seed is None and (seed is None or scope().asked is None):
+        return request
+    seed = ((seed or 0) + zlib.crc32(sample.encode())) % 2**31
+    return replace(request, config=replace(request.config, seed=seed))
+
+
+def _identity(lm: dspy.BaseLM) -> Any:
+    """What tells a model from others of its name, for the cache."""
+    if server := server_of(lm):
+        return server.identity(lm.cache)
+    client = {name: lm.kwargs.get(name) for name in dspy_compat.CLIENT_KEYS - _NO_PART_OF_IDENTITY}
+    return [lm.model_type, client, getattr(lm.engine, "identity", None)]
+
+
+@contextmanager
+def _in_turn() -> Iterator[None]:
+    """Hold a place among the requests in flight. Waiting for one ends at a limit on seconds."""
+    gate = scope().gate
+    while gate and not gate.acquire(timeout=seconds_left()):
+        raise_if_spent("seconds")
     try:
-        with dspy.context(usage_tracker=None, callbacks=[], disable_history=True):
-            used = _within(_PROBE_SECONDS, lambda: once(request, cache=False), lm).usage
-    except dspy.LMError as error:
-        charge(role, FAILED, paid=True, needed=False)
-        # A timeout shows nothing: the server may be busy, or our own time may have run out.
-        refused = _shuts_out(error) or isinstance(error, dspy.LMAuthError | dspy.LMBillingError)
-        return refused and seconds_left() != 0
-    usage = Usage(calls=1, prompt_tokens=used.input_tokens or 0, completion_tokens=used.output_tokens or 0)
-    charge(role, usage, paid=True, needed=False)
-    return False
+        yield
+    finally:
+        if gate:
+            gate.release()
 
 
-def without_keys(text: str, lm: dspy.BaseLM) -> str:
-    """The text with every key blanked, since servers quote the key that they refuse."""
-    keys = [value for name, value in os.environ.items() if name.endswith(("_KEY", "_TOKEN"))]
-    headers = getattr(getattr(lm.engine, "send", None), "headers", None) or headers_in(lm.kwargs)
-    keys += [word for value in headers.values() for word in str(value).split()[-1:]]  # What follows `Bearer`.
-    for key in [*keys, lm.kwargs.get("api_key")]:
-        if isinstance(key, str) and len(key) > 5:  # A shorter one is a dummy, and would garble the words.
-            text = text.replace(key, "[key]")
-    return re.sub(r"(?<=://)[^/@\s]+@", "", text)
+def _usage(lm: dspy.BaseLM, reply: Reply) -> Usage:
+    counted = reply.response.usage
+    tokens = replace(counted, input_tokens=reply.prompt_tokens, output_tokens=reply.completion_tokens)
+    return Usage(
+        calls=1,
+        prompt_tokens=reply.prompt_tokens,
+        completion_tokens=reply.completion_tokens,
+        reasoning_tokens=reply.reasoning_tokens,
+        cached_tokens=counted.cache_read_tokens or 0,
+        cost=price(lm, replace(reply.response, usage=tokens)),
+        cut_off=reply.cut_off,
+        models=[reply.response.model],
+    )

@@ -2,6 +2,8 @@
 
 from pydantic import BaseModel, ConfigDict
 
+_EITHER_CURE = "more room with --max-tokens (or a larger context, if that ran out first)"
+
 
 class Usage(BaseModel):
     """Calls, tokens and dollars, in total and per role. Two of them add up with `+`.
@@ -50,17 +52,10 @@ class Usage(BaseModel):
         )
 
 
-def cut_off_advice(usage: Usage, *, by_server: bool | None = None) -> str:
-    """What cures this usage's cut-off replies, as a sentence. Empty if there were none.
+def cut_off_advice(usage: Usage, room: str = _EITHER_CURE) -> str:
+    """What cures this usage's cut-off replies, as a sentence, or nothing if there were none.
 
-    `by_server` says whether they ended before the limit that was sent. A total cannot tell, so it gets both cures.
+    `room` names the limit that they met. A total cannot tell which it was, so the default names both.
     """
-    if not usage.cut_off:
-        return ""
-    room = {
-        True: "a larger context",
-        False: "more room with --max-tokens",
-        None: "more room with --max-tokens (or a larger context, if that ran out first)",
-    }[by_server]
     less = ", or have it think less with --thinking low or off" if usage.reasoning_tokens else ""
-    return f"Give the model {room}{less}."
+    return f"Give the model {room}{less}." if usage.cut_off else ""

@@ -1,4 +1,4 @@
-"""The smallest real model, in this process and behind llama.cpp's own HTTP server.
+"""The smallest real model, in this process.
 
 It is too small to be right, so these tests hold it to the frame of its replies and not to their content.
 The tests of OpenVINO run only if METAREASON_TEST_EXPORT names the folder of an export.
@@ -13,7 +13,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import dspy
 import pytest
-import xllamacpp
 from dspy import lm15
 
 import metareason as mr
@@ -28,7 +27,6 @@ PROBLEM = "Tom has 3 apples and buys 4 more. How many apples does he have?"
 EXPORT = os.environ.get("METAREASON_TEST_EXPORT")
 ENGINES = [MODEL, pytest.param(EXPORT, id="openvino", marks=pytest.mark.skipif(not EXPORT, reason="needs an export"))]
 CHAT = [{"role": "user", "content": "Name a fruit, a city and a number."}]
-KEY = "made-up-for-this-test"
 
 
 def greedy(name=MODEL, **settings):
@@ -38,16 +36,6 @@ def greedy(name=MODEL, **settings):
 def solve(program, lm, problem=PROBLEM):
     with dspy.context(lm=lm):
         return program(problem=problem)
-
-
-@pytest.fixture(scope="module")
-def address():
-    params = xllamacpp.CommonParams()
-    params.model.path = str(find_weights(MODEL))
-    params.n_ctx, params.n_parallel, params.verbosity, params.ui, params.api_keys = 512, 1, 0, False, [KEY]
-    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = 1
-    server = xllamacpp.Server(params)
-    yield f"{server.listening_address}/v1"
 
 
 @pytest.mark.parametrize(
@@ -84,16 +72,6 @@ def test_a_damaged_gguf_file_stops_the_run(tmp_path):
         (tmp_path / "half.gguf").write_bytes(whole.read(3_000_000))
     with pytest.raises(mr.RunStopped, match=r"could not load .*half\.gguf"):
         solve(PROGRAMS["cot"](), greedy(str(tmp_path / "half.gguf")))
-
-
-@pytest.mark.parametrize("name", ["smollm2", "llama.cpp/smollm2"])
-def test_a_real_server_answers_and_its_refusals_are_understood(address, name):
-    cot, lm = PROGRAMS["cot"](), greedy(name, api_base=address, api_key=KEY, stop=["."])
-    result = solve(cot, lm)
-    assert result.solution and result.paid.calls == 1 and result.paid.prompt_tokens > 20
-    assert "outgrew the model's context" in solve(cot, lm, "1 + " * 600).stopped
-    with pytest.raises(mr.RunStopped, match="key"):
-        solve(cot, greedy(name, api_base=address, api_key="another"))
 
 
 @pytest.mark.parametrize("name", ENGINES)

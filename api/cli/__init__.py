@@ -49,7 +49,7 @@ def run(arguments: Sequence[str]) -> int:
         command = commands.add_parser(name, help=module.PURPOSE, description=module.__doc__)
         module.configure(command)
         command.set_defaults(execute=module.execute)
-    logging.basicConfig(format="%(message)s")
+    _configure_process()
     try:
         try:
             args = parser.parse_args(arguments)
@@ -64,6 +64,14 @@ def run(arguments: Sequence[str]) -> int:
     except (MetareasonError, RunStopped, OSError) as error:
         _complain(str(error))
         return 2 if isinstance(error, InputError) else 1
+
+
+def _configure_process() -> None:
+    """Set what a command needs of logging and of DSPy. The library leaves these to its host."""
+    logging.basicConfig(format="%(message)s")
+    # DSPy warns of every cut-off reply. We report one ourselves, and only if it was lost.
+    logging.getLogger("dspy.clients.lm").setLevel(logging.ERROR)
+    os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")  # Or DSPy downloads a table of prices.
 
 
 def plain(text: str) -> str:

@@ -12,7 +12,10 @@ if TYPE_CHECKING:
     import dspy
 
 # These have options of their own, or are no model's to set.
-_NOT_OPTIONS = ("name", "model", "api_base", "api_key", "engine", "async_engine", "price", "timeout", "cache")
+_NOT_OPTIONS = (
+    *("name", "model", "api_base", "base_url", "api_key", "price", "timeout", "cache"),
+    *("engine", "async_engine", "profile"),
+)
 
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
@@ -25,8 +28,15 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
         help="local (the default), a file or folder, or a LiteLLM name",
     )
     add("--api-base", metavar="URL", help="an OpenAI-compatible chat server; its key is read from METAREASON_API_KEY")
-    add("--role-model", action="append", default=[], metavar="ROLE=NAME", help="a model for one role")
-    add("--temperature", type=float, metavar="X", help="the sampling temperature (default: what suits the model)")
+    add(
+        "--role-model",
+        action="append",
+        default=[],
+        metavar="ROLE=NAME",
+        help="a model for one role; NAME@URL is on a server of its own, whose key is read from a variable named after "
+        "its host and port, such as METAREASON_API_KEY_LOCALHOST_4000",
+    )
+    add("--temperature", type=float, metavar="X", help="the sampling temperature (default: the model's own)")
     add("--max-tokens", type=positive(int), metavar="N", help="the longest reply, thinking included")
     add("--thinking", choices=("off", "low", "medium", "high"), help="how hard to think (default: the model's own way)")
     add(
@@ -54,17 +64,32 @@ def role_models(args: argparse.Namespace) -> dict[str, str]:
 
 
 def build_model(args: argparse.Namespace, name: str | None = None) -> "dspy.LM":
-    """The main model, or another with the same options. `NAME@URL` gives that one a server of its own."""
-    from metareason.runtime.models.building import is_local, lm
+    """The main model, or another with the same options. `NAME@URL` gives a model a server of its own.
 
-    api_base = None if name and is_local(name) else args.api_base
-    if name and (own := re.fullmatch(r"(.+?)@(https?://.+)", name)):
-        name, api_base = own.groups()
+    `METAREASON_API_KEY` and the headers among the options are for the main model's server, and go to no other.
+    """
+    from metareason.runtime.models.building import is_local, lm
+    from metareason.runtime.models.server import key_for, same_server, without_secrets
+
+    main_name, main_server = _split(args.model, args.api_base)
+    if name is None:
+        name, server = main_name, main_server
+    else:
+        name, server = _split(name, None if is_local(name) else main_server)
     flags = {key: vars(args)[key] for key in ("temperature", "max_tokens", "thinking", "timeout")}
     settings = _model_options(args) | {key: value for key, value in flags.items() if value is not None}
+    same_provider = not server and not main_server and name.partition("/")[0] == main_name.partition("/")[0]
+    if not (same_provider or same_server(server, main_server)):
+        settings = without_secrets(settings) | {"api_key": server and key_for(server)}
     # The price is that of the main model. Another keeps its list price, if it has one.
-    price = args.price if name in (None, args.model) else None
-    return lm(name or args.model, api_base=api_base, price=price, cache=not args.no_cache, **settings)
+    price = args.price if name == main_name else None
+    return lm(name, api_base=server, price=price, cache=not args.no_cache, **settings)
+
+
+def _split(name: str, server: str | None) -> tuple[str, str | None]:
+    """The name and the address in `NAME@URL`, or else the name and this server."""
+    own = re.fullmatch(r"(.+?)@(https?://.+)", name)
+    return (own[1], own[2]) if own else (name, server)
 
 
 def _model_options(args: argparse.Namespace) -> dict[str, Any]:

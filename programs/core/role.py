@@ -1,4 +1,4 @@
-"""A predictor that knows about calls, so that `forward` need not."""
+"""A predictor that picks its model, counts its calls and asks again after an unusable reply."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,8 +13,9 @@ from metareason.programs.adapter.replies import conform
 from metareason.programs.core.call import Call
 from metareason.runtime.branches import extend_trace, in_thread, one_problem
 from metareason.runtime.budget import charge
-from metareason.runtime.calls import MeteredAdapter, MeteredLM, Wishes
+from metareason.runtime.calls import MeteredAdapter, MeteredLM, users_adapter
 from metareason.runtime.errors import BranchError, CutOffError, InputError
+from metareason.runtime.models.settings import Preferences
 from metareason.runtime.scope import scope
 from metareason.runtime.usage import Usage
 
@@ -43,7 +44,7 @@ class Role(dspy.Predict):
         signature: Its prompt.
         group: A second name, shared by several roles.
         tries: How often to ask before giving up on an unusable reply.
-        retry_cut_off: Whether a cut-off reply, which is dear, is asked for once more. A call may say otherwise.
+        retry_cut_off: Whether a cut-off reply, which is costly, is asked for once more. A call may say otherwise.
         reply_tokens: The room that its first try gets, if it needs less than a whole solution. A reply that outruns
             it is used up to its last whole line.
     """
@@ -70,10 +71,11 @@ class Role(dspy.Predict):
             raise InputError('No model is set. Call dspy.configure(lm=metareason.lm("local")) first.')
         may_be_cut, reminder = inputs.pop("retry_cut_off", self.retry_cut_off), inputs.pop("reminder", "")
         own_temperature = "temperature" in {**self.config, **inputs.get("config", {})}
-        wishes = Wishes(None if own_temperature else scope().preferred_temperature, self.reply_tokens, reminder)
+        preferences = Preferences(None if own_temperature else scope().preferred_temperature, self.reply_tokens)
+        ending = reminder
         for _ in range(self.tries):
             try:
-                return self._ask(MeteredLM(lm, self.name, wishes), lm=lm, **inputs)
+                return self._ask(MeteredLM(lm, self.name, preferences, ending), lm=lm, **inputs)
             except CutOffError as error:
                 if not may_be_cut:
                     raise
@@ -82,14 +84,16 @@ class Role(dspy.Predict):
                 failure = f"the {self.name}'s reply was unusable: {error.__cause__ or 'it could not be parsed'}"
                 advice = "Reply exactly in the form that is asked for."
             # Asked again unchanged, a greedy model would give the same reply.
-            wishes = Wishes(wishes.temperature or None, reminder=f"{reminder}\n{advice}".strip())
+            preferences = Preferences(preferences.temperature or None)
+            ending = f"{reminder}\n{advice}".strip()
         raise BranchError(failure)
 
     def _ask(self, metered: MeteredLM, **inputs: Any) -> Call:
-        chosen = MeteredAdapter(dspy.settings.adapter).chosen if dspy.settings.adapter else None
-        with dspy.context(adapter=_RoleAdapter(chosen or PlainAdapter(), metered), trace=None):
+        with dspy.context(adapter=_RoleAdapter(users_adapter() or PlainAdapter(), metered), trace=None):
             call = Call(**super().forward(**inputs))
-        call.role, call.thinking, call.logprob = self.name, metered.thinking, metered.logprob
+        call.role = self.name
+        if metered.reply:
+            call.thinking, call.logprob = metered.reply.thinking, metered.reply.logprob
         call.arguments = {name: inputs[name] for name in self.signature.input_fields if name in inputs}
         extend_trace([(self, dict(call.arguments), call)])
         return call

@@ -14,8 +14,15 @@ _CHANNEL = re.compile(r"(?:<\|start\|>assistant)?<\|channel\|>(\w+)[^<]*(?:<\|co
 _CHANNEL_END = re.compile(r"<\|(?:end|return|call)\|>")
 # Harmony's channels, from a server that leaves out special tokens.
 _BARE_CHANNELS = re.compile(r"(?s)analysis(.*)assistantfinal(.*)")
+# The tokens with which chat templates end a turn, or begin the user's next.
+_END_OF_TURN = re.compile(
+    r"<\|(?:im_end|eot_id|eom_id|eot|end|return|endoftext|end_of_text|end_of_turn|END_OF_TURN_TOKEN|user)\|>"
+    r"|<\|(?:im_start|start|start_header_id)\|>user|<start_of_turn>user|<end_of_turn>|<turn\|>|<eos>|</s>"
+    r"|<｜(?:end▁of▁sentence|User)｜>"
+)
 # JSON can carry one, but no later prompt or file can.
 _HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
+_SMALLEST_CONTEXT = 500
 
 
 @dataclass(frozen=True)
@@ -25,34 +32,61 @@ class Reply:
     Attributes:
         response: As DSPy gave it.
         text: What it says, without its thinking.
-        thinking: As much of that as the server shows.
-        thought: Whether the model thought, shown or not.
+        thinking: As much of its thinking as the server shows.
+        ending: Why the server ended it, in the server's word.
+        prompt_tokens, completion_tokens: As the server counts them, or else estimated.
+        limit: The `max_tokens` that was sent.
+        limited_by: `role` or `budget`, if one of them set that limit.
+        greedy: Whether it was asked for at temperature 0.
     """
 
     response: lm15.Response
     text: str
     thinking: str
-    thought: bool
-
-    @property
-    def cut_off(self) -> bool:
-        """Whether it ended early, for any reason."""
-        return ending(self.response) in _CUT_OFF
+    ending: str
+    prompt_tokens: int
+    completion_tokens: int
+    limit: int | None
+    limited_by: str | None
+    greedy: bool
 
     @property
     def too_long(self) -> bool:
-        """Whether it ended at the limit on its length."""
-        return ending(self.response) in _TOO_LONG
+        """Whether it ran out of room."""
+        return self.ending in _TOO_LONG
 
     @property
-    def completion_tokens(self) -> int:
-        """As the server counts them, or else estimated."""
-        counted = self.response.usage.output_tokens
-        return len(self.thinking + self.text) // CHARACTERS_A_TOKEN if counted is None else counted
+    def ended_by_server(self) -> bool:
+        """Whether it ran out of room before the limit that was sent. A count misses few tokens, an estimate many."""
+        share = 0.5 if self.response.usage.output_tokens is None else 0.95
+        return self.too_long and (self.limit is None or self.completion_tokens < share * self.limit)
+
+    def reached(self, limited_by: str) -> bool:
+        """Whether it ended at a limit that `role` or `budget` set."""
+        return self.too_long and self.limited_by == limited_by and not self.ended_by_server
+
+    @property
+    def usable_text(self) -> str | None:
+        """The text, or at a role's limit its whole lines. None for any other reply that ended early."""
+        if self.ending not in _CUT_OFF:
+            return self.text
+        lines = self.text.rpartition("\n")[0]
+        return lines if self.too_long and self.limited_by == "role" and lines.strip() else None
+
+    @property
+    def cut_off(self) -> bool:
+        """Whether it ended early and cannot be used."""
+        return self.usable_text is None
+
+    @property
+    def thought(self) -> bool:
+        """Whether the model thought, shown or not. Tokens that ran out and left no text went on hidden thinking."""
+        hidden = self.too_long and not self.response.text and self.response.usage.output_tokens
+        return bool(self.thinking or self.response.usage.reasoning_tokens or hidden)
 
     @property
     def reasoning_tokens(self) -> int:
-        """As the server counts them, or else the thinking's share of the characters."""
+        """The tokens of its thinking as the server counts them, or else by the thinking's share of the characters."""
         if counted := self.response.usage.reasoning_tokens:
             return counted
         if self.thought and not self.text:
@@ -66,27 +100,43 @@ class Reply:
         return sum(token.logprob for token in tokens) / len(tokens) if tokens else None
 
     def for_adapter(self) -> lm15.Response:
-        """The response with only `text` as its text. Thinking stays a part of its own, for `dspy.Reasoning` fields."""
-        if self.text == (self.response.text or ""):
+        """The response with only the usable text. Thinking stays a part of its own, for `dspy.Reasoning` fields."""
+        text = self.usable_text or ""
+        if text == (self.response.text or ""):
             return self.response
         others = [part for part in self.response.message.parts if part.type not in ("text", "thinking")]
         thinking = [lm15.ThinkingPart(self.thinking)] if self.thinking else []
-        return replace(self.response, message=lm15.Message.assistant([*thinking, lm15.TextPart(self.text), *others]))
+        return replace(self.response, message=lm15.Message.assistant([*thinking, lm15.TextPart(text), *others]))
 
 
-def read_reply(response: lm15.Response, prompt: str, *, thinks: bool) -> Reply:
-    """Take a response apart. `thinks` says whether the model is already known to think."""
+def read_reply(
+    request: lm15.Request, response: lm15.Response, limit: int | None, limited_by: str | None, greedy: bool
+) -> Reply:
+    """Take the response to a request apart."""
+    prompt, ending, counted = prompt_text(request), _ending(response), response.usage
+    content = _HALF_A_CHARACTER.sub("\ufffd", response.text or "")
     apart = "\n".join(part.text for part in response.message.parts if part.type == "thinking").strip()
-    inline, text = split_thinking(response.text or "", prompt)
-    thinking, too_long = "\n".join(filter(None, [apart, inline])), ending(response) in _TOO_LONG
-    thought = bool(thinking or response.usage.reasoning_tokens)
-    if apart and not text.strip() and ending(response) not in _CUT_OFF and not response.tool_calls:
-        thinking, text = split_thinking(apart, prompt)  # The server took the whole reply for thinking.
-    elif too_long and not thought and thinks:  # Its template opened the tag, and it never got to close it.
-        thinking, text, thought = text, "", True
-    elif too_long and not text.strip() and response.usage.output_tokens:
-        thought = True
-    return Reply(response, _HALF_A_CHARACTER.sub("\ufffd", text), _HALF_A_CHARACTER.sub("\ufffd", thinking), thought)
+    apart = _HALF_A_CHARACTER.sub("\ufffd", apart)
+    turn = first_turn(content, prompt)
+    ending = ending if turn == content else "stop"
+    inline, text = split_thinking(turn, prompt)
+    thinking = "\n".join(filter(None, [apart, inline]))
+    if apart and not text.strip() and ending not in _CUT_OFF and not response.tool_calls:
+        thinking, text = split_thinking(first_turn(apart, prompt), prompt)  # The server took it all for thinking.
+    read = estimate_tokens(prompt) if counted.input_tokens is None else counted.input_tokens
+    written = estimate_tokens(apart + content) if counted.output_tokens is None else counted.output_tokens
+    return Reply(response, text, thinking, ending, read, written, limit, limited_by, greedy)
+
+
+def first_turn(content: str, prompt: str = "") -> str:
+    """A text up to its first end-of-turn token. A token that the prompt holds is only being talked about."""
+    ordinary = set(_END_OF_TURN.findall(prompt))
+    if "<|channel|>" in content:  # Harmony also ends its thinking so.
+        ordinary.add("<|end|>")
+    if "<s>" in content.partition("</s>")[0]:  # HTML strikes text out so.
+        ordinary.add("</s>")
+    ends = (token.start() for token in _END_OF_TURN.finditer(content) if token[0] not in ordinary)
+    return content[: next(ends, None)]
 
 
 def split_thinking(content: str, prompt: str = "") -> tuple[str, str]:
@@ -107,19 +157,34 @@ def split_thinking(content: str, prompt: str = "") -> tuple[str, str]:
     return (rest.strip(), "") if opened else ("", content)
 
 
-def ending(response: lm15.Response) -> str:
-    """Why the reply ended. DSPy and LiteLLM report any reason that OpenAI does not use as a normal stop."""
-    choices = (response.provider_data or {}).get("choices")
-    if response.finish_reason == "stop" and isinstance(choices, list) and choices and isinstance(choices[0], dict):
-        native = (choices[0].get("provider_specific_fields") or {}).get("native_finish_reason")
-        return str(native or choices[0].get("finish_reason"))
-    return response.finish_reason
-
-
 def is_failure(response: lm15.Response) -> bool:
     """Whether a gateway reported a failure as a success."""
     body = response.provider_data
     # Protocols other than chat completions keep their reply under these keys.
     no_choices = body is not None and not body.get("choices") and not {"output", "content", "candidates"} & set(body)
     empty = response.finish_reason == "stop" and not response.text
-    return ending(response) == "error" or (no_choices and empty)
+    return _ending(response) == "error" or (no_choices and empty)
+
+
+def was_prompt_cut(request: lm15.Request, response: lm15.Response) -> bool:
+    """Whether the server read fewer tokens than the prompt has words, as Ollama may behind a gateway."""
+    return _SMALLEST_CONTEXT <= (response.usage.input_tokens or 0) < len(prompt_text(request).split())
+
+
+def prompt_text(request: lm15.Request) -> str:
+    """All the text that a request shows the model."""
+    return str(request.system or "") + "".join(message.text or "" for message in request.messages)
+
+
+def estimate_tokens(text: str) -> int:
+    """A rough count of a text's tokens."""
+    return len(text) // CHARACTERS_A_TOKEN
+
+
+def _ending(response: lm15.Response) -> str:
+    """Why the reply ended. DSPy and LiteLLM report any reason that OpenAI does not use as a normal stop."""
+    choices = (response.provider_data or {}).get("choices")
+    if response.finish_reason == "stop" and isinstance(choices, list) and choices and isinstance(choices[0], dict):
+        native = (choices[0].get("provider_specific_fields") or {}).get("native_finish_reason")
+        return str(native or choices[0].get("finish_reason"))
+    return response.finish_reason

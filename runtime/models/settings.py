@@ -1,4 +1,4 @@
-"""The settings of one request: ours beside the user's, and what to do when the model refuses one."""
+"""The settings of one request: the user's, the method's and the budget's, in the spelling that the model takes."""
 
 import math
 import re
@@ -9,46 +9,43 @@ import dspy
 from dspy import lm15
 
 from metareason.runtime.budget import tokens_left
-from metareason.runtime.errors import ModelError
-from metareason.runtime.models.lessons import learn, lessons_of
-from metareason.runtime.models.profile import ModelProfile
-from metareason.runtime.models.replies import CHARACTERS_A_TOKEN
-from metareason.runtime.models.server import engine_of
+from metareason.runtime.dspy_compat import route, thinking_added_to_limit
+from metareason.runtime.models.chat import server_of
+from metareason.runtime.models.profile import ModelProfile, declared_profile
+from metareason.runtime.models.replies import estimate_tokens, prompt_text
 from metareason.runtime.scope import scope
 
-_SAMPLING = ("temperature", "top_p", "top_k", "max_tokens")
 _SHORTEST_REPLY = 16  # OpenAI refuses a lower limit.
-# How a refusal names each setting. Of two that do not go together, the earlier is given up.
-_NAMED = {
-    "top_k": r"top_?k",
+_LEAST_THINKING_BUDGET = 1024  # Anthropic refuses a lower one.
+_THINKING_SPELLINGS = {"chat_template_kwargs", "reasoning_effort"}
+_SHORT_NAME, _OLD_LIMIT_NAME = "the name without its prefix", "the spelling max_tokens"
+# How a refusal, which starts with its status, names each setting that can be left out. The first that matches goes.
+_REFUSALS = {
+    _SHORT_NAME: r"^404",
+    _OLD_LIMIT_NAME: r"^(?=.*max_completion_tokens).*(unsupported|not supported|instead)",
+    "chat_template_kwargs": r"chat_template_kwargs",
+    "reasoning_effort": r"reasoning_effort|think value",
     "top_p": r"top_?p",
     "temperature": r"temperature",
+    "seed": r"seed",
     "logprobs": r"logprobs",
-    "response_format": r"response_?(format|schema|mime)|json_schema|output_(config\.)?format|text\.format|schema",
+    "response_format": r"response_?(format|mime)|output_(config\.)?format|text\.format|schema",
     "reasoning": r"reasoning|think|effort",
+    "limit": r"^413|^(?!.*budget_tokens).*(max_?\w*tokens|in the completion|output tokens)",
 }
-_LIMIT = re.compile(r"(?i)max_?(completion_?|output_?|new_)?tokens")
-# The last two are Anthropic's words and TGI's.
-_CONTEXT = re.compile(
-    r"(?i)(?:context (?:length|size|window)|max_model_len|\d \+ \d+ >|\+ `max_new_tokens` must be)\D{0,20}(\d+)"
-)
-_PROMPT = re.compile(r"(?i)input|prompt|messages")
-_NO_LEVELS = re.compile(r"think value .* not supported")  # Ollama's.
 
 
 @dataclass(frozen=True)
-class Wishes:
+class Preferences:
     """What a role would like of one call. The user's settings and the model's profile come first.
 
     Attributes:
         temperature: What its method would sample at.
         reply_tokens: How long a reply it needs at most, thinking aside.
-        reminder: Words to end the prompt with, such as what was wrong with the last reply.
     """
 
     temperature: float | None = None
     reply_tokens: int | None = None
-    reminder: str = ""
 
 
 @dataclass(frozen=True)
@@ -57,118 +54,126 @@ class Fitted:
 
     Attributes:
         request: With its final settings.
-        ours: Which of them we chose, and so may give up.
-        limited_by: `role` or `budget`, if one of them set the limit on the reply.
+        optional: The settings and spellings that the user did not ask for, and that go if the model refuses them.
+        limit: The most tokens that the reply may have, thinking included.
+        limited_by: `role` or `budget`, if one of them set that limit.
     """
 
     request: lm15.Request
-    ours: frozenset[str]
+    optional: set[str]
+    limit: int | None
     limited_by: str | None
 
-    def without_limit(self) -> "Fitted":
-        """The same with the length of the reply left to the server."""
-        request = _configured(self.request, max_tokens=None)
-        return Fitted(request, self.ours - {"max_tokens"}, None)
+    @property
+    def greedy(self) -> bool:
+        return self.request.config.temperature == 0
 
 
-def fit(request: lm15.Request, lm: dspy.BaseLM, profile: ModelProfile, wishes: Wishes) -> Fitted:
-    """Give a request the settings that suit the model, wherever the user has left them to us."""
-    config, lessons = request.config, lessons_of(lm)
-    free = [name for name in _SAMPLING if getattr(config, name) in (None, profile.sampling.get(name))]
-    defaults = profile.thinking_sampling if profile.thinks else {name: getattr(config, name) for name in free}
-    ours: dict[str, Any] = {name: defaults.get(name) for name in free}
-    limited_by = None
-    if not profile.thinks:
-        if wishes.temperature is not None and ours.get("temperature") is not None and profile.method_temperature:
-            ours["temperature"] = wishes.temperature
-        if wishes.reply_tokens and "max_tokens" in ours:
-            short = max(wishes.reply_tokens, _SHORTEST_REPLY)
-            if short < (ours["max_tokens"] or math.inf):
-                ours["max_tokens"], limited_by = short, "role"
-        if profile.logprobs and config.logprobs is None and lm.kwargs.get("logprobs") is None:
-            ours["logprobs"] = 0
-    elif profile.levels and (effort := scope().preferred_thinking) and not _user_set_thinking(config):
-        ours["reasoning"] = lm15.Reasoning(effort=effort)
-    if config.response_format and not lm.kwargs.get("response_format"):
-        ours["response_format"] = config.response_format
-    ours = {name: None if name in lessons.refused else value for name, value in ours.items()}
+def fit(
+    request: lm15.Request, lm: dspy.BaseLM, profile: ModelProfile, preferences: Preferences, refused: set[str]
+) -> Fitted:
+    """Add to a request what its method and its budget need, except the settings that the model has refused."""
+    ours = _our_settings(request.config, lm, profile, preferences)
+    ours = {name: None if name in refused else value for name, value in ours.items()}
+    optional = {name for name, value in ours.items() if value is not None}
+    is_default = request.config.max_tokens == profile.sampling.get("max_tokens")
+    request = _configured(request, **ours)
 
-    prompt, limit = prompt_tokens(request), ours.get("max_tokens", config.max_tokens)
-    if (room := max(tokens_left() - prompt, _SHORTEST_REPLY)) < (limit or profile.context or math.inf):
-        limit, limited_by = int(room), "budget"
-    if "max_tokens" in ours and limit:
-        # With no limit, a server gives all the room that it has. Our count of the prompt is rough, hence twice.
-        outgrows = lessons.server is not None and profile.context and limit + 2 * prompt > profile.context
-        if (outgrows and not limited_by) or limit >= (lessons.too_long or math.inf):
-            limit, limited_by = None, None
-    request = _configured(request, **{**ours, "max_tokens": limit})
-    chosen = frozenset(name for name in ours if getattr(request.config, name) is not None)
-    return Fitted(request, chosen, limited_by)
+    limit, limited_by = request.config.max_tokens, None
+    if "limit" not in refused:
+        short = preferences.reply_tokens and max(preferences.reply_tokens, _SHORTEST_REPLY)
+        if short and is_default and not profile.thinks and short < (limit or math.inf):
+            limit, limited_by = short, "role"
+        room = max(tokens_left() - estimate_tokens(prompt_text(request)), _SHORTEST_REPLY)
+        if room < (limit or profile.longest_reply or profile.context or math.inf):
+            limit, limited_by = int(room), "budget"
+    if limited_by:
+        optional.add("limit")
+
+    request = _with_thinking_spelled(_configured(request, max_tokens=limit), lm, profile)
+    if server := server_of(lm):
+        request, spellings = _spelled_for_server(request, server.names, refused)
+        optional |= spellings
+    return Fitted(request, optional, limit, limited_by)
 
 
-def spelled(request: lm15.Request, lm: dspy.BaseLM) -> lm15.Request:
-    """The request in the spelling that the user's own server takes."""
-    refused, config = lessons_of(lm).refused if engine_of(lm) else (), request.config
-    changes: dict[str, Any] = {name: None for name in ("chat_template_kwargs", "reasoning_effort") if name in refused}
-    changes = changes if config.reasoning else {}
-    if "max_tokens" in refused:
-        changes |= {"max_tokens": None, "max_completion_tokens": config.max_tokens}
-    return _configured(request, extensions={**(config.extensions or {}), **changes}) if changes else request
-
-
-def after_refusal(said: str, fitted: Fitted, sent: lm15.Request, lm: dspy.BaseLM) -> Fitted | None:
-    """Learn from a refusal, and return the request to try next. None if no choice of ours was the cause."""
-    config, respelled = sent.config, sent.config.extensions or {}
-    if engine_of(lm):
-        renamed = "max_completion_tokens" in said and re.search(r"(?i)unsupported|not supported|instead", said)
-        if renamed and config.max_tokens and "max_tokens" not in respelled:
-            learn(lm, "wants max_completion_tokens, so max_tokens is sent under that name.", refused="max_tokens")
-            return fitted
-        # Thinking is asked for in two spellings. One may go, but the user's choice must still reach the server.
-        spellings = ("chat_template_kwargs", "reasoning_effort")
-        named = next((name for name in spellings if name in said), None)
-        own = "chat_template_kwargs" in (respelled.get("extra_body") or {}) and named == "chat_template_kwargs"
-        if named and config.reasoning and not own and not any(name in respelled for name in spellings):
-            learn(lm, f"refuses {named}, so thinking is set in the other spelling alone.", refused=named)
-            return fitted
-        level = config.reasoning and not config.reasoning.is_off and "reasoning_effort" not in respelled
-        if level and _NO_LEVELS.search(said):
-            learn(lm, "has no levels of thinking, so its thinking is simply on.", refused="reasoning_effort")
-            return fitted
-    for name, pattern in _NAMED.items():
-        if name in fitted.ours and re.search(pattern, said, re.IGNORECASE):
-            learn(lm, f"refuses our {name} setting, so it is left out.", refused=name)
-            return Fitted(_configured(fitted.request, **{name: None}), fitted.ours - {name}, fitted.limited_by)
-    quoted = re.search(rf"\b{config.max_tokens} (in the completion|output tokens|tokens for the completion)", said)
-    if config.max_tokens and (quoted or _LIMIT.search(said)):
-        return _after_refused_limit(said, fitted, config.max_tokens, lm)
+def refused_setting(error: dspy.LMError, said: str, fitted: Fitted) -> str | None:
+    """The optional setting that an error names as its cause, if any."""
+    if isinstance(error, dspy.LMInvalidRequestError | dspy.LMUnsupportedFeatureError | dspy.LMBillingError):
+        for name, pattern in _REFUSALS.items():
+            if name in fitted.optional and re.search(pattern, f"{error.status} {said[:1000]}", re.IGNORECASE):
+                return name
     return None
 
 
-def _after_refused_limit(said: str, fitted: Fitted, limit: int, lm: dspy.BaseLM) -> Fitted | None:
-    context = _CONTEXT.search(said)
-    for_any_prompt = int(context[1]) <= limit if context else not _PROMPT.search(said)
-    if "max_tokens" not in fitted.ours:
-        if context and for_any_prompt:
-            raise ModelError(f"The context of {lm.model} has {context[1]} tokens, too few for --max-tokens {limit}.")
-        return None
-    if for_any_prompt and not fitted.limited_by:
-        learn(lm, f"refuses a limit of {limit:,} tokens on a reply, so it is left to the server.", too_long=limit)
-    return fitted.without_limit()
+def _our_settings(
+    config: lm15.Config, lm: dspy.BaseLM, profile: ModelProfile, preferences: Preferences
+) -> dict[str, Any]:
+    """The settings that are our choice and not the user's. None takes a setting out of the request."""
+    ours = {name: value for name, value in profile.sampling.items() if getattr(config, name) == value}
+    if profile.thinks:
+        if not declared_profile(lm).thinks:  # They were chosen for a model that does not think.
+            ours = dict.fromkeys(ours)
+        user_set_effort = config.reasoning or re.search("thinking|reasoning", str(config.extensions or ""))
+        if profile.levels and scope().preferred_thinking and not user_set_effort:
+            ours["reasoning"] = lm15.Reasoning(effort=scope().preferred_thinking)
+    else:
+        is_free = config.temperature == profile.sampling.get("temperature")
+        if preferences.temperature is not None and is_free and profile.method_temperature:
+            ours["temperature"] = preferences.temperature
+        if profile.logprobs and config.logprobs is None and lm.kwargs.get("logprobs") is None:
+            ours["logprobs"] = 0
+    if config.reasoning and config.reasoning.is_off:  # A model that cannot think may refuse to be told not to.
+        ours["reasoning"] = config.reasoning
+    for name in ("seed", "response_format"):
+        if lm.kwargs.get(name) is None and getattr(config, name) is not None:
+            ours[name] = getattr(config, name)
+    return ours
 
 
-def prompt_text(request: lm15.Request) -> str:
-    """All the text that a request shows the model."""
-    return str(request.system or "") + "".join(message.text or "" for message in request.messages)
+def _with_thinking_spelled(request: lm15.Request, lm: dspy.BaseLM, profile: ModelProfile) -> lm15.Request:
+    """The request with its effort in a form that the provider takes, and with its thinking inside its limit."""
+    config = request.config
+    if config.reasoning is None:
+        return request
+    if config.reasoning.is_off:
+        extensions = {**profile.thinking_off_options, **(config.extensions or {})}
+        return _configured(request, reasoning=profile.least_thinking, extensions=extensions or None)
+    asked_for_summary = "summary" in str(lm.kwargs.get("reasoning"))
+    if (route(lm)[0] or "").startswith(("openai", "azure")) and not asked_for_summary:
+        # DSPy asks for a summary, which OpenAI refuses to an organization that it has not verified.
+        return _configured(request, reasoning=replace(config.reasoning, summary=None))
+    if config.max_tokens and (budget := thinking_added_to_limit(lm, request)):
+        if config.max_tokens <= _LEAST_THINKING_BUDGET:
+            return _configured(request, reasoning=None)
+        budget = max(min(budget, config.max_tokens * 3 // 4), _LEAST_THINKING_BUDGET)
+        reasoning = replace(config.reasoning, thinking_budget=budget)
+        return _configured(request, reasoning=reasoning, max_tokens=config.max_tokens - budget)
+    return request
 
 
-def prompt_tokens(request: lm15.Request) -> int:
-    """A rough count of a request's tokens."""
-    return len(prompt_text(request)) // CHARACTERS_A_TOKEN
-
-
-def _user_set_thinking(config: lm15.Config) -> bool:
-    return config.reasoning is not None or bool(re.search("thinking|reasoning", str(config.extensions or "")))
+def _spelled_for_server(
+    request: lm15.Request, names: tuple[str, ...], refused: set[str]
+) -> tuple[lm15.Request, set[str]]:
+    """The request in the spellings that a server has not refused, and those of them that have an alternative."""
+    config = request.config
+    extra_body = (config.extensions or {}).get("extra_body") or {}
+    changes: dict[str, Any] = {}
+    optional = set()
+    if config.max_tokens:
+        optional.add(_OLD_LIMIT_NAME)
+        if _OLD_LIMIT_NAME in refused:
+            changes |= {"max_tokens": None, "max_completion_tokens": config.max_tokens}
+    if len(names) > 1:
+        optional.add(_SHORT_NAME)
+        if _SHORT_NAME in refused:
+            changes["extra_body"] = {**extra_body, "model": names[-1]}
+    if config.reasoning:
+        # The effort is sent in two spellings. One may go, but the user's choice must still reach the server.
+        changes |= dict.fromkeys(_THINKING_SPELLINGS & refused)
+        if not _THINKING_SPELLINGS & refused or config.reasoning.is_off:
+            optional |= _THINKING_SPELLINGS - set(extra_body)
+    return _configured(request, extensions={**(config.extensions or {}), **changes} or None), optional - refused
 
 
 def _configured(request: lm15.Request, **settings: Any) -> lm15.Request:

@@ -13,6 +13,7 @@ import metareason as mr
 from metareason.runtime.branches import at_most, fan_out
 from metareason.runtime.budget import Budget, Meter
 from metareason.runtime.errors import BudgetSpent, ModelError
+from metareason.runtime.models.replies import first_turn
 from support.everyone import answers_42
 from support.scripted import CutOff, Refusal, Trickle, chat_server, scripted
 from support.served import PROBLEM, RIGHT, in_turn, served, solve
@@ -214,7 +215,7 @@ def test_a_reply_is_cut_off_whatever_the_server_calls_that(reason, answer):
     assert (first.answer, replayed.answer, replayed.paid.calls) == (answer, answer, 0)
 
 
-@pytest.mark.parametrize(("status", "said"), [(401, r"\(METAREASON_API_KEY\) is missing"), (429, "failed: not now")])
+@pytest.mark.parametrize(("status", "said"), [(401, r"\(METAREASON_API_KEY .*\) is missing"), (429, "failed: not now")])
 def test_a_failure_gives_the_servers_words_without_advice_on_dspys_client(status, said):
     failures = mr.RunStopped, ModelError
     with chat_server(Refusal(status, "not now")) as server, pytest.raises(failures, match=said) as failure:
@@ -258,3 +259,43 @@ def test_a_prompt_that_outgrows_the_context_ends_only_its_branch(said):
         result = solve(served(server))
     assert result.votes == {"42": 4}
     assert ["outgrew" in step.text for step in result.steps if step.kind == "failure"] == [True]
+
+
+@pytest.mark.parametrize("token", ["<|im_end|>", "<|eot_id|>", "<end_of_turn>", "<|end|>", "</s>", "<|im_start|>user"])
+def test_a_reply_ends_at_the_end_of_its_turn(token):
+    invented = "\nAnd 6 + 7?\n<think>Add.</think>The answer is: 13"
+    with chat_server(CutOff(f"{RIGHT}{token}{invented}")) as server:
+        result = solve(served(server), "cot")
+    assert (result.answer, result.usage.cut_off) == ("42", 0)
+
+
+@pytest.mark.parametrize(
+    ("question", "reply"), [("What is <|im_end|>?", "<|im_end|> ends a turn."), ("Fix it.", "<s>13</s> 42")]
+)
+def test_a_token_that_is_only_talked_about_ends_nothing(question, reply):
+    assert first_turn(reply, question) == reply
+
+
+def test_a_cached_reply_is_in_dspys_history_but_not_in_its_usage():
+    lm = scripted(cache=True, solver=RIGHT)
+    solve(lm, "cot")
+    with dspy.track_usage() as tracker:
+        solve(lm, "cot")
+    assert len(lm.history) == 2 and tracker.get_total_tokens() == {}
+
+
+@pytest.mark.parametrize("full", [Refusal(500, "Context size has been exceeded."), Refusal(503), Refusal(429)])
+def test_a_full_server_is_sent_fewer_requests_and_more_as_it_recovers(full):
+    room = 1
+    with chat_server(lambda body: full if server.in_flight > room else RIGHT, latency=0.03) as server:
+        lm = served(server, cache=False)
+        assert solve(lm, samples=8).votes == {"42": 8} and len(server.requests) > 8
+        room, server.most_in_flight = 100, 0
+        solve(lm, samples=40)
+    assert 2 < server.most_in_flight < 10
+
+
+def test_a_server_that_stays_full_is_an_error_and_not_a_prompts_fault():
+    full = Refusal(500, "Context size has been exceeded.")
+    with chat_server(full) as server, pytest.raises(ModelError, match=r"is full.*--ctx-size"):
+        solve(served(server))

@@ -35,29 +35,12 @@ def test_a_server_is_sent_options_of_its_own():
     assert (body["model"], body["top_k"]) == ("m", 40)
 
 
-def test_a_providers_key_goes_only_where_the_name_asks_for_that_provider(monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", "made-up-provider-key")
-    assert request_of("m")["authorization"] == "Bearer none"
-    assert request_of("openai/m")["authorization"] == "Bearer made-up-provider-key"
-    monkeypatch.setenv("METAREASON_API_KEY", "made-up-own-key\r\n")
-    assert request_of("m")["authorization"] == request_of("llama.cpp/m")["authorization"] == "Bearer made-up-own-key"
-
-
 def test_a_litellm_name_reaches_its_provider(monkeypatch):
     with chat_server("The answer is: 42") as server:
         monkeypatch.setenv("GROQ_API_BASE", server.url)
         with dspy.context(lm=mr.lm("groq/some-model", api_key="made-up-key", cache=False)):
             assert PROGRAMS["cot"]()(problem="What is six times seven?").answer == "42"
     assert (server.requests[0]["model"], server.requests[0]["authorization"]) == ("some-model", "Bearer made-up-key")
-
-
-@pytest.mark.parametrize(
-    ("name", "sampling"),
-    [("openai/gpt-4o-mini", (0.7, 4096)), ("openai/gpt-5-mini", (None, 32768)), ("openai/o3", (None, 32768))],
-)
-def test_each_kind_of_model_gets_settings_that_suit_it(name, sampling):
-    given = mr.lm(name).kwargs
-    assert (given["temperature"], given.get("max_tokens") or given["max_completion_tokens"]) == sampling
 
 
 @pytest.mark.parametrize(
@@ -74,7 +57,8 @@ def test_each_kind_of_model_gets_settings_that_suit_it(name, sampling):
         ("absent.gguf", {}, "no model file"),
         ("openai/gpt-4o-mini", {"temperature": float("nan")}, "temperature"),
         ("openai/gpt-4o-mini", {"max_tokens": 0}, "at least 1"),
-        ("openai/gpt-5", {"temperature": 0.2}, "cannot be set up"),
+        ("openai/gpt-5", {"temperature": 0.2}, "gpt-5 takes no temperature while it thinks"),
+        ("openai/gpt-4o", {"num_retries": -1}, "cannot be set up"),
     ],
 )
 def test_a_bad_model_is_refused_before_any_request(name, settings, said):

@@ -36,7 +36,7 @@ def local(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("weights", "settings", "crutches"),
+    ("weights", "settings", "constrained"),
     [
         ({"name": "local/SmolLM2-1.7B-F16", "size": 3 * 10**9}, {}, True),
         ({"name": "local/SmolLM2-1.7B-F16", "size": 3 * 10**9}, {"thinking": "low"}, False),
@@ -47,9 +47,9 @@ def local(monkeypatch):
         (SMOLLM3, {"grammar": True}, True),
     ],
 )
-def test_crutches_are_for_small_models_that_do_not_think(weights, settings, crutches, local):
+def test_grammars_and_prefills_are_for_small_models_that_do_not_think(weights, settings, constrained, local):
     profile = profile_of(local(weights, **settings))
-    assert (profile.grammar, profile.prefill, bool(profile.openings)) == (crutches,) * 3
+    assert (profile.grammar, profile.prefill, bool(profile.openings)) == (constrained,) * 3
 
 
 def test_smollm3_needs_only_a_prefill(local):
@@ -57,10 +57,10 @@ def test_smollm3_needs_only_a_prefill(local):
     assert (profile.grammar, profile.prefill, profile.openings) == (False, True, {})
 
 
-@pytest.mark.parametrize(("parameters", "crutches"), [(10**9, True), (8 * 10**9, False)])
-def test_a_llama_cpp_server_tells_the_size_of_its_model(parameters, crutches):
+@pytest.mark.parametrize(("parameters", "constrained"), [(10**9, True), (8 * 10**9, False)])
+def test_a_llama_cpp_server_tells_the_size_of_its_model(parameters, constrained):
     with chat_server(RIGHT, pages=listing("m", owned_by="llamacpp", meta={"n_params": parameters})) as server:
-        assert profile_of(mr.lm("llama.cpp/m", api_base=server.url, cache=False)).grammar is crutches
+        assert profile_of(mr.lm("llama.cpp/m", api_base=server.url, cache=False)).grammar is constrained
 
 
 def test_a_grammar_is_refused_while_thinking(local):
@@ -99,10 +99,6 @@ def test_the_table_describes_a_hosted_model_whoever_built_it(name, thinks, struc
 )
 def test_a_model_that_can_think_is_not_taken_to_unless_it_does(name, settings, thinks):
     assert profile_of(mr.lm(name, **settings)).thinks is profile_of(dspy.LM(name, **settings)).thinks is thinks
-
-
-def test_a_model_that_takes_no_temperature_is_sent_none():
-    assert mr.lm("anthropic/claude-opus-4-7", thinking="off").kwargs["temperature"] is None
 
 
 def test_a_profile_survives_copying_and_pickling():

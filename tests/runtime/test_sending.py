@@ -10,7 +10,7 @@ import pytest
 
 import metareason as mr
 from metareason.programs.storage.catalog import PROGRAMS
-from metareason.runtime import sending
+from metareason.runtime import failures
 from metareason.runtime.branches import fan_out
 from metareason.runtime.budget import Budget, Meter
 from metareason.runtime.errors import BranchError, BudgetSpent, ModelError
@@ -124,7 +124,7 @@ def test_a_server_that_refuses_everything_stops_the_run(refusal, said, model, wa
 
 @pytest.mark.parametrize("refusal", [Refusal(403, "filtered"), Reset])
 def test_a_busy_server_is_not_taken_for_a_dead_one(refusal, monkeypatch):
-    monkeypatch.setattr(sending, "_PROBE_SECONDS", 0.1)
+    monkeypatch.setattr(failures, "_PROBE_SECONDS", 0.1)
     with chat_server(in_turn(refusal, Trickle)) as server, pytest.raises(ModelError, match="refuses this problem"):
         ask(served(server, num_retries=0))
 
@@ -149,8 +149,7 @@ def test_open_files_do_not_grow_with_the_threads_that_use_the_cache():
         return files
 
     before = len(os.listdir("/dev/fd"))
-    assert max(fan_out(count, range(32))) <= before + 3 * 16 + 32
-    dspy.cache.reset_memory_cache()
+    assert max(fan_out(count, range(32))) <= before + 3 + 32
     together.reset()
     fan_out(count, range(32))
     assert len(lm.engine.calls) == 128

@@ -1,6 +1,7 @@
-"""A model on the user's own server is a plain `dspy.LM`: DSPy copies, saves and streams it."""
+"""A model on the user's own server is a `dspy.LM`: DSPy copies, saves and streams it."""
 
 import json
+import uuid
 
 import dspy
 import pytest
@@ -10,9 +11,8 @@ from metareason.evaluate.identity import describe_run
 from metareason.evaluate.problems import prepare
 from metareason.programs.core.role import Role
 from metareason.programs.storage.catalog import PROGRAMS
-from metareason.runtime.models.server import remote_of
-from support.scripted import Raw, chat_server
-from support.served import RIGHT, ask, served
+from support.scripted import Raw, Refusal, chat_server
+from support.served import RIGHT, ask, in_turn, listing, served
 
 
 @pytest.mark.parametrize("route", ["server/", "llama.cpp/"])
@@ -29,21 +29,21 @@ def test_a_copy_or_one_call_may_have_another_address_and_key():
         ask(lm.copy(**other))
         Role("asker", dspy.Signature("question -> text"))(question="Why?", lm=lm, config=other)
         assert lm("Why?", **other) == [RIGHT]
-    assert (lm.kwargs["api_base"], first.requests, len(lm.history)) == (first.url, [], 2)
+    assert (first.requests, len(lm.history)) == ([], 2)
     assert [body["authorization"] for body in second.requests] == ["Bearer other-key"] * 3
-    assert [body.get("top_k") for body in second.requests] == [5, 5, None]
+    assert [body.get("top_k") for body in second.requests] == [5, 5, 5]
 
 
 def test_an_organization_is_a_header():
     with chat_server(RIGHT) as server:
-        lm = served(server, organization="org-pears")
-        assert ask(lm) == RIGHT and remote_of(lm).headers["OpenAI-Organization"] == "org-pears"
+        ask(served(server, organization="org-pears"))
+    assert server.headers[0]["OpenAI-Organization"] == "org-pears"
 
 
 def test_another_protocol_is_left_to_dspy():
-    with chat_server(RIGHT) as server:
-        assert remote_of(served(server, model_type="responses")) is None
-        assert remote_of(served(server, extra_query={"version": "2"})) is None
+    with chat_server(Raw({"error": {"message": "seen"}}, 400)) as server, pytest.raises(mr.MetareasonError):
+        ask(served(server, model_type="responses"))
+    assert "input" in server.requests[0] and server.requests[0]["authorization"] == "Bearer none"
 
 
 def test_saved_state_names_no_class_of_ours_and_loads():
@@ -69,3 +69,47 @@ def test_a_runs_identity_holds_no_key_or_address():
             return describe_run(PROGRAMS["cot"](), prepare([{"problem": "Why?"}]), None, "none").model
 
     assert described(1) == described(2, api_key="made-up-key", headers={"X-Pass": "made-up"}, timeout=9)
+
+
+@pytest.mark.parametrize("change", [{"root": "other"}, {"meta": {"size": 2}}, {"max_model_len": 8192}])
+def test_the_cache_does_not_outlive_the_weights_or_the_context_behind_a_name(change):
+    name = uuid.uuid4().hex
+    pages = listing(name)
+    with chat_server(in_turn("old", "new"), pages=pages) as server:
+        assert [ask(mr.lm(name, api_base=server.url)) for _ in range(2)] == ["old", "old"]
+        pages |= listing(name, **change)
+        assert ask(mr.lm(name, api_base=server.url)) == "new"
+
+
+def test_vllm_is_told_to_continue_a_prefill():
+    request = dspy.lm15.Request("server/m", (dspy.lm15.Message.user("Count."), dspy.lm15.Message.assistant("1, 2,")))
+    with chat_server(" 3", pages=listing("m", owned_by="vllm")) as server:
+        lm = mr.lm("m", api_base=server.url, cache=False)
+        lm(request), lm("Count.")
+    switches = [(body.get("continue_final_message"), body.get("add_generation_prompt")) for body in server.requests]
+    assert switches == [(True, False), (None, None)]
+
+
+@pytest.mark.parametrize(
+    ("family", "level", "think", "context"),
+    [
+        ("qwen3", None, None, 32768),
+        ("qwen3", "off", False, 4096),
+        ("qwen3", "high", True, 32768),
+        ("gptoss", "high", "high", 32768),
+        ("gptoss", "off", "low", 32768),
+    ],
+)
+def test_a_model_that_thinks_on_ollama_gets_its_own_switch_and_room(family, level, think, context):
+    facts = {"general.architecture": family, f"{family}.context_length": 40960}
+    pages = {"/api/version": {"version": "1"}, "/api/show": {"model_info": facts, "capabilities": ["thinking"]}}
+    reply = Raw({"message": {"content": RIGHT, "thinking": "Hm."}, "done": True, "done_reason": "stop"})
+    with chat_server(reply, pages=pages) as server:
+        assert ask(served(server, thinking=level)) == RIGHT
+    (body,) = server.requests
+    assert (body.get("think"), body["options"]) == (think, {"num_ctx": context})
+
+
+def test_a_missing_route_suggests_the_usual_address():
+    with chat_server(Refusal(404)) as server, pytest.raises(mr.RunStopped, match=server.url):
+        ask(mr.lm("m", api_base=server.url.removesuffix("/v1")))

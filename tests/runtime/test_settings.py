@@ -7,9 +7,10 @@ import pytest
 
 import metareason as mr
 from metareason.runtime.budget import Meter
-from metareason.runtime.calls import MeteredLM, Wishes
+from metareason.runtime.calls import MeteredLM
 from metareason.runtime.errors import BranchError, CutOffError, ModelError
 from metareason.runtime.models.building import with_sampling
+from metareason.runtime.scope import within
 from support.scripted import CutOff, Raw, Refusal, chat_server, completion, thinker
 from support.served import RIGHT, ask, in_turn, listing, served, solve
 
@@ -30,29 +31,56 @@ def refusing(*names, said=None):
 
 
 def metered(lm, **config):
-    model = MeteredLM(lm, "asker", Wishes())
+    model = MeteredLM(lm, "asker")
     model(dspy.lm15.Request(lm.model, (dspy.lm15.Message.user("Hello"),), config=dspy.lm15.Config(**config)))
-    return model
+    return model.reply
 
 
-def test_a_refused_setting_of_ours_is_dropped_once_remembered_and_mentioned_once(caplog):
+@pytest.mark.parametrize("name", ["server", "groq/openai/gpt-oss-20b", "groq/unheard-of"])
+def test_a_remote_model_is_sent_no_setting_that_nobody_asked_for(name, hosted):
+    with chat_server(RIGHT) as server:
+        solve(served(server) if name == "server" else hosted(name, server), "cot")
+    assert set(server.requests[0]) - {"stream", "authorization"} == {"model", "messages"}
+
+
+def test_a_refused_temperature_of_a_methods_is_dropped_once_and_mentioned_once(caplog):
     name = uuid.uuid4().hex
-    with chat_server(refusing("temperature")) as server, Meter().running() as meter:
+    with chat_server(refusing("temperature")) as server, Meter().running() as meter, within(preferred_temperature=0.2):
         lm = mr.lm(name, api_base=server.url)
-        assert ask(lm) == ask(lm.copy(), "Again?") == ask(mr.lm(name, api_base=server.url), "Tomorrow?") == RIGHT
-    assert ["temperature" in body for body in server.requests] == [True, False, False, False]
-    assert caplog.text.count("refuses our temperature") == 1
-    assert (meter.usage.calls, meter.paid.calls, meter.paid.failed) == (3, 4, 1)
+        assert ask(lm) == ask(lm.copy(), "Again?") == ask(mr.lm(name, api_base=server.url)) == RIGHT
+    assert ["temperature" in body for body in server.requests] == [True, False, False]
+    assert caplog.text.count("refuses temperature") == 1
+    assert (meter.usage.calls, meter.paid.calls, meter.paid.failed) == (3, 3, 1)
+
+
+def test_a_hosted_model_may_refuse_it_too(hosted):
+    with chat_server(refusing("temperature")) as server, within(preferred_temperature=0.2):
+        assert ask(hosted("groq/some-model", server)) == RIGHT
+    assert ["temperature" in body for body in server.requests] == [True, False]
+
+
+@pytest.mark.parametrize("said", TOO_LARGE)
+def test_a_budgets_limit_is_left_to_a_server_that_it_does_not_fit(said):
+    with chat_server(refusing("max_tokens", said=said)) as server:
+        assert solve(served(server), "cot", budget_tokens=32_800).answer == "42"
+    assert ["max_tokens" in body for body in server.requests] == [True, False]
+
+
+def test_a_listed_context_spares_the_refusal():
+    with chat_server(RIGHT, pages=listing("m", max_model_len=8192)) as server:
+        solve(mr.lm("m", api_base=server.url, cache=False), "cot", budget_tokens=32_800)
+    assert "max_tokens" not in server.requests[0]
+
+
+def test_a_reply_that_the_server_cut_does_not_spend_a_large_budget():
+    with chat_server(in_turn(CutOff("It is"), RIGHT)) as server:
+        lm = dspy.LM("hosted_vllm/m", api_base=server.url, api_key="none", cache=False)
+        assert solve(lm, "auto", budget_tokens=100_000).answer == "42"
 
 
 def test_a_dummy_key_does_not_garble_a_refusal():
     with chat_server(refusing("max_tokens", said=RENAME)) as server:
-        assert ask(served(server, api_key="x")) == RIGHT
-
-
-def test_a_hosted_model_may_refuse_ours_too(hosted):
-    with chat_server(refusing("temperature")) as server:
-        assert ask(hosted("groq/some-model", server)) == RIGHT
+        assert ask(served(server, api_key="x", max_tokens=77)) == RIGHT
 
 
 @pytest.mark.parametrize("setting", [{"temperature": 0.7}, {"top_k": 5}, {"logprobs": True}, {"min_p": 0.1}])
@@ -65,7 +93,7 @@ def test_a_refused_setting_of_the_users_is_an_error(setting):
 def test_of_a_pair_that_is_refused_ours_goes():
     with chat_server(refusing("temperature", "top_p")) as server:
         ask(with_sampling(served(server), {"temperature": 0.2, "top_p": 0.95}))
-        ask(served(server, top_p=0.9))
+        ask(with_sampling(served(server, top_p=0.9), {"temperature": 0.7, "top_p": 0.95}))
     sent = [(body.get("temperature"), body.get("top_p")) for body in server.requests]
     assert sent == [(0.2, 0.95), (0.2, None), (0.7, 0.9), (None, 0.9)]
 
@@ -75,37 +103,7 @@ def test_a_limit_is_renamed_for_a_proxy_that_wants_that(caplog):
         lm = served(server, max_tokens=77)
         assert ask(lm) == ask(lm, "Again?") == RIGHT
     assert [body.get("max_completion_tokens") for body in server.requests] == [None, 77, 77]
-    assert caplog.text.count("wants max_completion_tokens") == 1
-
-
-@pytest.mark.parametrize("said", TOO_LARGE)
-def test_our_limit_is_left_to_a_server_that_it_does_not_fit(said):
-    with chat_server(refusing("max_tokens", said=said)) as server:
-        lm = served(server, thinking="high")
-        assert ask(lm) == ask(lm, "Again?") == RIGHT
-    assert [body.get("max_tokens") for body in server.requests] == [32768, None, None]
-
-
-@pytest.mark.parametrize(
-    "said",
-    [
-        "This model's maximum context length is 4096 tokens. However, you requested 2048 output tokens.",
-        "input length and `max_tokens` exceed context limit: 199240 + 2048 > 200000",
-        "`inputs` tokens + `max_new_tokens` must be <= 4096. Given: 3000 `inputs` tokens and 2048 `max_new_tokens`",
-        "The prompt and max_tokens do not fit together.",
-    ],
-)
-def test_a_limit_that_only_one_prompt_leaves_no_room_for_is_kept_for_the_others(said):
-    with chat_server(in_turn(Refusal(400, said), RIGHT)) as server:
-        lm = served(server)
-        ask(lm), ask(lm, "Again?")
-    assert [body.get("max_tokens") for body in server.requests] == [2048, None, 2048]
-
-
-def test_a_listed_context_spares_the_refusal():
-    with chat_server(RIGHT, pages=listing("m", max_model_len=8192)) as server:
-        ask(mr.lm("m", api_base=server.url, thinking="high", cache=False))
-    assert "max_tokens" not in server.requests[0]
+    assert caplog.text.count("refuses the spelling max_tokens") == 1
 
 
 def test_a_users_limit_that_cannot_fit_is_named():
@@ -164,8 +162,8 @@ def test_a_server_gets_its_own_settings_and_is_told_not_to_stream(route):
     assert body["chat_template_kwargs"] == {"enable_thinking": False, "thinking": False, "style": "terse"}
 
 
-@pytest.mark.parametrize(("words", "owner"), [(5000, "someone"), (2100, "someone"), (2100, "library")])
-def test_a_prompt_that_the_server_cut_is_not_answered_nor_cached(words, owner, caplog):
+@pytest.mark.parametrize(("words", "owner"), [(5000, "someone"), (2100, "library")])
+def test_a_prompt_that_the_server_cut_is_not_answered_nor_cached(words, owner):
     name, usage = uuid.uuid4().hex, {"prompt_tokens": 2048, "completion_tokens": 4}
     replies = in_turn(completion("The answer is: 13", usage=usage), RIGHT)
     with chat_server(replies, pages=listing(name, owned_by=owner)) as server:
@@ -173,7 +171,6 @@ def test_a_prompt_that_the_server_cut_is_not_answered_nor_cached(words, owner, c
         with pytest.raises(BranchError, match=r"outgrew.*OLLAMA_CONTEXT_LENGTH"):
             ask(lm, "pears " * words)
         assert ask(lm, "pears " * words) == RIGHT
-    assert caplog.text.count("cut short") == 1
 
 
 @pytest.mark.parametrize("tokens", [511, 512, 1024, 2047])
@@ -184,21 +181,13 @@ def test_a_whole_prompt_with_as_many_tokens_as_a_context_is_answered(tokens):
         assert ask(lm, "She isn't selling seven of the pears. " * (tokens // 10)) == RIGHT
 
 
-def test_a_cut_prompt_of_few_words_is_noticed_on_ollama_under_its_short_name():
-    reply = completion(RIGHT, usage={"prompt_tokens": 2048, "completion_tokens": 4})
-    pages = listing("m:latest", owned_by="library")
-    with chat_server(reply, pages=pages) as server, pytest.raises(BranchError, match="outgrew"):
-        ask(mr.lm("m", api_base=server.url, cache=False), "12+34=46, " * 400)
-    assert server.requests[0]["model"] == "m"
-
-
-def test_a_level_that_ollama_refuses_becomes_plain_thinking(caplog):
+def test_a_level_that_ollama_refuses_through_a_gateway_becomes_plain_thinking():
     said = 'think value "high" is not supported for this model'
     with chat_server(refusing("reasoning_effort", said=said)) as server:
         lm = served(server, thinking="high")
         assert ask(lm) == ask(lm, "Again?") == RIGHT
     assert [body.get("reasoning_effort") for body in server.requests] == ["high", None, None]
-    assert server.requests[-1]["chat_template_kwargs"]["enable_thinking"] and caplog.text.count("no levels") == 1
+    assert server.requests[-1]["chat_template_kwargs"]["enable_thinking"]
 
 
 @pytest.mark.parametrize("pages", [{}, listing("m", max_model_len=4096)])
@@ -215,16 +204,16 @@ def test_a_limit_on_tokens_is_not_paid_twice_to_learn_that_a_model_thinks():
     assert len(server.requests) == 1 and result.paid == result.usage and "limit on tokens" in result.stopped
 
 
-def test_a_roles_limit_gives_the_whole_lines(caplog):
+def test_a_roles_limit_gives_the_whole_lines():
     with chat_server(CutOff("one\ntwo\nthr")) as server, Meter().running() as meter:
         assert ask(served(server), reply_tokens=40) == "one\ntwo"
-    assert (server.requests[0]["max_tokens"], meter.usage.cut_off, caplog.text) == (40, 0, "")
+    assert (server.requests[0]["max_tokens"], meter.usage.cut_off) == (40, 0)
 
 
 def test_a_roles_limit_that_holds_no_line_is_lifted():
     with chat_server(in_turn(CutOff("on"), "one")) as server:
         assert ask(served(server), reply_tokens=40) == "one"
-    assert [body["max_tokens"] for body in server.requests] == [40, 2048]
+    assert [body.get("max_tokens") for body in server.requests] == [40, None]
 
 
 def test_a_users_limit_beats_a_roles_and_a_reply_cut_there_is_not_used():

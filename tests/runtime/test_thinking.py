@@ -1,9 +1,7 @@
 """Models that think, whatever their name and however they show it."""
 
-import pickle
 import random
 import uuid
-from concurrent.futures import ThreadPoolExecutor
 
 import dspy
 import pytest
@@ -13,7 +11,6 @@ from metareason.programs.core.role import Role, roles
 from metareason.programs.storage.catalog import PROGRAMS
 from metareason.runtime.budget import Meter
 from metareason.runtime.errors import CutOffError
-from metareason.runtime.models.profile import profile_of
 from metareason.runtime.models.replies import split_thinking
 from metareason.runtime.scope import within
 from support.everyone import REPLIES
@@ -39,7 +36,7 @@ def test_every_program_answers_every_problem_with_no_flag(name, form, tmp_path):
         result = mr.run(program, problems, tmp_path, progress=False)
     assert (result.correct, result.usage.cut_off) == (2, 0)
     assert result.usage.reasoning_tokens == pytest.approx(6000 * result.usage.calls, rel=0.01)
-    assert result.paid.calls == len(server.requests) > result.usage.calls
+    assert result.paid.calls == len(server.requests) >= result.usage.calls
     assert not any("hmm" in str(body["messages"]) for body in server.requests)
 
 
@@ -80,35 +77,36 @@ def test_a_whole_reply_in_the_field_for_thinking_is_the_reply():
 def test_an_empty_thought_is_no_thinking():
     with chat_server(f"<think>\n\n</think>\n{RIGHT}") as server:
         lm = served(server)
-        assert ask(lm) == RIGHT and len(server.requests) == 1 and profile_of(lm).thinks is False
+        assert ask(lm, reply_tokens=50) == RIGHT and len(server.requests) == 1
 
 
 def test_thinking_that_is_only_counted_is_noticed():
     usage = {"prompt_tokens": 9, "completion_tokens": 90, "completion_tokens_details": {"reasoning_tokens": 80}}
-    with chat_server(completion(RIGHT, usage=usage)) as server:
+    with chat_server(completion(RIGHT, usage=usage)) as server, within(preferred_temperature=0.2):
         assert solve(served(server), "cot").usage.reasoning_tokens == 80
-    assert "temperature" not in server.requests[-1]
+    assert ["temperature" in body for body in server.requests] == [True, False]
 
 
 @pytest.mark.parametrize("form", ["reasoning", "tags", "lone"])
-def test_one_reply_teaches_room_and_the_models_own_sampling(form):
+def test_one_reply_with_thinking_brings_room_and_the_models_own_sampling(form):
     with chat_server(thinker(RIGHT, form)) as server, within(preferred_temperature=0):
         lm = served(server)
         settings = dict(lm.kwargs)
         assert ask(lm, reply_tokens=50) == ask(lm.copy(), "And again?", reply_tokens=50) == RIGHT
-    sent = [(body.get("temperature"), body["max_tokens"]) for body in server.requests]
-    assert sent == [(0, 50), (None, 32768), (None, 32768)] and lm.kwargs == settings
-    assert profile_of(pickle.loads(pickle.dumps(lm))).thinks
+    sent = [(body.get("temperature"), body.get("max_tokens")) for body in server.requests]
+    assert sent == [(0, 50), (None, None), (None, None)] and lm.kwargs == settings
 
 
 def test_a_reply_that_merely_runs_on_is_doubted_once():
     def endless(body):
-        return completion("on\n" * 5 + "and", "length", {"prompt_tokens": 9, "completion_tokens": body["max_tokens"]})
+        return completion(
+            "on\n" * 5 + "and", "length", {"prompt_tokens": 9, "completion_tokens": body.get("max_tokens", 4000)}
+        )
 
     with chat_server(endless) as server, Meter().running() as meter:
         lm = served(server)
         ask(lm, reply_tokens=50), ask(lm, "And again?", reply_tokens=50)
-    assert [body["max_tokens"] for body in server.requests] == [50, 32768, 50]
+    assert [body.get("max_tokens") for body in server.requests] == [50, None, 50]
     assert (meter.usage.completion_tokens, meter.paid.calls) == (100, 3)
 
 
@@ -116,14 +114,14 @@ def test_a_result_does_not_depend_on_which_request_came_first_and_a_rerun_sends_
     def reply(body):  # It is short enough for the first request to finish, with another answer.
         return completion("The answer is: 13" if "temperature" in body else RIGHT, reasoning_content="Hm.")
 
-    with chat_server(reply, latency=0.01) as server:
-        name = uuid.uuid4().hex
-        with ThreadPoolExecutor(1) as pool:
-            first = pool.submit(solve, mr.lm(name, api_base=server.url)).result()
-        sent = len(server.requests)
-        again = solve(mr.lm(name, api_base=server.url))
-        assert len(server.requests) == sent == first.paid.calls > 5
-    without_server = solve(mr.lm(name, api_base=server.url))
+    name = uuid.uuid4().hex
+    with within(preferred_temperature=0.2):
+        with chat_server(reply, latency=0.01, pages=listing(name, root="weights")) as server:
+            first = solve(mr.lm(name, api_base=server.url))
+            sent = len(server.requests)
+            again = solve(mr.lm(name, api_base=server.url))
+            assert len(server.requests) == sent == first.paid.calls > 5
+        without_server = solve(mr.lm(name, api_base=server.url))
     assert first.votes == again.votes == without_server.votes == {"42": 5}
     assert first.usage == again.usage and first.usage.calls == 5
 
@@ -144,7 +142,7 @@ def test_a_run_resumes_after_the_model_has_shown_that_it_thinks(tmp_path):
 )
 def test_a_server_that_says_so_is_believed_from_the_first_request(pages):
     with chat_server(thinker(RIGHT), pages=pages) as server:
-        assert ask(mr.lm("m", api_base=server.url, cache=False)) == RIGHT
+        assert ask(mr.lm("m", api_base=server.url, cache=False), reply_tokens=50) == RIGHT
     assert len(server.requests) == 1
 
 
@@ -159,7 +157,7 @@ def test_a_thought_that_is_cut_off_names_the_flags(form):
 def test_a_users_temperature_stays_on_a_model_that_thinks():
     with chat_server(thinker(RIGHT)) as server:
         assert ask(served(server, temperature=0.3)) == RIGHT
-    assert [body["temperature"] for body in server.requests] == [0.3, 0.3]
+    assert [body["temperature"] for body in server.requests] == [0.3]
 
 
 def test_a_users_own_lm_keeps_its_settings_and_loses_only_a_roles_limit():
@@ -181,7 +179,6 @@ def test_a_level_reaches_a_server_in_both_spellings(level, effort, switches):
         ask(served(server, thinking=level))
     (body,) = server.requests
     assert (body["reasoning_effort"], body["chat_template_kwargs"]) == (effort, switches)
-    assert body["max_tokens"] == (2048 if level == "off" else 32768)
 
 
 @pytest.mark.parametrize(
@@ -200,20 +197,19 @@ def test_a_level_reaches_each_provider_in_its_own_spelling(name, level, spelled,
     assert spelled in str(server.requests[0])
 
 
-def test_a_model_that_cannot_stop_thinking_is_given_room_and_that_is_said(caplog):
+def test_a_model_that_cannot_stop_thinking_is_given_room():
     with chat_server(thinker(RIGHT)) as server:
-        assert ask(served(server, thinking="off")) == RIGHT
-    assert caplog.text.count("although thinking is off") == 1
+        assert ask(served(server, thinking="off"), reply_tokens=50) == RIGHT
 
 
 @pytest.mark.parametrize(("settings", "effort"), [({"thinks": True}, "high"), ({"thinking": "low"}, "low"), ({}, None)])
-def test_a_methods_wish_for_effort_yields_to_the_user_and_needs_a_model_that_thinks(settings, effort):
+def test_a_methods_effort_yields_to_the_user_and_needs_a_model_that_thinks(settings, effort):
     with chat_server(RIGHT) as server, within(preferred_thinking="high"):
         ask(served(server, **settings))
     assert server.requests[0].get("reasoning_effort") == effort
 
 
-def test_a_refused_wish_for_effort_is_dropped():
+def test_a_refused_effort_of_a_methods_is_dropped():
     refusal = Raw({"error": {"message": 'think value "high" is not supported for this model'}}, 400)
     with chat_server(in_turn(refusal, RIGHT)) as server, within(preferred_thinking="high"):
         assert ask(served(server, thinks=True)) == RIGHT
@@ -227,10 +223,10 @@ def test_a_field_with_the_name_of_a_tag_is_no_thinking(field, before):
     with chat_server(reply) as server, dspy.context(adapter=dspy.XMLAdapter()):
         lm = served(server)
         result = Role("asker", dspy.Signature(f"question -> {field}, answer"))(question=PROBLEM, lm=lm)
-    assert (result[field], result.answer, profile_of(lm).thinks) == ("Multiply.", "42", bool(before))
+    assert (result[field], result.answer) == ("Multiply.", "42")
 
 
-def test_a_model_that_thinks_only_if_asked_keeps_a_methods_wishes(hosted):
+def test_a_model_that_thinks_only_if_asked_keeps_a_methods_preferences(hosted):
     with chat_server(Raw({"error": {"message": "seen"}}, 400)) as server:
         for settings, effort in [({}, None), ({}, "high"), ({"thinking": "off"}, "high")]:
             with within(preferred_temperature=0.2, preferred_thinking=effort), pytest.raises(mr.MetareasonError):

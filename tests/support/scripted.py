@@ -5,7 +5,7 @@ import threading
 import time
 import uuid
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import dspy
@@ -26,6 +26,7 @@ class Refusal:
 
     status: int
     message: str = "refused"
+    headers: dict = field(default_factory=lambda: {"Retry-After": "0"})
 
 
 @dataclass
@@ -134,8 +135,8 @@ class _Server(ThreadingHTTPServer):
 def chat_server(reply, latency=0.0, pages=None):
     """Serve `reply` (a text, or a function of the request's body) on loopback.
 
-    The server has `url`, `requests` (bodies, each with its `authorization`), `prompt_tokens`, `completion_tokens`
-    and `most_in_flight`. `pages` gives the JSON of GET requests by their path, such as `/v1/models`.
+    The server has `url`, `requests` (bodies, each with its `authorization`), their `headers`, `prompt_tokens`,
+    `completion_tokens` and `most_in_flight`. `pages` gives the JSON of other routes by path, such as `/v1/models`.
     """
     lock, closed = threading.Lock(), threading.Event()
 
@@ -150,9 +151,12 @@ def chat_server(reply, latency=0.0, pages=None):
 
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            if self.path in (pages or {}):
+                return self.do_GET()
             body["authorization"] = self.headers.get("Authorization")
             with lock:
                 server.requests.append(body)
+                server.headers.append(self.headers)
                 server.in_flight += 1
                 server.most_in_flight = max(server.most_in_flight, server.in_flight)
             said = reply(body) if callable(reply) else reply
@@ -163,27 +167,29 @@ def chat_server(reply, latency=0.0, pages=None):
                 server.in_flight -= 1
                 answer = None if said in (Reset, Trickle) else _answer(server, body, said)
             if answer:
-                self.respond(*answer, retry_after=isinstance(said, Refusal))
-                return
+                self.respond(*answer, headers=getattr(said, "headers", {}))
+                return None
             self.close_connection = True
             if said is Trickle:
                 self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 1000000\r\n\r\n")
                 while not closed.wait(0.02):
                     self.wfile.write(b" ")
+            return None
 
-        def respond(self, status, answer, retry_after=False):
+        def respond(self, status, answer, headers=()):
             content = answer if isinstance(answer, bytes) else json.dumps(answer).encode()
             self.send_response(status)
             self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(content)))
-            if retry_after:
-                self.send_header("Retry-After", "0")
+            for name in headers:
+                self.send_header(name, headers[name])
             self.end_headers()
             self.wfile.write(content)
 
     server = _Server(("127.0.0.1", 0), Handler)
     server.url = f"http://127.0.0.1:{server.server_port}/v1"
     server.requests, server.prompt_tokens, server.completion_tokens = [], 0, 0
+    server.headers = []
     server.in_flight = server.most_in_flight = 0
     threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
     try:

@@ -26,7 +26,7 @@ def every_call_metered() -> Iterator[list[dspy.BaseLM]]:
     """
     callbacks = dspy.settings.callbacks
     direct = next((each for each in callbacks if isinstance(each, _DirectCalls)), None)
-    settings = {"adapter": MeteredAdapter(dspy.settings.adapter)}
+    settings: dict[str, Any] = {"adapter": MeteredAdapter(dspy.settings.adapter)}
     if direct is None:
         direct = _DirectCalls()
         settings |= {"usage_tracker": direct, "callbacks": [*callbacks, direct]}

@@ -8,7 +8,6 @@ import json
 import dspy
 import httpx
 import pytest
-from dspy.lm15 import Message, Request
 
 import metareason as mr
 from metareason import cli
@@ -139,7 +138,9 @@ def test_ollama_reads_every_demonstration_of_a_prompt_beyond_its_context(ollama)
 
 def test_ollama_does_not_shift_the_prompt_out_under_a_long_reply(ollama):
     counting = "Write a long story about these numbers: " + ", ".join(map(str, range(1, 28)))
-    reply = mr.lm("smol", api_base=ollama, num_ctx=128, cache=False)(Request("server/smol", (Message.user(counting),)))
+    lm = mr.lm("smol", api_base=ollama, num_ctx=128, max_tokens=40, cache=False)
+    lm(counting)
+    reply = lm.history[-1]["response"]
     assert reply.finish_reason == "length" and reply.usage.input_tokens + reply.usage.output_tokens <= 129
 
 
@@ -178,3 +179,14 @@ def test_llama_cpp_streams_in_pieces(llama_cpp):
     with dspy.context(lm=mr.lm("smol", api_base=llama_cpp, **{**BRIEF, "stop": ["."]})):
         *pieces, result = dspy.streamify(role, async_streaming=False)(question="What is the capital of France?")
     assert len(pieces) > 2 and result.text
+
+
+def test_a_rerun_on_llama_cpp_comes_from_the_cache(llama_cpp):
+    runs = [solve(mr.lm("smol", api_base=llama_cpp, **{**BRIEF, "cache": True}), "cot") for _ in range(2)]
+    assert runs[1].paid.calls == 0 < runs[0].paid.calls
+
+
+def test_ollama_takes_a_schema_and_gives_log_probabilities(ollama):
+    form = {"type": "json_schema", "json_schema": {"name": "word", "schema": {"enum": ["pear"]}}}
+    (reply,) = mr.lm("smol", api_base=ollama, max_tokens=9, cache=False)("Hi.", response_format=form, logprobs=True)
+    assert json.loads(reply["text"]) == "pear" and reply["logprobs"]["content"]

@@ -82,7 +82,7 @@ def _on_ollama(fetch: Fetch, root: str, found: Description) -> Description:
     facts = _object(shown.get("model_info"))
     family = str(facts.get("general.architecture", ""))
     running = _objects(fetch(f"{root}/api/ps").get("models"))
-    contexts = [
+    contexts: list[Any] = [
         each.get("context_length") for each in running if each.get("name") in (found.name, f"{found.name}:latest")
     ]
     contexts += map(int, re.findall(r"num_ctx\s+(\d+)", str(shown.get("parameters"))))

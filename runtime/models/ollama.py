@@ -27,7 +27,7 @@ def context_needed(body: dict[str, Any], model: Description) -> int:
 
 def to_request(body: dict[str, Any], model: Description, context: int) -> dict[str, Any]:
     """The body for `/api/chat`. It tells Ollama to refuse a prompt, or end a reply, that outgrows the context."""
-    options = {"num_ctx": context, **body}
+    options: dict[str, Any] = {"num_ctx": context, **body}
     request = {name: options.pop(name) for name in _FIELDS if name in options}
     request["messages"] = [_message(each) for each in options.pop("messages")]
     options.pop("chat_template_kwargs", None)

@@ -22,8 +22,10 @@ from metareason.runtime.models.description import Description, describe
 from metareason.runtime.scope import scope
 
 NO_KEY = "none"
-SECRETS = ("api_key", "headers", "extra_headers", "extra_query", "azure_ad_token_provider")
 
+_SECRET = re.compile(
+    r"(headers|extra_query|(?<!cache)_key|_key_id|_token|_token_provider|secret|password|credentials)$"
+)
 _CONNECT_SECONDS = 10
 _DESCRIBING_SECONDS = 5
 _SECONDS_DESCRIPTION_KEPT = 10
@@ -187,8 +189,8 @@ def same_server(address: str | None, other: str | None) -> bool:
 
 
 def without_secrets(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """A model's settings without its key and headers."""
-    return {name: value for name, value in settings.items() if name not in SECRETS}
+    """A model's settings without its keys and headers."""
+    return {name: value for name, value in settings.items() if not _SECRET.search(name)}
 
 
 def without_password(text: str) -> str:

@@ -10,6 +10,7 @@ import pytest
 
 import metareason as mr
 from metareason.runtime.errors import ModelError
+from metareason.runtime.scope import within
 from support.scripted import Raw, Refusal, chat_server, completion
 from support.served import RIGHT, ask, in_turn, served, solve
 
@@ -134,3 +135,10 @@ def test_retry_after_may_be_a_fraction_or_a_date(as_server, hosted, waits):
     with chat_server(in_turn(*refusals, RIGHT)) as server:
         ask(served(server) if as_server else hosted("groq/some-model", server))
     assert waits[0] == 0.25 and 20 < waits[1] <= 50
+
+
+def test_a_seed_goes_to_a_provider_that_takes_one(sent):
+    # DSPy's client knows which do: the Responses and Messages APIs have no such field.
+    with within(seed=1):
+        assert "seed" in sent("gemini/gemini-2.5-flash")["generationConfig"]
+        assert "seed" not in sent("openai/gpt-4o-mini") | sent("anthropic/claude-sonnet-4-5")

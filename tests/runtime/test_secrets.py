@@ -73,7 +73,7 @@ def test_a_copy_at_another_address_leaves_the_key_and_headers_behind():
 @pytest.mark.parametrize("address", [None, "http://me:secret-word@127.0.0.1:9/v1"])
 @pytest.mark.parametrize(("file", "whole"), [("state.json", False), ("state.pkl", False), ("program", True)])
 def test_dspys_own_save_holds_no_secret(address, file, whole, tmp_path):
-    lm = mr.lm("openai/gpt-4o-mini", api_base=address, **SECRETS)
+    lm = mr.lm("openai/gpt-4o-mini", api_base=address, aws_secret_access_key="secret-three", **SECRETS)
     for number, program in enumerate([dspy.Predict("question -> answer"), mr.CoM(models={"selector": lm})]):
         program.set_lm(lm)
         program.save(tmp_path / f"{number}{file}", save_program=whole)

@@ -11,7 +11,7 @@ from metareason.evaluate.identity import describe_run
 from metareason.evaluate.problems import prepare
 from metareason.programs.core.role import Role
 from metareason.programs.storage.catalog import PROGRAMS
-from support.scripted import Raw, Refusal, chat_server
+from support.scripted import CutOff, Raw, Refusal, chat_server
 from support.served import RIGHT, ask, in_turn, listing, served
 
 
@@ -113,3 +113,12 @@ def test_a_model_that_thinks_on_ollama_gets_its_own_switch_and_room(family, leve
 def test_a_missing_route_suggests_the_usual_address():
     with chat_server(Refusal(404)) as server, pytest.raises(mr.RunStopped, match=server.url):
         ask(mr.lm("m", api_base=server.url.removesuffix("/v1")))
+
+
+def test_a_direct_call_behaves_as_one_of_any_dspy_lm():
+    with chat_server(in_turn(CutOff("one"), "two", "three", Refusal(401))) as server:
+        lm = served(server, seed=7)
+        assert [lm("Why?"), lm("Why?"), lm("How?", n=2)] == [["one"], ["one"], ["two", "three"]]
+        with pytest.raises(dspy.LMAuthError):
+            lm("Who?")
+    assert [body["seed"] for body in server.requests] == [7, 7, 8, 7]

@@ -16,7 +16,6 @@ from metareason.evaluate.records import Outcome, Place, Record
 from metareason.evaluate.solving import Solver, new_record
 from metareason.runtime.budget import Budget, Meter, active_meters, admit
 from metareason.runtime.errors import BudgetSpent, InputError, MetareasonError, RunStopped
-from metareason.runtime.memory import replies_kept_out_of_memory
 from metareason.runtime.scope import within
 from metareason.runtime.usage import Usage
 
@@ -36,8 +35,6 @@ class _Worker:
     def __init__(self, solver: Solver, settings: dict[str, Any], requests: int, dollars: float | None) -> None:
         self._solver, self._dollars = solver, dollars
         self._settings, self._gate = settings, threading.Semaphore(requests)
-        self._cache = replies_kept_out_of_memory()
-        self._cache.__enter__()
 
     def ready(self, tasks: Collection[type]) -> None:
         """Fails if this node cannot load one of these classes."""

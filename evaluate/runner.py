@@ -22,8 +22,7 @@ from metareason.evaluate.totals import Summary, Totals
 from metareason.runtime.branches import at_most
 from metareason.runtime.budget import Budget, Meter
 from metareason.runtime.errors import BudgetSpent, InputError, RunStopped
-from metareason.runtime.memory import replies_kept_out_of_memory
-from metareason.runtime.models.building import is_local
+from metareason.runtime.models.local import is_local
 from metareason.runtime.usage import Usage
 
 MOST_CONCURRENCY = 1024
@@ -169,7 +168,7 @@ def _workers(
     solver: Solver, problems: Sequence[dspy.Example], header: Header, requests: int, ray: bool | str, budget: Budget
 ) -> Iterator[Solve]:
     if not ray:
-        with at_most(requests), replies_kept_out_of_memory():
+        with at_most(requests):
             yield solver
         return
     from metareason.evaluate.cluster import on_ray

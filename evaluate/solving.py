@@ -18,8 +18,8 @@ from metareason.metrics.stored_tasks import task_to_dict
 from metareason.programs.core.result import Result, text_or_none
 from metareason.runtime.branches import one_problem
 from metareason.runtime.budget import Meter
-from metareason.runtime.calls import meaning, without_keys
 from metareason.runtime.errors import BranchError, InputError, MetareasonError, StopReason
+from metareason.runtime.failures import meaning, without_keys
 from metareason.runtime.metering import every_call_metered, in_epoch
 from metareason.runtime.scope import scope, within
 

@@ -15,8 +15,8 @@ from metareason.optimize.searches import Search
 from metareason.programs.adapter.prompts import Signature, is_list
 from metareason.programs.storage.learned import parts_of, predictors_of
 from metareason.runtime.budget import Budget, admit, charge
-from metareason.runtime.calls import price
 from metareason.runtime.errors import BranchError, InputError
+from metareason.runtime.prices import price
 from metareason.runtime.scope import within
 from metareason.runtime.usage import Usage
 from metareason.signatures.frame import Between, Line, OneOf, Stated, Working, mark

@@ -9,16 +9,13 @@ from dspy import lm15
 from metareason.runtime.branches import in_thread
 from metareason.runtime.budget import charge, run_out_of_tokens
 from metareason.runtime.errors import CutOffError
-from metareason.runtime.failures import meaning, without_keys
+from metareason.runtime.failures import meaning
 from metareason.runtime.models.profile import profile_of
 from metareason.runtime.models.replies import Reply
 from metareason.runtime.models.settings import Preferences
-from metareason.runtime.prices import price
 from metareason.runtime.scope import scope
 from metareason.runtime.sending import complete, with_client_settings
 from metareason.runtime.usage import Usage, cut_off_advice
-
-__all__ = ["MeteredAdapter", "MeteredLM", "meaning", "price", "without_keys"]
 
 
 class MeteredLM:

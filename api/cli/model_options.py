@@ -68,7 +68,8 @@ def build_model(args: argparse.Namespace, name: str | None = None) -> "dspy.LM":
 
     `METAREASON_API_KEY` and the headers among the options are for the main model's server, and go to no other.
     """
-    from metareason.runtime.models.building import is_local, lm
+    from metareason.runtime.models.building import lm
+    from metareason.runtime.models.local import is_local
     from metareason.runtime.models.server import key_for, same_server, without_secrets
 
     main_name, main_server = _split(args.model, args.api_base)

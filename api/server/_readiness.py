@@ -20,7 +20,7 @@ SECONDS_KEPT = {True: 60.0, False: 5.0}
 
 
 class _Greet(dspy.Signature):
-    """LiveResponse with one word."""
+    """Reply with one word."""
 
     greeting: str = dspy.InputField()
     reply: str = dspy.OutputField()

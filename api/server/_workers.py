@@ -20,7 +20,6 @@ from metareason.programs.storage.catalog import PROGRAMS
 from metareason.runtime.branches import at_most
 from metareason.runtime.budget import Budget, Meter
 from metareason.runtime.errors import InputError, NoPriceError, RunStopped, StopReason
-from metareason.runtime.memory import replies_kept_out_of_memory
 from metareason.runtime.scope import scope, within
 from metareason.server._answer import Answer
 from metareason.server._clock import Clock
@@ -139,7 +138,7 @@ def _run(order: Order, meter: Meter) -> Answer:
     asked = order.asked
     may_keep = scope().cache and asked.store is not False
     try:
-        with meter.running(), within(cache=may_keep), replies_kept_out_of_memory():
+        with meter.running(), within(cache=may_keep):
             record = Solver(Caller(order.program), seed=asked.seed)(order.example)
     except NoPriceError as error:
         if asked.budget_dollars:

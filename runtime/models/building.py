@@ -24,8 +24,6 @@ from metareason.runtime.models.profile import (
 )
 from metareason.runtime.models.server import Server, key_for, same_server
 
-__all__ = ["is_local", "lm", "temperature_is_ours", "with_sampling"]
-
 LEVELS = ("off", "low", "medium", "high")
 _SWITCHES = ("grammar", "prefill", "structured_output", "thinks")
 # DSPy would refuse these as another provider's spelling.

@@ -9,7 +9,6 @@ from dspy.clients.cache import Cache
 from prometheus_client.parser import text_string_to_metric_families
 
 from metareason.programs.baselines import CoT, SelfConsistency
-from metareason.runtime import memory
 from metareason.server import _clock, _readiness
 from support.everyone import WORKING
 from support.scripted import CutOff, Refusal, chat_server, scripted, thinker
@@ -140,12 +139,9 @@ def test_requests_leave_nothing_in_memory_and_the_hosts_own_calls_are_cached_as_
     lm = scripted(cache=True, default=WORKING)
     client = in_process(SelfConsistency(samples=2), lm, cache=True)
     monkeypatch.setattr(dspy, "cache", Cache(True, True, tmp_path / "cache"))
-    monkeypatch.setattr(memory, "PROBLEMS_A_CONNECTION", 1)
-    dspy.cache.disk_cache.close()  # Building it opened connections in this thread.
     entries, traced = dspy.cache.memory_cache, len(dspy.settings.trace)
     assert [post(client).json()["metareason"]["paid"]["calls"] for _ in range(2)] == [2, 0]
     assert (len(entries), len(lm.history), len(dspy.settings.trace)) == (0, 0, traced)
-    assert not list((tmp_path / "cache").glob("*/*-wal"))  # SQLite removes these as its last connection closes.
     lm("The host's own question")
     assert (len(entries), len(lm.history)) == (1, 1)
     dspy.cache.save_memory_cache(tmp_path / "saved")

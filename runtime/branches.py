@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import anyio
 import dspy
 
-from metareason.runtime.budget import Meter
+from metareason.runtime.budget import Meter, raise_if_spent, seconds_left
 from metareason.runtime.scope import scope, within
 
 Item = TypeVar("Item")
@@ -74,6 +74,22 @@ def extend_trace(calls: Iterable[Any]) -> None:
 def at_most(requests: int) -> AbstractContextManager[None]:
     """Cap the requests in flight over all problems and branches of this block."""
     return within(gate=threading.Semaphore(requests))
+
+
+@contextmanager
+def in_turn() -> Iterator[None]:
+    """Hold a place among the requests that `at_most` allows. Blocks may nest. Waiting ends at a limit on seconds."""
+    gate = scope().gate
+    if gate is None:
+        yield
+        return
+    while not gate.acquire(timeout=seconds_left()):
+        raise_if_spent("seconds")
+    try:
+        with within(gate=None):
+            yield
+    finally:
+        gate.release()
 
 
 async def in_thread(work: Callable[..., Result], *args: Any, **kwargs: Any) -> Result:

@@ -6,7 +6,7 @@ from typing import Any
 import dspy
 from dspy import lm15
 
-from metareason.runtime.branches import in_thread
+from metareason.runtime.branches import in_thread, in_turn
 from metareason.runtime.budget import charge, run_out_of_tokens
 from metareason.runtime.errors import CutOffError
 from metareason.runtime.failures import meaning
@@ -36,10 +36,11 @@ class MeteredLM:
 
     def __call__(self, request: lm15.Request, **options: Any) -> lm15.Response:
         request = _with_ending(request, self._reminder, scope().attached)
-        try:
-            self.reply, self.paid = complete(self._lm, request, options, self.role, self._preferences)
-        except dspy.LMError as error:
-            raise meaning(error, with_client_settings(self._lm, options), self.role) from None
+        with in_turn():  # A failure that stops the run must do so before the next request takes this place.
+            try:
+                self.reply, self.paid = complete(self._lm, request, options, self.role, self._preferences)
+            except dspy.LMError as error:
+                raise meaning(error, with_client_settings(self._lm, options), self.role) from None
         if self.reply.reached("budget"):
             run_out_of_tokens()
         if self.reply.cut_off:

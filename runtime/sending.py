@@ -3,8 +3,7 @@
 import logging
 import time
 import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -13,7 +12,7 @@ import dspy
 from dspy import lm15
 
 from metareason.runtime import cache, dspy_compat, failures, transport
-from metareason.runtime.branches import sample_id
+from metareason.runtime.branches import in_turn, sample_id
 from metareason.runtime.budget import (
     active_meters,
     admit,
@@ -74,7 +73,7 @@ def complete(
     sample = _sample(lm, request, options.get("rollout_id"))
     request = _seeded(dspy_compat.snapshot_request(request), sample)
     use_cache = options.get("cache", lm.cache) and dspy_compat.is_cacheable(lm)
-    with _in_turn():
+    with in_turn():
         admit()
         call = _Call(lm, request, role, preferences or Preferences())
         # The key does not depend on what was observed, so that a rerun finds the reply that was used.
@@ -222,19 +221,6 @@ def _identity(lm: dspy.BaseLM) -> Any:
         return server.identity(lm.cache)
     client = {name: lm.kwargs.get(name) for name in dspy_compat.CLIENT_KEYS - _NO_PART_OF_IDENTITY}
     return [lm.model_type, client, getattr(lm.engine, "identity", None)]
-
-
-@contextmanager
-def _in_turn() -> Iterator[None]:
-    """Hold a place among the requests in flight. Waiting for one ends at a limit on seconds."""
-    gate = scope().gate
-    while gate and not gate.acquire(timeout=seconds_left()):
-        raise_if_spent("seconds")
-    try:
-        yield
-    finally:
-        if gate:
-            gate.release()
 
 
 def _usage(lm: dspy.BaseLM, reply: Reply) -> Usage:

@@ -27,7 +27,7 @@ def send(lm: dspy.BaseLM, request: lm15.Request, timeout: float | None) -> lm15.
     """Send a request past DSPy's cache, and wait until the timeout or a limit on seconds. Raises `dspy.LMError`."""
     seconds = seconds_left(timeout)
     # The caller counts this request. Without meters, a model that calls another is not counted twice.
-    with within(meters=(), gate=None):
+    with within(meters=()):
         if seconds is None or dspy.settings.send_stream:  # DSPy streams only from its own thread.
             return _send(lm, request, seconds)
         context = contextvars.copy_context()

@@ -25,6 +25,7 @@ _REFUSALS = {
     _OLD_LIMIT_NAME: r"^(?=.*max_completion_tokens).*(unsupported|not supported|instead)",
     "chat_template_kwargs": r"chat_template_kwargs",
     "reasoning_effort": r"reasoning_effort|think value",
+    "top_k": r"top_?k",
     "top_p": r"top_?p",
     "temperature": r"temperature",
     "seed": r"seed",

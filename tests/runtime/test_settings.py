@@ -98,6 +98,11 @@ def test_of_a_pair_that_is_refused_ours_goes():
     assert sent == [(0.2, 0.95), (0.2, None), (0.7, 0.9), (None, 0.9)]
 
 
+def test_a_papers_top_k_goes_if_it_is_refused():
+    with chat_server(refusing("top_k")) as server:
+        assert ask(with_sampling(served(server), {"top_k": 40})) == RIGHT
+
+
 def test_a_limit_is_renamed_for_a_proxy_that_wants_that(caplog):
     with chat_server(refusing("max_tokens", said=RENAME)) as server:
         lm = served(server, max_tokens=77)

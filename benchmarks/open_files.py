@@ -12,6 +12,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import diskcache
 import dspy
 
 import metareason as mr
@@ -43,7 +44,7 @@ def main() -> None:
         dspy.configure_cache(disk_cache_dir=f"{folder}/cache")
         dspy.configure(lm=mr.lm("m", api_base=server.url))
         result = mr.run(PROGRAMS["cot"](), problems, f"{folder}/run", concurrency=args.concurrency, progress=False)
-        cached = len(dspy.cache.disk_cache)
+        cached = len(diskcache.Cache(f"{folder}/cache/metareason")) - 1  # One entry describes the server.
     size = -(-len(counts) // PARTS)
     most = [max(counts[start : start + size]) for start in range(0, len(counts), size)]
     print(f"{result.correct:,} of {args.problems:,} right, and {cached:,} entries in the cache")

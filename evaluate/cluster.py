@@ -122,10 +122,11 @@ def on_ray(
         # A worker mostly waits for the model. Asking for a little keeps it off a head node that offers no cores.
         actor: Any = ray.remote(num_cpus=0.01, max_restarts=-1, max_task_retries=_TRIES - 1)(_Worker)
         shares = [len(range(first, requests, count)) for first in range(count)]
-        workers = [
-            actor.options(max_concurrency=share, scheduling_strategy="SPREAD").remote(solver, settings, share, dollars)
-            for share in shares
-        ]
+        spread = [actor.options(max_concurrency=share, scheduling_strategy="SPREAD") for share in shares]
+        with within(pickle_keys=True):
+            workers = [
+                each.remote(solver, settings, share, dollars) for each, share in zip(spread, shares, strict=True)
+            ]
         pool = _Pool(workers, requests)
         try:
             _await_start(workers, tasks)

@@ -28,6 +28,7 @@ _WORDED_SETTINGS = {"reasoning_effort", "effort", "verbosity", "stop", "rollout_
 # Keys and addresses may change during a run.
 _ACCESS = re.compile(r"(?i)key|token|secret|password|auth|credential|session|base|url|host|endpoint|proxy")
 OWN_CODE = "your own code"
+_ONCE_OUR_DEFAULTS = ("temperature", "max_tokens", "max_completion_tokens")
 _TRANSPORT_SETTINGS = {"timeout", "num_retries", "cache", "headers", "extra_headers"}
 
 
@@ -86,7 +87,11 @@ def differences(old: Header, new: Header, examples: Sequence[dspy.Example], fini
     by_task = new.grader.startswith(BUILT_IN)
     role_models = {name: model for name, model in old.role_models.items() if name in new.state}
     old_models = _models(old.model_copy(update={"role_models": role_models}), by_task)
-    found += _changes("the ", old_models, _models(new, by_task))
+    new_models = _models(new, by_task)
+    if "seed" not in old.model_fields_set:  # Its release set a remote model's sampling where the user did not.
+        dropped = {name for name in old_models.keys() - new_models.keys() if name.startswith(_ONCE_OUR_DEFAULTS)}
+        old_models = {name: value for name, value in old_models.items() if name not in dropped}
+    found += _changes("the ", old_models, new_models)
     was_by_task = not old.grader or old.grader.startswith(BUILT_IN)
     nothing_to_mix = finished or not old.grader or all(example.get("answer") is None for example in examples)
     if old.grader != new.grader and not (by_task and was_by_task and nothing_to_mix):

@@ -76,7 +76,7 @@ def test_json_agrees_with_the_server_and_a_larger_limit_extends_the_run(command,
         assert cli.run(command(moved.url, "--concurrency", "2")) == 0
         assert "Accuracy: 91.7% (11 of 12;" in capsys.readouterr().out
         assert cli.run(command(moved.url, "--temperature", "0")) == 2
-    assert "temperature of the model was 0.7, and is now 0.0" in capsys.readouterr().err
+    assert "temperature of the model was unset, and is now 0.0" in capsys.readouterr().err
     assert sorted(map(number, moved.requests)) == list(range(4, 12))
 
 

@@ -179,8 +179,8 @@ def test_a_failing_model_is_no_score_and_is_tried_again(reproduce, server):
     [
         ("m", [], (0.2, 0.95, 40, 1024)),
         ("llama.cpp/m", ["--max-tokens", 99], (0.2, 0.95, 40, 99)),
-        ("m", ["--temperature", 0.5], (0.5, None, None, 2048)),
-        ("m", ["--thinking", "low"], (None, None, None, 32768)),
+        ("m", ["--temperature", 0.5], (0.5, None, None, None)),
+        ("m", ["--thinking", "low"], (None, None, None, None)),
     ],
 )
 def test_com_samples_as_its_paper_does_where_it_can(model, given, sent, reproduce, data, server):

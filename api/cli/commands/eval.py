@@ -62,5 +62,5 @@ def build_point(args: argparse.Namespace, split: Sequence["dspy.Example"], serve
         "progress": True,
     }
     examples = options.take(split, args, folder, program)
-    lm = model_options.build_model(argparse.Namespace(**vars(args) | {"api_base": server or args.api_base}))
+    lm = model_options.build_model(args, f"{args.model}@{server}" if server else None)
     return Point(program, examples, lm, folder, how)

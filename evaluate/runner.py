@@ -104,7 +104,7 @@ def run(
                         as_finished(lambda place: solve(problems[place[1]], place), pending, concurrency)
                     ) as records,
                 ):
-                    _record(records, folder, bar)
+                    _record(records, folder, bar, done.usage + done.judge_usage)
             except BudgetSpent as error:
                 stopped = str(error)
         return folder.finish(meter.paid, stopped)
@@ -181,12 +181,25 @@ def _workers(
         yield solve
 
 
-def _record(records: Iterable[Record], folder: Folder, bar: ProgressBar) -> None:
+def _record(records: Iterable[Record], folder: Folder, bar: ProgressBar, spent: Usage) -> None:
     errors = 0
     for record in records:
+        spent += record.usage + record.judge_usage
+        _check_one_model(spent, folder.path)
         is_new = folder.add(record)
         bar.add(record)
         # A problem that fails again, on resuming or in a later epoch, says nothing about the others.
         errors = errors + (is_new and not record.epoch) if record.outcome is Outcome.ERROR else 0
         if errors == MOST_ERRORS_IN_A_ROW:
             raise RunStopped(f"{errors} problems in a row ended in an error. The last: {record.error}")
+
+
+def _check_one_model(usage: Usage, folder: Path) -> None:
+    """Raise `InputError` if replies to one name have come from two models, whose scores must not be mixed."""
+    for role in usage.roles.values():
+        for asked, names in role.models.items():
+            if len(names) > 1:
+                raise InputError(
+                    f"{asked} has answered as {' and as '.join(names)}, and a run keeps to one model. {folder} keeps "
+                    "the records of the first. Restore that model, or use another folder with --no-cache."
+                )

@@ -5,6 +5,7 @@ import time
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -234,5 +235,13 @@ def _usage(lm: dspy.BaseLM, reply: Reply) -> Usage:
         cached_tokens=counted.cache_read_tokens or 0,
         cost=price(lm, replace(reply.response, usage=tokens)),
         cut_off=reply.cut_off,
-        models=[reply.response.model],
+        models={lm.model: [_name_in(reply, lm)]},
     )
+
+
+def _name_in(reply: Reply, lm: dspy.BaseLM) -> str:
+    """What a reply calls its model. Weights in this process have only a file's name, so their hash is added."""
+    weights = None if server_of(lm) else getattr(lm.engine, "identity", None)
+    name = reply.response.model
+    name = Path(name).name if Path(name).is_absolute() else name  # llama.cpp gives the whole path of its file.
+    return f"{name}@{weights[-8:]}" if weights else name

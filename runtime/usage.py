@@ -11,7 +11,7 @@ class Usage(BaseModel):
     `reasoning_tokens` are the part of the `completion_tokens` that was thinking.
     `cached_tokens` are the prompt tokens that the server took from its prefix cache. `cost` is in dollars, and None
     when no call had a known price. Of the `calls`, the `failed` ones met an error and so have no tokens.
-    `models` are the sorted names that the replies gave for the model that wrote them.
+    `models` has, for each model that was asked, the sorted names that its replies gave for it.
     """
 
     model_config = ConfigDict(frozen=True)
@@ -25,7 +25,7 @@ class Usage(BaseModel):
     unparsable: int = 0
     cut_off: int = 0
     failed: int = 0
-    models: list[str] = []
+    models: dict[str, list[str]] = {}
     roles: dict[str, "Usage"] = {}
 
     @property
@@ -37,6 +37,9 @@ class Usage(BaseModel):
         roles = dict(self.roles)
         for name, usage in other.roles.items():
             roles[name] = roles[name] + usage if name in roles else usage
+        models = dict(self.models)
+        for asked, names in other.models.items():
+            models[asked] = sorted({*models.get(asked, ()), *names})
         return Usage(
             calls=self.calls + other.calls,
             prompt_tokens=self.prompt_tokens + other.prompt_tokens,
@@ -47,7 +50,7 @@ class Usage(BaseModel):
             unparsable=self.unparsable + other.unparsable,
             cut_off=self.cut_off + other.cut_off,
             failed=self.failed + other.failed,
-            models=sorted({*self.models, *other.models}),
+            models=models,
             roles=dict(sorted(roles.items())),
         )
 

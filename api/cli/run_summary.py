@@ -45,6 +45,7 @@ def summary(result: Summary) -> str:
         "Problems": ", ".join(f"{count:,} {name}" for name, count in counts.items()),
         "Confidence": _confidence(result),
         "Scores": ", ".join(f"{name.replace('_', ' ')} {score:.1%}" for name, score in result.scores.items()),
+        "Answered by": ", ".join(name for names in result.usage.models.values() for name in names),
         "Usage": describe_usage(result.usage),
         "Thinking": f"{thought:,} of the completion tokens" if (thought := result.usage.reasoning_tokens) else "",
         "Cut off": _advice(result),

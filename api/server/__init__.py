@@ -1,5 +1,5 @@
 """An OpenAI-compatible chat server for a program."""
 
-from metareason.server._app import create_app
+from metareason.server.app import create_app
 
 __all__ = ["create_app"]

@@ -1,6 +1,6 @@
 """Run model-written Python in a process that the operating system confines."""
 
-from ._policy import can_run_code, confinement
-from ._run import RunResult, run_python
+from .policy import can_run_code, confinement
+from .run import RunResult, run_python
 
 __all__ = ["RunResult", "can_run_code", "confinement", "run_python"]

@@ -5,8 +5,8 @@ import mmap
 import sys
 from collections.abc import Callable, Collection, Sequence
 
-from . import _job, _landlock, _libc, _seatbelt, _seccomp
-from ._paths import python_files
+from . import job, landlock, libc, seatbelt, seccomp
+from .paths import python_files
 
 if sys.platform != "win32":
     import resource
@@ -36,19 +36,19 @@ def confine(memory_mb: int, readable: Sequence[str] | None = None, *, needs_open
             active.extend(names.split())
 
     if sys.platform == "win32":
-        apply("job", _job.restrict, memory_mb)
+        apply("job", job.restrict, memory_mb)
     else:
         apply("rlimits", _limit_resources, memory_mb)
     if sys.platform == "darwin":
-        apply("seatbelt", _seatbelt.restrict, paths)
+        apply("seatbelt", seatbelt.restrict, paths)
     if sys.platform == "linux":
         with contextlib.suppress(OSError):
-            _libc.prctl(_libc.PR_SET_NO_NEW_PRIVS, 1)  # Landlock and seccomp ask it of an unprivileged process.
-            _libc.prctl(_libc.PR_SET_DUMPABLE, 0)
-        apply("landlock", _landlock.restrict, paths)
+            libc.prctl(libc.PR_SET_NO_NEW_PRIVS, 1)  # Landlock and seccomp ask it of an unprivileged process.
+            libc.prctl(libc.PR_SET_DUMPABLE, 0)
+        apply("landlock", landlock.restrict, paths)
         # Last, since it forbids the calls that set up the others.
         may_open = needs_open or "landlock" in active
-        apply("seccomp" if may_open else "seccomp no-open", _seccomp.restrict, may_open)
+        apply("seccomp" if may_open else "seccomp no-open", seccomp.restrict, may_open)
     return tuple(active)
 
 

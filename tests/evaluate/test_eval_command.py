@@ -14,7 +14,7 @@ import pytest
 
 from metareason import cli
 from metareason.evaluate import read_run
-from support.scripted import Refusal, chat_server
+from support.scripted import Raw, Refusal, chat_server, completion
 
 
 def number(body):
@@ -296,3 +296,15 @@ def test_a_report_replaces_only_a_report(flag, command, tmp_path):
         before = kept.read_bytes()
         assert (cli.run([*report, str(kept)]), kept.read_bytes()) == (2, before)
     assert cli.run([*report, str(tmp_path / "new")]) == cli.run([*report, str(tmp_path / "new")]) == 0
+
+
+def test_two_models_behind_one_name_are_never_mixed(command, tmp_path, capsys):
+    def as_model(name):
+        return lambda body: Raw(completion(echo(body)).body | {"model": name})
+
+    with chat_server(as_model("old-weights")) as server:
+        assert cli.run(command(server.url, "--first", "2")) == 0
+    assert "Answered by: old-weights" in capsys.readouterr().out
+    with chat_server(as_model("new-weights")) as server:
+        assert cli.run(command(server.url, "--first", "4")) == 2
+    assert "new-weights and as old-weights" in capsys.readouterr().err and solved_in(tmp_path / "run") == [0, 1]

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from metareason.runtime import run_python
 from metareason.runtime.errors import InputError, RunStopped
-from metareason.runtime.sandbox import _workers, confinement
+from metareason.runtime.sandbox import confinement, workers
 from support import shared
 
 pytestmark = pytest.mark.skipif(confinement().startswith("unconfined"), reason="this system cannot confine code")
@@ -136,7 +136,7 @@ def test_oversized_input_is_refused():
 
 @pytest.mark.parametrize("message", [b"{", b"[" * 10**5, b'{"error": 1}', b'{"tool": "f", "args": [], "kwargs": {}}'])
 def test_a_garbled_message_is_an_error(message):
-    code = f"import os, _sandbox._wire as wire\nos.write(1, wire.MARK + {message!r} + b'\\n')"
+    code = f"import os, _sandbox.wire as wire\nos.write(1, wire.MARK + {message!r} + b'\\n')"
     assert run_python(code).error == "The program sent a message that could not be read."
 
 
@@ -154,7 +154,7 @@ def test_bad_arguments(arguments):
 
 
 def test_the_worker_for_systems_without_fork(monkeypatch):
-    monkeypatch.setattr(_workers, "_Fork", _workers._Fresh)
+    monkeypatch.setattr(workers, "_Fork", workers._Fresh)
     code = "import random\nprint(twice(4), set('abcdefgh'), random.random(), np.random.rand())"
     fresh = run_python(code, tools={"twice": lambda n: 2 * n})
     assert run_python("while True: pass", timeout=0.2).error.startswith("TimeoutError")

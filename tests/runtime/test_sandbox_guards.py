@@ -23,14 +23,14 @@ pytestmark = pytest.mark.skipif("landlock+seccomp" not in confinement(), reason=
 # Makes the given system calls fail in this process and its children, as they do on a kernel that lacks them.
 OLD_KERNEL = """
 import ctypes, os, struct
-from metareason.runtime.sandbox import _libc, _seccomp as s
+from metareason.runtime.sandbox import libc, seccomp as s
 SECCOMP = s._SECCOMP[s._MACHINES.index(os.uname().machine)]
 LANDLOCK = 444
 def lack(*numbers):
     code = s._op(s._LOAD, 0) + b"".join(s._when(n, s._op(s._RETURN, 0x50000 | 38)) for n in numbers) + s._ALLOW
     held = ctypes.create_string_buffer(code)
-    _libc.prctl(_libc.PR_SET_NO_NEW_PRIVS, 1)
-    _libc.syscall(SECCOMP, 1, 0, struct.pack("HP", len(code) // 8, ctypes.addressof(held)))
+    libc.prctl(libc.PR_SET_NO_NEW_PRIVS, 1)
+    libc.syscall(SECCOMP, 1, 0, struct.pack("HP", len(code) // 8, ctypes.addressof(held)))
 """
 
 

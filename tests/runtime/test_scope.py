@@ -34,8 +34,8 @@ def test_the_cache_is_neither_read_nor_written_when_it_is_switched_off():
 
 def test_usage_lists_the_models_that_replies_name():
     with chat_server(in_turn(completion(RIGHT))) as server:
-        assert solve(served(server)).usage.models == ["m"]
-    assert (Usage(models=["b"]) + Usage(models=["a", "b"])).models == ["a", "b"]
+        assert list(solve(served(server)).usage.models.values()) == [["m"]]
+    assert (Usage(models={"m": ["b"]}) + Usage(models={"m": ["a", "b"]})).models == {"m": ["a", "b"]}
 
 
 @pytest.mark.parametrize(

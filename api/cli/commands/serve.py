@@ -40,7 +40,7 @@ def execute(args: argparse.Namespace) -> None:
     import uvicorn
 
     from metareason.server import create_app
-    from metareason.server._access import is_loopback
+    from metareason.server.access import is_loopback
 
     api_key = os.environ.get(_KEY, "").strip() or None
     if not api_key and not is_loopback(args.host):

@@ -54,7 +54,7 @@ def test_steps_are_streamed_before_the_answer_is_known(serve):
 
 
 def test_a_silent_stream_is_kept_alive(monkeypatch):
-    monkeypatch.setattr("metareason.server._sending.KEEP_ALIVE_SECONDS", 0.01)
+    monkeypatch.setattr("metareason.server.sending.KEEP_ALIVE_SECONDS", 0.01)
     text = post(in_process(CoT(), scripted(default=lambda call: time.sleep(0.1) or WORKING)), stream=True).text
     assert "\n: working\n" in text
     assert text.endswith("data: [DONE]\n\n")

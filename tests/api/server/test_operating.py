@@ -9,7 +9,7 @@ from dspy.clients.cache import Cache
 from prometheus_client.parser import text_string_to_metric_families
 
 from metareason.programs.baselines import CoT, SelfConsistency
-from metareason.server import _clock, _readiness
+from metareason.server import clock, readiness
 from support.everyone import WORKING
 from support.scripted import CutOff, Refusal, chat_server, scripted, thinker
 from support.served import served
@@ -61,7 +61,7 @@ def test_a_client_hears_before_it_gives_up_and_does_not_pay_twice(serve):
 
 @pytest.mark.parametrize("grace", [0, 20])
 def test_the_wait_in_the_queue_counts(serve, monkeypatch, grace):
-    monkeypatch.setattr(_clock, "_LEAST_GRACE", grace)
+    monkeypatch.setattr(clock, "_LEAST_GRACE", grace)
     program = Stuck()
     client = serve(program, scripted(), concurrency=1)
     with ThreadPoolExecutor() as pool:
@@ -76,8 +76,8 @@ def test_the_wait_in_the_queue_counts(serve, monkeypatch, grace):
 
 
 def test_the_default_ends_before_the_default_of_clients():
-    clock = _clock.Clock.started(0, 600, openai.DEFAULT_TIMEOUT.read)
-    assert (clock.stop_at, clock.reply_by) == (540, 567)
+    started = clock.Clock.started(0, 600, openai.DEFAULT_TIMEOUT.read)
+    assert (started.stop_at, started.reply_by) == (540, 567)
 
 
 def test_metrics_count_what_was_sent_and_take_no_label_from_a_client():
@@ -108,7 +108,7 @@ def test_a_request_has_one_id_in_its_header_and_its_lines_of_the_log(caplog):
 
 
 def test_readiness_follows_the_model_and_polling_is_cheap(monkeypatch):
-    monkeypatch.setitem(_readiness.SECONDS_KEPT, False, 0)
+    monkeypatch.setitem(readiness.SECONDS_KEPT, False, 0)
     with chat_server(lambda body: Refusal(401) if len(model.requests) == 1 else CutOff("Well,")) as model:
         client = in_process(CoT(), remote(model), api_key="right")
         assert [client.get("/ready").status_code for _ in range(4)] == [503, 200, 200, 200]
@@ -116,7 +116,7 @@ def test_readiness_follows_the_model_and_polling_is_cheap(monkeypatch):
 
 
 def test_readiness_asks_a_roles_own_model_and_never_the_cache(monkeypatch):
-    monkeypatch.setitem(_readiness.SECONDS_KEPT, True, 0)
+    monkeypatch.setitem(readiness.SECONDS_KEPT, True, 0)
     own = scripted(cache=True, default="Hello.")
     client = in_process(CoT(models={"solver": own}), scripted())
     assert [client.get("/ready").status_code for _ in range(2)] == [200, 200]
@@ -131,7 +131,7 @@ def test_a_model_that_thinks_is_ready_after_a_few_tokens(settings):
 
 
 def test_a_silent_model_is_not_ready(monkeypatch):
-    monkeypatch.setattr(_readiness, "SECONDS_TO_ANSWER", 0.01)
+    monkeypatch.setattr(readiness, "SECONDS_TO_ANSWER", 0.01)
     assert in_process(CoT(), scripted(default=lambda call: time.sleep(0.3) or "Hi")).get("/ready").status_code == 503
 
 

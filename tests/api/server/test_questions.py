@@ -2,7 +2,7 @@ import pytest
 
 import metareason as mr
 from metareason.programs.baselines import CoT, SelfConsistency
-from metareason.server._question import PROSE, OpenTask, with_transcript
+from metareason.server.question import PROSE, OpenTask, with_transcript
 from support.scripted import scripted
 from support.serving import in_process, post
 

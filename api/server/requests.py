@@ -11,8 +11,8 @@ from metareason.metrics import Task, task_from_dict
 from metareason.programs.core.program import LONGEST_PROBLEM, check_problem
 from metareason.runtime.budget import Budget
 from metareason.runtime.errors import InputError
-from metareason.server._errors import ApiError
-from metareason.server._question import with_transcript
+from metareason.server.errors import ApiError
+from metareason.server.question import with_transcript
 
 LARGEST_BODY = 1_000_000
 _SECONDS_TO_SEND = 60

@@ -17,9 +17,9 @@ from typing import Any, NoReturn
 import numpy
 import sympy
 
-from . import _imports
-from ._wire import MARK, MAX_ERROR, encode, shorten
+from . import imports
 from .confine import confine, is_complete, lower_limit
+from .wire import MARK, MAX_ERROR, encode, shorten
 
 if sys.platform != "win32":
     import resource
@@ -86,7 +86,7 @@ class _Host:
 
 def warm_up() -> None:
     """Load, once for all forks, what SymPy and NumPy would load on first use."""
-    _imports.preload()
+    imports.preload()
     sympy.Dummy._base_dummy_index = 10**7  # SymPy draws it at random, and it decides the order of some sets.
     x = sympy.Symbol("x")
     sympy.solve(x**2 - 2, x)
@@ -106,7 +106,7 @@ def main(readable: list[str]) -> NoReturn:
         layers = confine(request["memory_mb"], readable, needs_open=False)
         host.send(layers=layers)
         if "no-open" in layers:
-            _imports.import_through(host.read_module)
+            imports.import_through(host.read_module)
         if is_complete(layers) or request["unconfined"]:
             host.send(error=_outcome(request, host))
     finally:

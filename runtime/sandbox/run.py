@@ -14,13 +14,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..errors import InputError
-from ._imports import read_module
-from ._launch import START_SECONDS
-from ._paths import python_files
-from ._policy import NOTICE, can_run_code, confinement, describe, unconfined_allowed
-from ._wire import MARK, encode, shorten
-from ._workers import Worker, start_worker
 from .confine import is_complete
+from .imports import read_module
+from .launch import START_SECONDS
+from .paths import python_files
+from .policy import NOTICE, can_run_code, confinement, describe, unconfined_allowed
+from .wire import MARK, encode, shorten
+from .workers import Worker, start_worker
 
 logger = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ import dspy
 from metareason.programs.core.role import Role
 from metareason.runtime.errors import BranchError, RunStopped
 from metareason.runtime.models.profile import declared_profile
-from metareason.server._log import logger
+from metareason.server.log import logger
 
 SECONDS_TO_ANSWER = 10.0
 SECONDS_KEPT = {True: 60.0, False: 5.0}

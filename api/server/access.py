@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from fastapi import Request
 
-from metareason.server._errors import ApiError
+from metareason.server.errors import ApiError
 
 
 def is_loopback(host: str | None) -> bool:

@@ -14,13 +14,13 @@ import socket
 import sys
 from typing import NoReturn
 
-from . import _libc, _program
+from . import libc, program
 
 
 def main(readable: list[str], host: int) -> NoReturn:
     """Serve until the host hangs up or dies."""
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If the host ignores it, forks would vanish before `waitpid`.
-    _program.warm_up()
+    program.warm_up()
     gc.freeze()  # Otherwise a fork's first collection copies every page.
     control = socket.socket(fileno=os.dup(0))
     forks: dict[int, int] = {}
@@ -51,12 +51,12 @@ def _fork(line: int, readable: list[str]) -> int:
         return pid
     try:
         if sys.platform == "linux":
-            _libc.prctl(_libc.PR_SET_PDEATHSIG, signal.SIGKILL)
+            libc.prctl(libc.PR_SET_PDEATHSIG, signal.SIGKILL)
         if os.getppid() == server:
             os.dup2(line, 0)
             os.dup2(line, 1)
             os.closerange(3, max(map(int, os.listdir("/dev/fd"))) + 1)
-            _program.main(readable)
+            program.main(readable)
     finally:
         os._exit(1)
 

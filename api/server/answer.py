@@ -5,7 +5,7 @@ from typing import Any
 
 from metareason.evaluate.records import Record
 from metareason.runtime.errors import StopReason
-from metareason.server._question import PROSE, unboxed
+from metareason.server.question import PROSE, unboxed
 
 _SHOWN = {"answer", "confidence", "calibrated", "best_guess", "votes", "stop_reason", "stopped", "usage", "paid"}
 

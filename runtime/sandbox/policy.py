@@ -7,8 +7,8 @@ import subprocess
 import threading
 from collections.abc import Sequence
 
-from ._launch import launch
 from .confine import is_complete
+from .launch import launch
 
 logger = logging.getLogger(__name__)
 
@@ -20,7 +20,7 @@ _first_notice = threading.Lock()  # Taken once and never released.
 def probe() -> tuple[str, ...]:
     """The layers of confinement that work on this machine."""
     try:
-        with launch("_probe", stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as process:
+        with launch("probe", stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as process:
             return tuple(process.communicate()[0].decode().split())
     except OSError as error:
         logger.debug("The probe for confinement did not start: %s", error)

@@ -21,13 +21,13 @@ from metareason.runtime.branches import at_most
 from metareason.runtime.budget import Budget, Meter
 from metareason.runtime.errors import InputError, NoPriceError, RunStopped, StopReason
 from metareason.runtime.scope import scope, within
-from metareason.server._answer import Answer
-from metareason.server._clock import Clock
-from metareason.server._errors import ApiError, explain
-from metareason.server._log import logger, request_id
-from metareason.server._monitoring import Metrics
-from metareason.server._question import OpenTask, dspy_fields
-from metareason.server._requests import Asked
+from metareason.server.answer import Answer
+from metareason.server.clock import Clock
+from metareason.server.errors import ApiError, explain
+from metareason.server.log import logger, request_id
+from metareason.server.monitoring import Metrics
+from metareason.server.question import OpenTask, dspy_fields
+from metareason.server.requests import Asked
 
 Watch = Callable[[tuple[int, ...], Step], None]
 

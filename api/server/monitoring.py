@@ -8,8 +8,8 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from metareason.runtime.usage import Usage
-from metareason.server._errors import explain
-from metareason.server._log import choose_id, logger, request_id
+from metareason.server.errors import explain
+from metareason.server.log import choose_id, logger, request_id
 
 _SECONDS = (0.1, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600)
 _CLIENT_LEFT = 499  # As nginx calls it.

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from ._paths import import_path
+from .paths import import_path
 
 START_SECONDS = 120
 

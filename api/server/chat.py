@@ -8,9 +8,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from metareason.server._answer import Answer
-from metareason.server._errors import ApiError
-from metareason.server._requests import Asked, Message
+from metareason.server.answer import Answer
+from metareason.server.errors import ApiError
+from metareason.server.requests import Asked, Message
 
 
 class _StreamOptions(BaseModel):

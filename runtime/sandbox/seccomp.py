@@ -6,7 +6,7 @@ import os
 import struct
 import sys
 
-from ._libc import syscall
+from .libc import syscall
 
 # Each pair is (x86_64, aarch64). None marks a call that the machine does not have.
 _MACHINES = ("x86_64", "aarch64")

@@ -10,9 +10,9 @@ from fastapi.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from metareason.programs.core.steps import Step
-from metareason.server._answer import Answer
-from metareason.server._errors import ApiError
-from metareason.server._workers import Order, Workers
+from metareason.server.answer import Answer
+from metareason.server.errors import ApiError
+from metareason.server.workers import Order, Workers
 
 KEEP_ALIVE_SECONDS = 10.0
 

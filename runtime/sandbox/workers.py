@@ -9,9 +9,9 @@ import sys
 import threading
 from typing import IO, Protocol
 
-from . import _job
-from ._launch import START_SECONDS, launch
-from ._paths import python_files
+from . import job
+from .launch import START_SECONDS, launch
+from .paths import python_files
 
 
 class Worker(Protocol):
@@ -57,7 +57,7 @@ class _ForkServer:
             ours, theirs = _socket_pair()
             ours.settimeout(START_SECONDS)
             with theirs:
-                process = launch("_server", python_files(), os.getpid(), stdin=theirs, stdout=subprocess.DEVNULL)
+                process = launch("server", python_files(), os.getpid(), stdin=theirs, stdout=subprocess.DEVNULL)
             self._running = process, ours
         control = self._running[1]
         socket.send_fds(control, [b"."], [line.fileno(), leash.fileno()])
@@ -119,11 +119,11 @@ class _Fork:
 
 class _Fresh:
     def __init__(self) -> None:
-        self._process = launch("_program", python_files(), stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self._process = launch("program", python_files(), stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         assert self._process.stdin and self._process.stdout
         self._input, self.output = self._process.stdin, self._process.stdout
         if sys.platform == "win32":
-            _job.end_with_this_process(self._process.pid)
+            job.end_with_this_process(self._process.pid)
 
     def send(self, data: bytes) -> None:
         self._input.write(data)

@@ -5,7 +5,7 @@ import stat
 import struct
 from collections.abc import Iterable
 
-from ._libc import syscall
+from .libc import syscall
 
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _ASK_VERSION = _PATH_BENEATH = 1

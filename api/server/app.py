@@ -12,16 +12,16 @@ from starlette.exceptions import HTTPException
 
 from metareason.runtime.budget import Budget
 from metareason.runtime.errors import InputError
-from metareason.server._access import check_access
-from metareason.server._chat import ChatRequest, ChatWriter
-from metareason.server._clock import Clock, patience_of
-from metareason.server._errors import ApiError, explain
-from metareason.server._monitoring import Metrics, Monitored
-from metareason.server._readiness import Readiness
-from metareason.server._requests import Body, read_body
-from metareason.server._responses import ResponsesRequest, ResponsesWriter
-from metareason.server._sending import LiveResponse, Writer
-from metareason.server._workers import Workers, example_for, order_for
+from metareason.server.access import check_access
+from metareason.server.chat import ChatRequest, ChatWriter
+from metareason.server.clock import Clock, patience_of
+from metareason.server.errors import ApiError, explain
+from metareason.server.monitoring import Metrics, Monitored
+from metareason.server.readiness import Readiness
+from metareason.server.requests import Body, read_body
+from metareason.server.responses import ResponsesRequest, ResponsesWriter
+from metareason.server.sending import LiveResponse, Writer
+from metareason.server.workers import Workers, example_for, order_for
 
 _FIRST_PROGRAM = "metareason"
 

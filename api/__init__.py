@@ -14,11 +14,13 @@ if TYPE_CHECKING:
     from metareason.programs import MethodologyLoop as MethodologyLoop
     from metareason.programs import VerifiedCalculation as VerifiedCalculation
     from metareason.programs.baselines import SelfConsistency as SelfConsistency
+    from metareason.programs.core.result import Result as Result
     from metareason.programs.storage.saving import load as load
     from metareason.programs.storage.saving import save as save
     from metareason.runtime.errors import InputError as InputError
     from metareason.runtime.errors import MetareasonError as MetareasonError
     from metareason.runtime.errors import RunStopped as RunStopped
+    from metareason.runtime.errors import StopReason as StopReason
     from metareason.runtime.models.building import lm as lm
 
 # Loaded on first use, so that `metareason --help` does not wait for DSPy.
@@ -27,8 +29,9 @@ _HOMES = {
     "optimize": ["compile"],
     "programs": ["Auto", "CoM", "ConceptTree", "MDToC", "MajorityReview", "MethodologyLoop", "VerifiedCalculation"],
     "programs.storage.saving": ["load", "save"],
+    "programs.core.result": ["Result"],
     "programs.baselines": ["SelfConsistency"],
-    "runtime.errors": ["InputError", "MetareasonError", "RunStopped"],
+    "runtime.errors": ["InputError", "MetareasonError", "RunStopped", "StopReason"],
     "runtime.models.building": ["lm"],
 }
 __all__ = sorted(name for names in _HOMES.values() for name in names)

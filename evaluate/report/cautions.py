@@ -7,7 +7,7 @@ from metareason.evaluate.report.comparison import Report
 
 
 def cautions_of(report: Report) -> list[str]:
-    """Sentences about all the runs, and then about each."""
+    """List the cautions that apply to all the runs, and then those for each run."""
     cautions = []
     if report.shared:
         cautions.append(f"Only the problems that every run has finished are counted: {report.distinct_problems:,}.")
@@ -22,7 +22,7 @@ def cautions_of(report: Report) -> list[str]:
     for run in report.runs:
         counts = {
             "problems not finished yet": run.unfinished,
-            "errors, left out of the accuracy until the run is resumed": run.outcomes[Outcome.ERROR],
+            "errors, which count as not right until the run is resumed": run.outcomes[Outcome.ERROR],
             "outcomes given by the judge model": run.judged,
             "problems that the program was compiled on": run.trained_on,
             "abstentions, which count as not right": run.confidence and run.confidence.abstained,

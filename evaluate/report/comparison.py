@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
@@ -11,17 +10,20 @@ from pydantic import BaseModel
 from metareason.evaluate.epochs import accuracy_difference, cluster_of
 from metareason.evaluate.reading import Run
 from metareason.evaluate.records import Outcome, Record
-from metareason.evaluate.report.figures import Figures, figures_of, is_done
+from metareason.evaluate.report.figures import RunFigures, figures_of
 from metareason.evaluate.report.labels import label_runs
 from metareason.evaluate.statistics import Interval
 from metareason.runtime.errors import InputError
 
-Problem = list[Record | None]
-"""What each run made of one problem, in one epoch."""
+MatchedRecords = list[Record | None]
+"""Each run's record of one problem in one epoch, or None for a run that has no such record."""
 
 
 class Pair(BaseModel):
-    """The accuracy of `run` less that of `against`, on the `n` problems that both scored."""
+    """The accuracy of `run` less that of `against`, on the `n` problems that both scored.
+
+    Only `run` was right on the `wins`, and only `against` on the `losses`. An error counts as not right.
+    """
 
     run: str
     against: str
@@ -32,20 +34,19 @@ class Pair(BaseModel):
     interval: Interval
 
 
-@dataclass(frozen=True)
-class Report:
-    """What is reported. With `shared`, the problems are only those that every run has finished."""
+class Report(BaseModel):
+    """The runs' figures, pairs and problems. With `shared`, only the problems that every run has recorded count."""
 
-    runs: list[Figures]
-    pairs: list[Pair]
-    problems: list[Problem]
     shared: bool
+    runs: list[RunFigures]
+    pairs: list[Pair]
+    problems: list[MatchedRecords]
 
     @property
     def same_problems(self) -> bool:
-        """Whether the runs have all finished the same problems, in however many epochs."""
+        """Whether the runs have all recorded the same problems, in however many epochs."""
         runs = zip(*self.problems, strict=True)
-        return len({frozenset(_asked(record) for record in run if is_done(record)) for run in runs}) < 2
+        return len({frozenset(_asked(record) for record in run if record) for run in runs}) < 2
 
     @property
     def distinct_problems(self) -> int:
@@ -53,31 +54,34 @@ class Report:
         return len({_asked(record) for problem in self.problems for record in problem if record})
 
     def to_json(self) -> dict[str, Any]:
-        """The figures, without the problems."""
-        runs, pairs = [run.model_dump() for run in self.runs], [pair.model_dump() for pair in self.pairs]
-        return {"shared": self.shared, "runs": runs, "pairs": pairs}
+        """Return the figures as plain data, without the problems."""
+        return self.model_dump(exclude={"problems"})
 
 
 def compare(runs: Sequence[Run], shared: bool = False) -> Report:
     """Report on the runs. Raises `InputError` if `shared` leaves no problem."""
     problems = _match(runs)
-    if shared and not (problems := [problem for problem in problems if all(map(is_done, problem))]):
-        raise InputError("No problem is finished in all of these runs, so they have nothing shared to report.")
+    if shared:
+        # A problem that ended in an error stays, or dropping it would lift that run's accuracy.
+        problems = list(filter(all, problems))
+        if not problems:
+            raise InputError("No problem is finished in all of these runs, so they have nothing shared to report.")
     labels = label_runs(runs)
     figures = [
         figures_of(run, labels[place], [record for problem in problems if (record := problem[place])])
         for place, run in enumerate(runs)
     ]
-    return Report(figures, list(_pairs(labels, problems)), problems, shared)
+    return Report(shared=shared, runs=figures, pairs=list(_pairs(labels, problems)), problems=problems)
 
 
 def _asked(record: Record) -> Hashable:
+    """Identify a problem by its text, its choices and its gold answer."""
     return cluster_of(record), str(record.task.get("choices")), record.gold
 
 
-def _match(runs: Sequence[Run]) -> list[Problem]:
+def _match(runs: Sequence[Run]) -> list[MatchedRecords]:
     """Match problems by what they ask, since ids and places differ from one file or sample to the next."""
-    problems: dict[Hashable, dict[int, Problem]] = {}
+    problems: dict[Hashable, dict[int, MatchedRecords]] = {}
     for place, run in enumerate(runs):
         seen: Counter[Hashable] = Counter()
         for record in run.records:
@@ -88,7 +92,7 @@ def _match(runs: Sequence[Run]) -> list[Problem]:
     return [epochs[epoch] for epochs in problems.values() for epoch in sorted(epochs)]
 
 
-def _pairs(labels: Sequence[str], problems: Sequence[Problem]) -> Iterator[Pair]:
+def _pairs(labels: Sequence[str], problems: Sequence[MatchedRecords]) -> Iterator[Pair]:
     for earlier, later in combinations(range(len(labels)), 2):
         both = [(a, b) for each in problems if (a := each[later]) and (b := each[earlier]) and a.scored and b.scored]
         if both:

@@ -28,7 +28,13 @@ class Bin(BaseModel):
 
 
 class Confidence(BaseModel):
-    """Figures over the `n` best guesses that have a confidence, those held back included."""
+    """Figures over the `n` best guesses that have a confidence, including those on which the program abstained.
+
+    Attributes:
+        surer_half: The accuracy on the half of all scored problems that has most confidence. A problem without a
+            confidence, such as an error, is among the least sure.
+        error: The calibration error, which is the mean gap between confidence and accuracy over the `bins`.
+    """
 
     n: int
     abstained: int
@@ -42,11 +48,12 @@ class Confidence(BaseModel):
 
 
 def confidence_of(records: Sequence[Record]) -> Confidence | None:
-    """None if no scored record says how sure it is."""
+    """Compute a run's confidence figures, or return None if no scored record has a confidence."""
     scored = [record for record in records if record.scored]
     guesses = [(record.confidence, _guessed_right(record)) for record in scored if record.confidence is not None]
     if not guesses:
         return None
+    unsure = [(-1.0, _guessed_right(record)) for record in scored if record.confidence is None]
     bins = _bins(guesses)
     return Confidence(
         n=len(guesses),
@@ -54,7 +61,7 @@ def confidence_of(records: Sequence[Record]) -> Confidence | None:
         calibrated=sum(record.calibrated for record in scored if record.confidence is not None),
         mean=fmean(confidence for confidence, _ in guesses),
         accuracy=fmean(right for _, right in guesses),
-        surer_half=accuracy_of_surest(guesses, min(len(scored) / 2, len(guesses))),
+        surer_half=accuracy_of_surest(guesses + unsure, len(scored) / 2),
         error=sum(each.n * abs(each.accuracy - each.confidence) for each in bins) / len(guesses),
         bins=bins,
         coverage=_coverage(guesses, len(scored)),
@@ -76,7 +83,7 @@ def _bins(guesses: Sequence[tuple[float, bool]]) -> list[Bin]:
 
 
 def _levels(guesses: Sequence[tuple[float, bool]]) -> list[tuple[float, list[bool]]]:
-    """Each confidence with its guesses, the surest first. No threshold can part the guesses of one level."""
+    """Group the guesses by their confidence, the surest first, since no threshold can separate equal ones."""
     levels = defaultdict(list)
     for confidence, right in guesses:
         levels[confidence].append(right)
@@ -92,7 +99,10 @@ def _coverage(guesses: Sequence[tuple[float, bool]], scored: int) -> list[Covera
 
 
 def accuracy_of_surest(guesses: Sequence[tuple[float, bool]], count: float) -> float:
-    """A level that fits only in part counts at its mean, so that the order of the problems does not matter."""
+    """Compute the accuracy of the `count` surest guesses. Each guess is a confidence and whether it was right.
+
+    Guesses that tie at the boundary count at their mean, so that the order of the problems does not matter.
+    """
     room, right = count, 0.0
     for _, level in _levels(guesses):
         taken = min(room, len(level))

@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
+from statistics import fmean
 from typing import Any
 
 from pydantic import BaseModel
@@ -20,10 +21,11 @@ from metareason.runtime.usage import Usage
 _MOST_SEQUENCES = 5
 
 
-class Score(BaseModel):
-    """How `n` records went. `accuracy` is `correct` over `scored`, which are of so many distinct `problems`.
+class GroupFigures(BaseModel):
+    """The accuracy and the mean spending of a group of `n` records, such as a run or one of its subjects.
 
-    The means leave out errors too.
+    `accuracy` is `correct` over `scored`, where an error counts as not right. `problems` is how many of the scored
+    problems are distinct. The means leave out errors, since a run that fails early would otherwise look cheap.
     """
 
     n: int
@@ -57,7 +59,10 @@ class AtK(BaseModel):
 
 
 class Calculations(BaseModel):
-    """How many tries were rejected, and how the steps that had one were put right."""
+    """How many tries were rejected, and who repaired the steps that held in the end. A step is repaired only once.
+
+    Records of release 0.3 and before do not always say who repaired a step, which is then `repaired_by_unknown`.
+    """
 
     accepted: int = 0
     rejected_by_code: int = 0
@@ -65,6 +70,7 @@ class Calculations(BaseModel):
     repaired_by_code: int = 0
     repaired_by_retry: int = 0
     repaired_by_fixer: int = 0
+    repaired_by_unknown: int = 0
 
 
 class MethodologySequence(BaseModel):
@@ -75,7 +81,7 @@ class MethodologySequence(BaseModel):
     correct: int
 
 
-class Figures(Score):
+class RunFigures(GroupFigures):
     """All that a report says of one run."""
 
     label: str
@@ -99,22 +105,17 @@ class Figures(Score):
     paid: Usage
     seconds: float
     by_role: dict[str, RoleMeans]
-    by_subject: dict[str, Score]
-    by_level: dict[str, Score]
+    by_subject: dict[str, GroupFigures]
+    by_level: dict[str, GroupFigures]
     calculations: Calculations
     sequences: list[MethodologySequence]
 
 
-def is_done(record: Record | None) -> bool:
-    """Whether the program got to the end of the problem."""
-    return record is not None and record.outcome is not Outcome.ERROR
-
-
-def figures_of(run: Run, label: str, records: Sequence[Record]) -> Figures:
-    """The figures of these records of the run."""
+def figures_of(run: Run, label: str, records: Sequence[Record]) -> RunFigures:
+    """Compute a run's figures over `records`, which may be only some of its records."""
     totals = Totals.of(records)
-    return Figures(
-        **dict(_score(records)),
+    return RunFigures(
+        **dict(_group_figures(records)),
         label=label,
         folder=str(run.folder),
         program=run.header.program,
@@ -130,14 +131,14 @@ def figures_of(run: Run, label: str, records: Sequence[Record]) -> Figures:
         trained_on=run.header.trained_on,
         outcomes={outcome: totals.outcomes[outcome] for outcome in Outcome},
         judged=totals.judged,
-        scores=totals.scores,
+        scores={name: _mean_score(name, records) for name in totals.scores},
         usage=totals.usage,
         judge_usage=totals.judge_usage,
-        paid=sum((record.paid for record in records), Usage()),
+        paid=totals.paid,
         seconds=sum(record.seconds for record in records),
-        by_role=_role_means([record for record in records if is_done(record)]),
-        by_subject=_score_by("subject", records),
-        by_level=_score_by("level", records),
+        by_role=_role_means(_without_errors(records)),
+        by_subject=_figures_by("subject", records),
+        by_level=_figures_by("level", records),
         calculations=_calculations(records),
         sequences=_commonest_sequences(records),
     )
@@ -153,15 +154,25 @@ def steps_of(record: Record) -> Iterator[Step]:
     return (step for root in record.steps for step in root.walk())
 
 
-def _score(records: Sequence[Record]) -> Score:
-    done = [record for record in records if is_done(record)]
+def _without_errors(records: Sequence[Record]) -> list[Record]:
+    return [record for record in records if record.outcome is not Outcome.ERROR]
+
+
+def _mean_score(name: str, records: Sequence[Record]) -> float:
+    """Average a further score. An error scores 0, though release 0.3 stored no score for it."""
+    counted = [each for each in records if name in each.scores or (each.scored and each.outcome is Outcome.ERROR)]
+    return fmean(record.scores.get(name, 0) for record in counted)
+
+
+def _group_figures(records: Sequence[Record]) -> GroupFigures:
+    done = _without_errors(records)
 
     def mean(values: Sequence[float]) -> float | None:
         return sum(values) / len(done) if values else None
 
     scored = sum(record.scored for record in records)
     correct = sum(record.outcome is Outcome.RIGHT for record in records)
-    return Score(
+    return GroupFigures(
         n=len(records),
         problems=len({cluster_of(record) for record in records if record.scored}),
         scored=scored,
@@ -183,12 +194,12 @@ def _at_each_k(
     return [AtK(k=k, accuracy=at.mean, interval=Interval(at.low, at.high)) for k, at in means.items() if at]
 
 
-def _score_by(field: str, records: Sequence[Record]) -> dict[str, Score]:
+def _figures_by(field: str, records: Sequence[Record]) -> dict[str, GroupFigures]:
     groups = defaultdict(list)
     for record in records:
         if name := getattr(record, field):
             groups[name].append(record)
-    return {name: _score(groups[name]) for name in sorted(groups, key=natural_order)}
+    return {name: _group_figures(groups[name]) for name in sorted(groups, key=natural_order)}
 
 
 def _role_means(records: Sequence[Record]) -> dict[str, RoleMeans]:
@@ -202,20 +213,24 @@ def _role_means(records: Sequence[Record]) -> dict[str, RoleMeans]:
 def _calculations(records: Sequence[Record]) -> Calculations:
     counts: Counter[str] = Counter()
     for step in (step for record in records for step in steps_of(record)):
-        for tried in step.rejected:
-            counts[f"rejected_by_{tried.by}"] += 1
-            if tried.repaired:
-                # Older records do not say who changed it. In a calculation, only code could have.
-                by_code = tried.changed_by == "code" or step.kind == "calculation"
-                counts["repaired_by_code"] += by_code
-                counts["repaired_by_retry"] += tried.changed_by == "model"
-        if step.kind == "calculation":
-            counts["accepted"] += 1
-            if step.verdict == "fixer":
-                counts["repaired_by_fixer"] += 1
-            elif step.rejected and not step.rejected[-1].repaired:
-                counts["repaired_by_retry"] += 1
+        counts.update(f"rejected_by_{tried.by}" for tried in step.rejected)
+        counts["accepted"] += step.kind == "calculation"
+        if repairer := _repairer(step):
+            counts[f"repaired_by_{repairer}"] += 1
     return Calculations(**counts)
+
+
+def _repairer(step: Step) -> str | None:
+    """Name what made a step hold after its last rejection. None if it had no rejection, or never held."""
+    if not step.rejected:
+        return None
+    last = step.rejected[-1]
+    if step.kind == "calculation":
+        # A calculation is kept only if it holds, and code alone changes one in place.
+        if last.repaired:
+            return "code"
+        return "fixer" if step.verdict == "fixer" else "retry"
+    return {"code": "code", "model": "retry", None: "unknown"}[last.changed_by] if last.repaired else None
 
 
 def _commonest_sequences(records: Sequence[Record]) -> list[MethodologySequence]:

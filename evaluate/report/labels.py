@@ -14,7 +14,7 @@ _LONGEST_SETTING, _LONGEST_LABEL = 28, 48
 
 
 def label_runs(runs: Sequence[Run]) -> list[str]:
-    """Each run's program, with only as much of its model, data, settings or folder as sets it apart."""
+    """Name each run by its program, and by only as much of its model, data, settings or folder as sets it apart."""
     words = [[run.header.program] for run in runs]
     for shown in ([model_name(run.header) for run in runs], [PurePath(run.header.data).name for run in runs]):
         if len(set(shown)) > 1:
@@ -48,6 +48,7 @@ def model_name(header: Header) -> str:
 
 
 def _alike(words: Sequence[Sequence[str]]) -> list[list[int]]:
+    """Group the indexes of the runs whose labels are the same so far."""
     groups = defaultdict(list)
     for index, label in enumerate(words):
         groups[tuple(label)].append(index)
@@ -55,7 +56,7 @@ def _alike(words: Sequence[Sequence[str]]) -> list[list[int]]:
 
 
 def _settings(header: Header) -> dict[str, str]:
-    """Each setting as a label would spell it. A preset comes first, since it stands for several others."""
+    """Spell each of a run's settings for its label. A preset comes first, since it stands for several others."""
     program = PROGRAMS.get(header.program)
     defaults = (
         {name: p.default for name, p in inspect.signature(program.__init__).parameters.items()} if program else {}

@@ -2,7 +2,6 @@
 
 import functools
 import re
-from collections.abc import Callable
 from xml.etree.ElementTree import Element
 
 from latex2mathml.converter import convert_to_element
@@ -22,14 +21,13 @@ _SPAN = re.compile(
         (?:(?!\\begin\{(?:align|eqnarray|equation|gather)\*?\}).)*?\\end\{(?P=name)\})\n*
     | \\\((?P<inline>(?:\\[^()]|[^\\])+)\\\)
     | (?P<boxed>\\boxed\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*\})
-    | \$(?P<dollars>(?:\\.|[^\\$])+)\$
+    | (?:(?<!\d)\$|\$(?=[\\^_]))  # The signs in 5$, $5 and GSM8K's $<<2*3=6>>6 are those of prices.
+        (?!<<)(?P<dollars>(?:\\.|(?!\n\n)[^\\$])+)\$(?!\d|<<)
     """,
     re.VERBOSE | re.DOTALL,
 )
 _COMMAND = re.compile(r"\\(?:text\w*|mbox|mathrm|operatorname|begin|end)\s*\{[^{}]*\}|\\[a-zA-Z]+")
 _WORD = re.compile(r"(?<!\S)(?!sin|cos|tan|log|mod|gcd|lcm)[A-Za-z][a-z]{2,}[.,:;?]?\s")
-_PHRASE = re.compile(r"[a-z]{3} [a-z]{2}")
-_LATEX = re.compile(r"\\[a-zA-Z]|[\^_]")
 # Macros can grow without bound. The rest is markup, which is shown as it was written.
 _REFUSED = re.compile(r"\\(?:(?:re)?new(?:command|environment)|def|let|href|style|class|unicode)(?![a-zA-Z])|</\w+>|&#")
 _SPELLINGS = [
@@ -44,59 +42,34 @@ _ATTRIBUTE = re.compile(
     r"|minsize|movablelimits|notation|scriptlevel|stretchy|width)=(?:[a-z-]+|-?\d?(?:\.\d+)?(?:em|ex|pt|px)?)"
 )
 _PARTS = dict.fromkeys(["mfrac", "mroot", "msub", "msup", "mover", "munder"], 2) | {"msubsup": 3, "munderover": 3}
-# TeX raises one character, but who writes 2^10, 2^-3 or 2^(n+1) means them all. Not so in \sin^22x or \int_0^12x.
-_EXPONENT = re.compile(r"(?<!\\sin|\\cos|\\tan)(?<!_\w)\^ ?(?:(-?\d+\.\d+|[-\d]\d+|-[a-z])|\(([^()]*)\))")
-_FACTORS = re.compile(r"\^\d\d+\^")  # 2^23^35 is meant as TeX reads it.
-# Commands, lone letters, digits and signs, up to a word, a line's end or the punctuation of a sentence.
-_BARE = re.compile(
-    r"""(?<![\w\\])(?![-*+][ ]|[ ])
-    (?: \\(?:text\w*|mbox|mathrm|operatorname)\{[^{}]*\} | \\[a-zA-Z]+ | \\[,;!%{}$ ]
-      | (?<![a-zA-Z'])(?![aAI][ ](?![-+*/=<>]))[a-zA-Z](?![a-zA-Z']) | (?<!\d)[ ] | [ ](?!\d) | [.,:!](?=\S)
-      | (?<!\*)\*(?!\*) | [-+/=<>^_(){}\[\]|%\d×÷·−±≤≥≠≈]
-    )+""",
-    re.VERBOSE,
-)
+# TeX would raise or lower only the first character of these, which is seldom what the writer meant.
+_AMBIGUOUS_SCRIPT = re.compile(r"[\^_]\s*(?:\(|\d\.?\d|[-+][\w(\\])")
+_SURELY_LATEX = re.compile(r"\\[a-zA-Z%!]|[\^_]\{")
+# A formula would lose the spaces of words, and of numbers such as 2 1/2.
+_NEEDS_SPACES = re.compile(r"(?<!\S)[a-zA-Z]{2,}(?!\S)|\d\s+\d")
 _ENTITY = re.compile(r"&#x([0-9A-Fa-f]{1,6});")
 
 
-def typeset(text: str, between: Callable[[str], Markup] = escape) -> Markup:
-    """The text as HTML. A formula that cannot be read stays as it was written. `between` renders the rest."""
+def typeset(text: str) -> Markup:
+    """Render text as HTML. Only formulas in delimiters are typeset, and one that is unclear stays as it was written."""
     parts: list[str] = []
     done = start = 0
     while span := _SPAN.search(text, start):
-        if span.lastgroup == "dollars" and not _is_formula(span):
+        if span.lastgroup == "dollars" and _is_between_prices(span["dollars"]):
             start = span.start() + 1  # Its closing dollar may open a real formula.
             continue
         before = text[done : span.start()]
         shown = _render(span)
         is_block = shown.startswith(("<pre", '<math display="block"'))
-        parts += [between(before.rstrip() if is_block else before), shown]
+        parts += [before.rstrip() if is_block else before, shown]
         done = start = span.end()
-    return Markup("").join([*parts, between(text[done:])])
-
-
-def typeset_working(text: str) -> Markup:
-    """A step or a reason as HTML. These often hold LaTeX with no dollars around it."""
-    return typeset(text, _typeset_bare)
-
-
-def _typeset_bare(text: str) -> Markup:
-    parts: list[str] = []
-    done = 0
-    for run in _BARE.finditer(text):
-        latex = run[0].rstrip(" (")
-        if latex.count("{") != latex.count("}") or not re.search(r"\\[a-zA-Z]|[\w)}]\^\S", latex):
-            continue
-        formula = _mathml(latex, "inline")
-        if formula and "\\" not in formula:  # An unknown command is likelier a path or an escape.
-            parts += [text[done : run.start()], formula]
-            done = run.start() + len(latex)
     return Markup("").join([*parts, text[done:]])
 
 
 def typeset_answer(answer: str) -> Markup:
-    """A short answer as HTML. Answers are often LaTeX with no dollars around it."""
-    if _LATEX.search(answer) and not re.search(r"(?<!\\)\$|\\[(\[]", answer) and re.search(r"[\\^{]", answer):
+    """Render a short answer as HTML. One that is LaTeX throughout needs no delimiters."""
+    has_delimiters = re.search(r"(?<!\\)\$|\\[(\[]", answer)
+    if _SURELY_LATEX.search(answer) and not has_delimiters and not _NEEDS_SPACES.search(_COMMAND.sub("@", answer)):
         return _mathml(answer, "inline") or escape(answer)
     return typeset(answer)
 
@@ -111,35 +84,21 @@ def _render(span: re.Match[str]) -> Markup:
     return _mathml(span[kind], display) or escape(span[0])
 
 
-def _is_formula(span: re.Match[str]) -> bool:
-    """Whether two dollars hold a formula, and are not the signs of two prices as in `$5 and $10`."""
-    inside, before, after = (
-        span["dollars"],
-        span.string[span.start() - 1 : span.start()],
-        span.string[span.end() : span.end() + 1],
-    )
-    opens_price = re.match(r"\.?\d", inside) is not None
-    if "\n\n" in inside or inside.startswith("<<"):  # GSM8K's working has `$<<2*3=6>>6`.
-        return False
-    if after.isdigit() and (opens_price or not _LATEX.search(inside)):
-        return False
-    if before.isdigit() and inside[-1].isdigit() and not _LATEX.search(inside):
-        return False
-    loose = inside[0].isspace() or inside[-1].isspace()
-    if (opens_price or loose) and _WORD.search(_COMMAND.sub("", inside)):
-        return False
-    is_prose = _PHRASE.search(inside) or (opens_price and (loose or inside[-1] in "=+-*/("))
-    return bool(_LATEX.search(inside)) or not is_prose
+def _is_between_prices(inside: str) -> bool:
+    """Whether the text between two dollar signs is prose or an unfinished sum, as in `$5 and $x` or `$5 + $x`."""
+    opens_price = re.match(r"\.?\d", inside)
+    if opens_price and inside.rstrip().endswith(tuple("=+-*/(")):
+        return True
+    return bool((opens_price or inside != inside.strip()) and _WORD.search(_COMMAND.sub("", inside)))
 
 
 @functools.lru_cache(maxsize=20_000)
 def _mathml(latex: str, display: str) -> Markup | None:
-    if len(latex) > _LONGEST_FORMULA or _REFUSED.search(latex):
+    """Convert a formula to MathML, or return None if it should be shown as it was written."""
+    if len(latex) > _LONGEST_FORMULA or _REFUSED.search(latex) or _AMBIGUOUS_SCRIPT.search(latex):
         return None
     for spelling, known in _SPELLINGS:
         latex = spelling.sub(known, latex)
-    if not _FACTORS.search(latex):
-        latex = _EXPONENT.sub(lambda power: f"^{{{power[1] or power[2]}}}", latex)
     try:
         return Markup(_serialize(convert_to_element(latex.strip(), display=display)))
     except Exception:  # noqa: BLE001  The converter's errors share no other base.
@@ -147,7 +106,9 @@ def _mathml(latex: str, display: str) -> Markup | None:
 
 
 def _serialize(element: Element) -> str:
-    """The converter's own serializer leaves the `<` of `\\text{<b>}` as markup, and passes on any attribute."""
+    """Write an element as safe markup. The converter's own serializer escapes no text, and keeps any attribute."""
+    if re.match(r"\\[a-zA-Z]", element.text or ""):
+        raise ValueError(f"{element.text} is not a known command.")
     parts = [_serialize(child) for child in element]
     spare = len(parts) - _PARTS.get(element.tag, len(parts))
     if spare < 0:

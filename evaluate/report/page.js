@@ -4,7 +4,8 @@
 // #problem-12-2?show=wrong&page=3 is the second run's working of problem 12, over the third page of wrong answers.
 
 const PAGE = 25;
-const FILTERS = ["text", "run", "show", "subject", "level", "order"];
+const FILTERS = ["text", "run", "show", "against", "subject", "level", "order"];
+const COMPARISONS = ["disagree", "won", "lost"];
 const byId = (id) => document.getElementById(id);
 // Only HTML that the report rendered and escaped is ever parsed.
 const stored = (id) => byId(id)?.textContent;
@@ -19,19 +20,22 @@ let typing = false;
 
 // Filtering
 
-function shows(what, run, problem) {
-  if (what === "disagree") {
-    return problem.runs.some((other) => other && (other.outcome === "right") !== (run.outcome === "right"));
-  }
-  return !what || run.outcome === what || run[what] === true;
+/** Whether a run's try at a problem is of the kind that the `show` filter asks for. */
+function shows(run, problem, { show, against }) {
+  if (!COMPARISONS.includes(show)) return !show || run.outcome === show || run[show] === true;
+  const right = run.outcome === "right";
+  const others = against ? [problem.runs[against - 1]] : problem.runs;
+  const differs = run.scored && others.some((other) => other?.scored && (other.outcome === "right") !== right);
+  return differs && show !== (right ? "lost" : "won");
 }
 
 /** The numbers of the runs, from 1, whose try at the problem passes the filters. */
-function matchingRuns(problem, { text, run: only, show, subject, level }) {
+function matchingRuns(problem, wanted) {
+  const { text, run: only, subject, level } = wanted;
   if ((subject && problem.subject !== subject) || (level && problem.level !== level)) return [];
   const words = text.toLowerCase().split(/\s+/);
   const passes = (run) =>
-    shows(show, run, problem) && words.every((word) => problem.text.includes(word) || run.answer.includes(word));
+    shows(run, problem, wanted) && words.every((word) => problem.text.includes(word) || run.answer.includes(word));
   return problem.runs.flatMap((run, index) => (run && (!only || +only === index + 1) && passes(run) ? index + 1 : []));
 }
 
@@ -93,6 +97,7 @@ function render() {
   for (const name of FILTERS) {
     if (controls[name] && controls[name].value !== view[name]) controls[name].value = view[name];
   }
+  controls.against.hidden = !COMPARISONS.includes(view.show);
   renderList();
   if (view.problem) return renderProblem();
   dialog.close();
@@ -150,6 +155,11 @@ function closeProblem() {
   if (view.problem) go({ problem: null });
 }
 
+function jumpTo(id) {
+  byId(id)?.focus();
+  byId(id)?.scrollIntoView();
+}
+
 const onClick = (element, action) => element.addEventListener("click", action);
 const isPlain = (event) => !(event.ctrlKey || event.metaKey || event.shiftKey || event.altKey);
 
@@ -181,8 +191,14 @@ onClick(dialog, (event) => {
 });
 onClick(document.querySelector(".top nav"), (event) => {
   event.preventDefault(); // Following the link would drop the filters from the address.
-  byId(event.target.hash?.slice(1))?.focus();
-  byId(event.target.hash?.slice(1))?.scrollIntoView();
+  jumpTo(event.target.hash?.slice(1));
+});
+onClick(document.querySelector("main"), (event) => {
+  if (!event.target.matches("td > a[href^='#?']") || !isPlain(event)) return;
+  event.preventDefault();
+  history.pushState(null, "", event.target.hash);
+  render();
+  jumpTo("problems");
 });
 dialog.addEventListener("cancel", closeProblem);
 dialog.addEventListener("close", () => dialog.open || closeProblem());

@@ -13,7 +13,7 @@ from markupsafe import Markup
 
 from metareason.evaluate.records import Outcome, Record
 from metareason.evaluate.report.cautions import cautions_of
-from metareason.evaluate.report.comparison import Problem, Report
+from metareason.evaluate.report.comparison import MatchedRecords, Report
 from metareason.evaluate.report.figures import natural_order, steps_of
 from metareason.evaluate.report.plot import plot
 from metareason.evaluate.report.tables import tables_of
@@ -23,23 +23,20 @@ from metareason.programs.core.steps import Step
 
 
 def page(report: Report) -> Iterator[str]:
-    """The page, in pieces."""
+    """Render the page piece by piece, so that a large one is never whole in memory."""
     style = source("page.css") + "".join(f".c{n} {{ --run: {colour}; }}\n" for n, colour in enumerate(COLOURS))
     script = source("page.js")
     posed = [next(filter(None, problem)) for problem in report.problems]
-    priced = any(run.cost_per_problem for run in report.runs)
-    plots = {"tokens": plot(report), "dollars": plot(report, "dollars") if priced else None}
     pieces = TEMPLATES.get_template("page.html").generate(
         report=report,
-        problems=list(zip(posed, report.problems, strict=True)),
-        facts=[_facts(first, problem) for first, problem in zip(posed, report.problems, strict=True)],
+        facts=list(map(_facts, posed, report.problems)),
         subjects=sorted({record.subject for record in posed if record.subject}, key=natural_order),
         levels=sorted({record.level for record in posed if record.level}, key=natural_order),
         outcomes=[outcome for outcome in Outcome if any(run.outcomes[outcome] for run in report.runs)],
         colours={run.label: f"c{place % len(COLOURS)}" for place, run in enumerate(report.runs)},
         tables=tables_of(report),
         cautions=cautions_of(report),
-        plots={against: Markup(picture) for against, picture in plots.items() if picture},
+        plot=plot,
         outline=_outline,
         votes_of=votes_of,
         explanation_of=explanation_of,
@@ -51,8 +48,8 @@ def page(report: Report) -> Iterator[str]:
     return map(writable, pieces)
 
 
-def _facts(posed: Record, problem: Problem) -> dict[str, Any]:
-    """What the filters ask of a problem."""
+def _facts(posed: Record, problem: MatchedRecords) -> dict[str, Any]:
+    """Collect what the page's filters need to know of a problem."""
     return {
         "text": " ".join(filter(None, [posed.id, posed.problem, posed.gold])).lower(),
         "subject": posed.subject,
@@ -61,6 +58,7 @@ def _facts(posed: Record, problem: Problem) -> dict[str, Any]:
             record
             and {
                 "outcome": record.outcome.value,
+                "scored": record.scored,
                 "answer": (record.answer or "").lower(),
                 "abstained": record.abstained,
                 "cut_off": record.usage.cut_off > 0,
@@ -74,19 +72,20 @@ def _facts(posed: Record, problem: Problem) -> dict[str, Any]:
 
 
 def _outline(steps: Sequence[Step]) -> Iterator[Step | str]:
-    """Steps in reading order, among the marks that open and close their lists.
+    """Yield the steps in reading order, with a class name where a list opens and "end" where it closes.
 
-    An only child goes on in its parent's list, so a chain reads downwards and only a real fork is indented.
+    An only child goes on in its parent's list, so a chain reads downwards and only a real fork is indented. A
+    withdrawn solution is left out, since the card of its replacement shows it.
     """
     waiting: list[Step | str] = list(reversed(_arrange(steps, "roots")))
     while waiting:
         yield (item := waiting.pop())
-        if isinstance(item, Step):
+        if isinstance(item, Step) and not item.withdrawn:
             waiting += reversed(_arrange(item.children, "columns" if item.kind == "objective" else "fork"))
 
 
 def _arrange(siblings: Sequence[Step], opening: str) -> Sequence[Step | str]:
-    """Siblings are alternatives, each in a branch of its own, unless they are the rounds of a methodology loop."""
+    """Put each sibling in a branch of its own, unless they are the rounds of a methodology loop."""
     if len(siblings) < 2 or any(step.kind == "methodology" for step in siblings):
         return siblings
     return [opening, *(part for step in siblings for part in ("branch", step, "end")), "end"]

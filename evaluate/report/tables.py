@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from metareason.evaluate.records import Outcome
-from metareason.evaluate.report.comparison import Report
-from metareason.evaluate.report.figures import AtK, Figures, Score, natural_order
+from metareason.evaluate.report.comparison import Pair, Report
+from metareason.evaluate.report.figures import AtK, GroupFigures, RunFigures, natural_order
 
 _MOST_PAIRS = 6
 _NONE = "-"
 
 
 @dataclass(frozen=True)
-class Bar:
+class IntervalBar:
     """An interval that the page draws beside a row. All four are fractions of the drawing's width."""
 
     low: float
@@ -22,27 +22,28 @@ class Bar:
 
 
 @dataclass(frozen=True)
-class Row:
-    """A row of cells about the run with the label `run`."""
+class ReportRow:
+    """A row of cells about the run labelled `run`. `links` has the page's address for the cells of some columns."""
 
     run: str
     cells: list[str]
-    bar: Bar | None = None
+    bar: IntervalBar | None = None
+    links: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
     """A table whose first `names` columns hold words, and the rest numbers."""
 
     title: str
     columns: list[str]
-    rows: list[Row] = field(default_factory=list)
+    rows: list[ReportRow]
     names: int = 1
     note: str = ""
 
 
-def tables_of(report: Report) -> list[Table]:
-    """The tables that have something to say, the accuracy first."""
+def tables_of(report: Report) -> list[ReportTable]:
+    """Build the report's tables, the accuracy first. A table with no rows is left out."""
     runs = report.runs
     tables = [
         _accuracy(runs),
@@ -57,7 +58,7 @@ def tables_of(report: Report) -> list[Table]:
         _sequences(runs),
         _roles(runs),
         _totals(runs),
-        Table("Runs", ["Run", "Model", "Data", "Folder"], [_source(run) for run in runs], names=4),
+        _sources(runs),
     ]
     return [table for table in tables if table.rows]
 
@@ -80,15 +81,17 @@ def _bounds(low: float, high: float) -> str:
     return f"{low * 100:.1f} to {high * 100:.1f}"
 
 
-def _scored_row(label: str, names: list[str], score: Score, *more: str) -> Row:
+def _scored_row(label: str, names: list[str], score: GroupFigures, *more: str) -> ReportRow:
     if score.accuracy is None or score.interval is None:
-        return Row(label, [*names, _NONE, _NONE, _NONE, _number(score.tokens_per_problem), *more])
+        return ReportRow(label, [*names, _NONE, _NONE, _NONE, _number(score.tokens_per_problem), *more])
     low, high = score.interval
     cells = [f"{score.correct}/{score.scored}", percent(score.accuracy), _bounds(low, high)]
-    return Row(label, [*names, *cells, _number(score.tokens_per_problem), *more], Bar(low, score.accuracy, high))
+    return ReportRow(
+        label, [*names, *cells, _number(score.tokens_per_problem), *more], IntervalBar(low, score.accuracy, high)
+    )
 
 
-def _accuracy(runs: Sequence[Figures]) -> Table:
+def _accuracy(runs: Sequence[RunFigures]) -> ReportTable:
     rows, thinks = [], any(run.usage.reasoning_tokens for run in runs)
     for run in runs:
         spent = [_number(run.reasoning_tokens_per_problem)] * thinks
@@ -96,91 +99,128 @@ def _accuracy(runs: Sequence[Figures]) -> Table:
         rows.append(_scored_row(run.label, [run.label], run, *spent))
     columns = ["Run", "Right", "Accuracy", "95% interval", "Tokens", *["Thinking"] * thinks, "Calls", "Cost", "Seconds"]
     note = "Tokens, calls, cost and seconds are means per problem."
+    if any(run.outcomes[Outcome.ERROR] for run in runs):
+        note += " Errors count as not right, and are left out of these means."
     if thinks:
         note += " Thinking is a part of the tokens."
     if any(run.problems < run.scored for run in runs):
         note += " In an interval, a problem's epochs and duplicates are one cluster."
-    return Table("Accuracy", columns, rows, note=note)
+    return ReportTable("Accuracy", columns, rows, note=note)
 
 
-def _epochs(runs: Sequence[Figures]) -> Table:
+def _epochs(runs: Sequence[RunFigures]) -> ReportTable:
     def cells(chance: AtK) -> list[str]:
         return [percent(chance.accuracy), _bounds(*chance.interval)]
 
     rows = [
-        Row(run.label, [run.label, str(passed.k), percent(run.accuracy), *cells(passed), *cells(voted)])
+        ReportRow(run.label, [run.label, str(passed.k), percent(run.accuracy), *cells(passed), *cells(voted)])
         for run in runs
         for passed, voted in zip(run.pass_at, run.majority_at, strict=True)
     ]
     note = "Of k epochs drawn at random, pass@k is the chance that one is right, and maj@k that their vote is."
-    return Table("Epochs", ["Run", "k", "Mean", "pass@k", "95% interval", "maj@k", "95% interval"], rows, note=note)
+    return ReportTable(
+        "Epochs", ["Run", "k", "Mean", "pass@k", "95% interval", "maj@k", "95% interval"], rows, note=note
+    )
 
 
-def _confidence(runs: Sequence[Figures]) -> Table:
+def _confidence(runs: Sequence[RunFigures]) -> ReportTable:
     rows = []
     for run in runs:
         if sure := run.confidence:
             calibrated = "yes" if sure.calibrated == sure.n else "in part" if sure.calibrated else "no"
             shares = map(percent, (sure.mean, sure.accuracy, sure.surer_half))
             cells = [calibrated, _number(sure.n), _number(sure.abstained), *shares, _number(sure.error, 3)]
-            rows.append(Row(run.label, [run.label, *cells]))
-    columns = ["Run", "Calibrated", "Guesses", "Abstained", "Confidence", "Right", "Surer half", "Calibration error"]
-    note = "Over the best guesses, those held back included. A calibrated confidence was fitted to data beforehand."
-    return Table("Confidence", columns, rows, names=2, note=note)
+            rows.append(ReportRow(run.label, [run.label, *cells]))
+    columns = ["Run", "Calibrated", "Guesses", "Abstained", "Confidence", "Guesses right"]
+    columns += ["Surer half", "Calibration error"]
+    note = (
+        "A guess is an answer with a confidence, even one that was held back. "
+        "Surer half is the accuracy on the half of the problems where the run was surest. "
+        "Calibration error is the mean gap between confidence and accuracy: 0 is perfect, and 0.1 is ten points off. "
+        "A calibrated confidence was fitted to data beforehand."
+    )
+    return ReportTable("Confidence", columns, rows, names=2, note=note)
 
 
-def _pairs(report: Report) -> Table:
-    pairs, note = report.pairs, "In points, on the problems that both scored. Won: only the run was right."
+def _pairs(report: Report) -> ReportTable:
+    pairs = report.pairs
+    note = (
+        "In points, on the problems that both scored. Won: only the run was right. Lost: only the other was. "
+        "An interval that spans 0 means that these problems do not show which run is better."
+    )
     if len(pairs) > _MOST_PAIRS:
-        pairs = list({pair.run: pair for pair in reversed(pairs)}.values())[::-1]
-        note += " Each run is set against the first that shares its problems; --json has every pair."
+        pairs = _main_pairs(report)
+        note += " Shown are the two best runs, and each against the first that shares its problems; --json has all."
+    numbers = {run.label: number for number, run in enumerate(report.runs, 1)}
     reach = max((abs(bound) for pair in pairs for bound in pair.interval), default=1)
     rows = []
     for pair in pairs:
         low, high = pair.interval
         cells = [pair.run, pair.against, *map(_number, (pair.n, pair.wins, pair.losses))]
         cells += [f"{pair.difference * 100:+.1f}", f"{low * 100:+.1f} to {high * 100:+.1f}"]
-        rows.append(Row(pair.run, cells, Bar(*((x / reach + 1) / 2 for x in (low, pair.difference, high, 0)))))
+        bar = IntervalBar(*((x / reach + 1) / 2 for x in (low, pair.difference, high, 0)))
+        address = f"#?run={numbers[pair.run]}&against={numbers[pair.against]}&show="
+        rows.append(ReportRow(pair.run, cells, bar, {"Won": f"{address}won", "Lost": f"{address}lost"}))
     columns = ["Run", "Against", "Problems", "Won", "Lost", "Difference", "95% interval"]
-    return Table("Paired differences", columns, rows, names=2, note=note)
+    return ReportTable("Paired differences", columns, rows, names=2, note=note)
 
 
-def _further_scores(runs: Sequence[Figures]) -> Table:
+def _main_pairs(report: Report) -> list[Pair]:
+    """Choose the pair of the two most accurate runs, and then each run's first pair."""
+    accuracies = {run.label: run.accuracy or 0 for run in report.runs}
+    best = max(report.pairs, key=lambda pair: sorted([accuracies[pair.run], accuracies[pair.against]]))
+    firsts: dict[str, Pair] = {}
+    for pair in report.pairs:
+        firsts.setdefault(pair.run, pair)
+    return [best, *(pair for pair in firsts.values() if pair is not best)]
+
+
+def _further_scores(runs: Sequence[RunFigures]) -> ReportTable:
     names = list(dict.fromkeys(name for run in runs for name in run.scores))
-    rows = [Row(r.label, [r.label, *(percent(r.scores.get(name)) for name in names)]) for r in runs if r.scores]
-    return Table("Further scores", ["Run", *map(_heading, names)], rows)
+    rows = [ReportRow(r.label, [r.label, *(percent(r.scores.get(name)) for name in names)]) for r in runs if r.scores]
+    return ReportTable("Further scores", ["Run", *map(_heading, names)], rows)
 
 
-def _outcomes(runs: Sequence[Figures]) -> Table:
-    rows = [Row(run.label, [run.label, *map(_number, run.outcomes.values())]) for run in runs]
-    return Table("Outcomes", ["Run", *map(_heading, Outcome)], rows)
+def _outcomes(runs: Sequence[RunFigures]) -> ReportTable:
+    rows = [ReportRow(run.label, [run.label, *map(_number, run.outcomes.values())]) for run in runs]
+    return ReportTable("Outcomes", ["Run", *map(_heading, Outcome)], rows)
 
 
-def _breakdown(kind: str, runs: dict[str, dict[str, Score]]) -> Table:
+def _breakdown(kind: str, runs: dict[str, dict[str, GroupFigures]]) -> ReportTable:
     rows = []
     for name in sorted(dict.fromkeys(name for groups in runs.values() for name in groups), key=natural_order):
         having = [label for label, groups in runs.items() if name in groups]
         rows += [_scored_row(label, [name if label == having[0] else "", label], runs[label][name]) for label in having]
-    return Table(f"By {kind}", [_heading(kind), "Run", "Right", "Accuracy", "95% interval", "Tokens"], rows, names=2)
+    return ReportTable(
+        f"By {kind}", [_heading(kind), "Run", "Right", "Accuracy", "95% interval", "Tokens"], rows, names=2
+    )
 
 
-def _calculations(runs: Sequence[Figures]) -> Table:
+def _calculations(runs: Sequence[RunFigures]) -> ReportTable:
     counts = {run.label: dict(run.calculations) for run in runs}
-    rows = [Row(label, [label, *map(_number, row.values())]) for label, row in counts.items() if any(row.values())]
     note = "Accepted counts a tree's calculations. Rejections also count false equations in whole working."
-    return Table("Calculations", ["Run", *map(_heading, counts[runs[0].label])], rows, note=note)
+    note += " A repair is a step that held in the end."
+    if any(run.calculations.repaired_by_unknown for run in runs):
+        note += " Older runs did not always record who made it."
+    else:
+        for row in counts.values():
+            del row["repaired_by_unknown"]
+    rows = [ReportRow(run, [run, *map(_number, row.values())]) for run, row in counts.items() if any(row.values())]
+    return ReportTable("Calculations", ["Run", *map(_heading, counts[runs[0].label])], rows, note=note)
 
 
-def _sequences(runs: Sequence[Figures]) -> Table:
+def _sequences(runs: Sequence[RunFigures]) -> ReportTable:
     rows = [
-        Row(run.label, [run.label, " > ".join(s.names), _number(s.n), percent(s.n / run.n), _number(s.correct)])
+        ReportRow(run.label, [run.label, " > ".join(s.names), _number(s.n), percent(s.n / run.n), _number(s.correct)])
         for run in runs
         for s in run.sequences
     ]
-    return Table("Commonest methodology sequences", ["Run", "Sequence", "Problems", "Share", "Right"], rows, names=2)
+    return ReportTable(
+        "Commonest methodology sequences", ["Run", "Sequence", "Problems", "Share", "Right"], rows, names=2
+    )
 
 
-def _roles(runs: Sequence[Figures]) -> Table:
+def _roles(runs: Sequence[RunFigures]) -> ReportTable:
     rows = []
     for run in runs:
         for role, mean in run.by_role.items():
@@ -188,23 +228,28 @@ def _roles(runs: Sequence[Figures]) -> Table:
             cells = [_number(mean.calls, 1), _number(mean.prompt_tokens), _number(mean.completion_tokens)]
             cells += [_number(mean.reasoning_tokens)]
             cells += [percent(tokens / run.tokens_per_problem if run.tokens_per_problem else None)]
-            rows.append(Row(run.label, [run.label, role, *cells, _number(used.cut_off), _number(used.unparsable)]))
+            rows.append(
+                ReportRow(run.label, [run.label, role, *cells, _number(used.cut_off), _number(used.unparsable)])
+            )
     note = "Calls and tokens are means per problem. Cut off and unparsable are counts of replies."
     columns = ["Run", "Role", "Calls", "Prompt", "Completion", "Thinking", "Share", "Cut off", "Unparsable"]
-    return Table("Tokens by role", columns, rows, names=2, note=note)
+    return ReportTable("Tokens by role", columns, rows, names=2, note=note)
 
 
-def _totals(runs: Sequence[Figures]) -> Table:
+def _totals(runs: Sequence[RunFigures]) -> ReportTable:
     rows = []
     for run in runs:
         needed = [_number(run.usage.calls), _number(run.usage.tokens), dollars(run.usage.cost), _number(run.seconds)]
-        rows.append(Row(run.label, [run.label, *needed, _number(run.paid.tokens), dollars(run.paid.cost)]))
+        rows.append(ReportRow(run.label, [run.label, *needed, _number(run.paid.tokens), dollars(run.paid.cost)]))
     note = "Paid leaves out replies from the cache, and includes the judge and earlier tries."
-    return Table("Totals", ["Run", "Calls", "Tokens", "Cost", "Seconds", "Paid tokens", "Paid cost"], rows, note=note)
+    return ReportTable(
+        "Totals", ["Run", "Calls", "Tokens", "Cost", "Seconds", "Paid tokens", "Paid cost"], rows, note=note
+    )
 
 
-def _source(run: Figures) -> Row:
-    return Row(run.label, [run.label, run.model or _NONE, run.data or _NONE, run.folder])
+def _sources(runs: Sequence[RunFigures]) -> ReportTable:
+    rows = [ReportRow(run.label, [run.label, run.model or _NONE, run.data or _NONE, run.folder]) for run in runs]
+    return ReportTable("Runs", ["Run", "Model", "Data", "Folder"], rows, names=4)
 
 
 def _heading(name: str) -> str:

@@ -5,7 +5,7 @@ from importlib.resources import files
 
 from jinja2 import Environment, FunctionLoader, StrictUndefined
 
-from metareason.evaluate.report.maths import typeset, typeset_answer, typeset_working
+from metareason.evaluate.report.maths import typeset, typeset_answer
 from metareason.evaluate.report.tables import percent
 
 COLOURS = ["#2f6fdb", "#e0701b", "#12998a", "#a04fd0", "#d23f77", "#7d8f16", "#1b9bc9", "#9c6644", "#6b7686", "#c49a06"]
@@ -27,5 +27,4 @@ def writable(text: str) -> str:
 TEMPLATES = Environment(
     loader=FunctionLoader(source), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
 )
-TEMPLATES.filters.update(percent=percent, thousands="{:,}".format)
-TEMPLATES.filters.update(typeset=typeset, typeset_answer=typeset_answer, typeset_working=typeset_working)
+TEMPLATES.filters.update(percent=percent, thousands="{:,}".format, typeset=typeset, typeset_answer=typeset_answer)

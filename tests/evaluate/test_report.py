@@ -1,4 +1,5 @@
 import json
+import re
 from itertools import combinations
 from xml.etree import ElementTree
 
@@ -34,15 +35,31 @@ def spending(tokens, outcome="right", **fields):
     return {"outcome": outcome, "usage": {"calls": 2, "prompt_tokens": tokens}, **fields}
 
 
-def test_errors_and_unscored_problems_are_left_out_of_the_accuracy(tmp_path, figures, command):
-    folder = write_run(tmp_path / "a", "RRRWNUES", n=10, trained_on=2)
+def test_an_error_is_not_right_and_an_unscored_problem_is_left_out(tmp_path, figures, command):
+    folder = write_run(tmp_path / "a", "RRRWNES", n=9, trained_on=2)
     (run,) = figures(folder)["runs"]
-    assert (run["n"], run["scored"], run["correct"], run["accuracy"], run["unfinished"]) == (8, 6, 3, 0.5, 2)
+    assert (run["n"], run["scored"], run["correct"], run["accuracy"], run["unfinished"]) == (7, 6, 3, 0.5, 2)
     assert run["interval"] == pytest.approx([0.1876, 0.8124], abs=1e-4)
-    assert run["outcomes"] == {"right": 3, "wrong": 1, "no_answer": 1, "ungradable": 1, "error": 1, "unscored": 1}
+    assert run["outcomes"] == {"right": 3, "wrong": 1, "no_answer": 1, "ungradable": 0, "error": 1, "unscored": 1}
     printed = " ".join(command(folder).split())
     for part in ("cot 3/6 50.0% 18.8 to 81.2", "not finished yet: 2.", "is resumed: 1.", "compiled on: 2."):
         assert part in printed
+
+
+def test_errors_lift_no_figure(tmp_path, figures, command):
+    sure = spending(100, confidence=0.9, subject="Algebra", scores={"f1": 1})
+    failing = write_run(tmp_path / "a", [sure, *[{"outcome": "error", "subject": "Algebra"}] * 9])
+    sound = write_run(tmp_path / "b", "RRRRRWWWWW", program="com")
+    for options in ([], ["--shared"]):
+        report = figures(failing, sound, *options)
+        run, pair = report["runs"][0], report["pairs"][0]
+        assert (run["accuracy"], run["by_subject"]["Algebra"]["accuracy"], run["scores"]) == (0.1, 0.1, {"f1": 0.1})
+        assert (run["confidence"]["surer_half"], run["confidence"]["coverage"][0]["coverage"]) == (0.2, 0.1)
+        assert (pair["n"], pair["wins"], pair["losses"], pair["difference"]) == (10, 4, 0, pytest.approx(0.4))
+    assert figures(failing, sound)["cautions"] == ["cot: errors, which count as not right until the run is resumed: 9."]
+    command(failing, sound, "--svg", tmp_path / "plot.svg")
+    assert "cot 10.0% (1.8% to 40.4%), 100 tokens" in (tmp_path / "plot.svg").read_text("utf-8")
+    assert figures(write_run(tmp_path / "c", "EE"))["runs"][0]["accuracy"] == 0
 
 
 def test_means_leave_out_errors_and_totals_do_not(tmp_path, figures):
@@ -82,9 +99,9 @@ def test_problems_are_paired_by_their_text_and_not_their_place(tmp_path, figures
     a = write_run(tmp_path / "a", asked(p="right", q="wrong", r="wrong", s="error", t="right"))
     b = write_run(tmp_path / "b", asked(s="right", r="right", q="right", p="right", u="wrong"), program="com")
     (pair,) = figures(a, b)["pairs"]
-    assert (pair["run"], pair["against"], pair["n"], pair["wins"], pair["losses"]) == ("com", "cot", 3, 2, 0)
-    assert pair["interval"][0] < pair["difference"] == pytest.approx(2 / 3)
-    assert [(run["correct"], run["n"]) for run in figures(a, b, "--shared")["runs"]] == [(1, 3), (3, 3)]
+    assert (pair["run"], pair["against"], pair["n"], pair["wins"], pair["losses"]) == ("com", "cot", 4, 3, 0)
+    assert pair["interval"][0] < pair["difference"] == pytest.approx(3 / 4)
+    assert [(run["correct"], run["n"]) for run in figures(a, b, "--shared")["runs"]] == [(1, 4), (4, 4)]
 
 
 def test_a_problem_asked_twice_counts_twice_in_the_accuracy(tmp_path, figures):
@@ -101,11 +118,17 @@ def test_runs_on_other_problems_are_not_paired(tmp_path, figures, command):
     assert "No problem is finished in all" in command(a, b, "--shared", code=2)
 
 
-def test_many_runs_are_printed_against_the_first(tmp_path, figures, command):
-    folders = [write_run(tmp_path / name, "RW", program=name) for name in "abcde"]
+@pytest.mark.parametrize(
+    ("outcomes", "pairs"),
+    [
+        (["WWW", "RWW", "RRR", "RWW", "RRW"], ["ec", "ba", "ca", "da", "ea"]),
+        (["RRR", "RWW", "RRW", "RWW", "WWW"], ["ca", "ba", "da", "ea"]),
+    ],
+)
+def test_of_many_runs_the_two_best_are_paired_and_each_with_the_first(tmp_path, figures, command, outcomes, pairs):
+    folders = [write_run(tmp_path / name, each, program=name) for name, each in zip("abcde", outcomes, strict=True)]
     assert len(figures(*folders)["pairs"]) == 10
-    rows = [line.split()[:2] for line in command(*folders).splitlines() if "+0.0" in line]
-    assert rows == [["b", "a"], ["c", "a"], ["d", "a"], ["e", "a"]]
+    assert re.findall(r"(?m)^([a-e]) +([a-e]) ", command(*folders)) == list(map(tuple, pairs))
 
 
 def mdtoc(**settings):
@@ -162,7 +185,29 @@ def test_rejections_and_repairs_are_counted(tmp_path, figures):
         "repaired_by_code": 1,
         "repaired_by_retry": 1,
         "repaired_by_fixer": 1,
+        "repaired_by_unknown": 0,
     }
+
+
+@pytest.mark.parametrize(
+    ("tries", "repairs"),
+    [
+        ([("code", True)], {"repaired_by_code": 1}),
+        ([("model", True)], {"repaired_by_retry": 1}),
+        ([("model", False), ("model", True)], {"repaired_by_retry": 1}),
+        ([("model", False), ("code", True)], {"repaired_by_code": 1}),
+        ([("model", False), (None, False)], {}),
+        # Release 0.3 called each retry repaired, even if it made the same fault again.
+        ([(None, True), (None, True), (None, False)], {}),
+        ([(None, True), (None, True)], {"repaired_by_unknown": 1}),
+    ],
+)
+def test_a_solution_is_repaired_once_and_only_if_it_held(tmp_path, figures, command, tries, repairs):
+    rejected = [{"text": "", "reason": "r", "by": "code", "changed_by": by, "repaired": held} for by, held in tries]
+    folder = write_run(tmp_path / "a", [{"steps": [{"kind": "solution", "text": "", "rejected": rejected}]}])
+    counts = figures(folder)["runs"][0]["calculations"]
+    assert {name: count for name, count in counts.items() if count} == {"rejected_by_code": len(tries), **repairs}
+    assert ("Repaired by unknown" in command(folder)) == ("repaired_by_unknown" in repairs)
 
 
 def test_the_commonest_sequence_comes_first(tmp_path, figures):
@@ -218,7 +263,7 @@ def test_the_labels_of_runs_that_coincide_do_not(tmp_path, command):
         assert a.get("text-anchor") != b.get("text-anchor") or abs(float(a.get("y")) - float(b.get("y"))) >= 16
 
 
-@pytest.mark.parametrize("records", ["", "SS", "EE"])
+@pytest.mark.parametrize("records", ["", "SS", [{"outcome": "error", "gold": None}]])
 def test_a_run_with_nothing_scored_has_a_page_but_no_plot(tmp_path, figures, command, records):
     folder = write_run(tmp_path / "a", records, n=2)
     assert figures(folder, "--html", tmp_path / "page.html")["runs"][0]["accuracy"] is None
@@ -236,7 +281,7 @@ def test_bad_paths_are_named_and_nothing_is_lost(tmp_path, command):
     folder = write_run(tmp_path / "a", "R")
     records = (folder / "records.jsonl").read_bytes()
     assert "is not a run folder" in command(tmp_path / "absent", code=2)
-    assert "is not a file" in command(folder, "--html", tmp_path, code=2)
+    assert "needs a file that can be written" in command(folder, "--html", tmp_path, code=2)
     assert "run's own file" in command(folder, "--html", folder / "records.jsonl", code=2)
     assert "the same file" in command(folder, "--html", tmp_path / "x", "--svg", tmp_path / "x", code=2)
     assert "cannot be written" in command(folder, "--html", folder / "run.json" / "page.html", code=1)
@@ -307,9 +352,10 @@ def test_coverage_and_calibration_count_the_guesses_that_were_held_back(tmp_path
     sure, plain = figures(write_run(tmp_path / "a", records), write_run(tmp_path / "b", "R"))["runs"]
     found = sure["confidence"]
     assert (found["n"], found["abstained"], found["calibrated"], plain["confidence"]) == (4, 1, 3, None)
-    assert [list(point.values()) for point in found["coverage"]] == [[1, 0.2, 1], [0.75, 0.6, 2 / 3], [0.25, 0.8, 0.75]]
+    curve = [[1, 1 / 6, 1], [0.75, 3 / 6, 2 / 3], [0.25, 4 / 6, 0.75]]
+    assert [list(point.values()) for point in found["coverage"]] == curve
     assert found["error"] == pytest.approx((0 + 2 * 0.25 + 0.75) / 4)
-    assert found["surer_half"] == pytest.approx((1 + 1.5 * 0.5) / 2.5)
+    assert found["surer_half"] == pytest.approx(2 / 3)
 
 
 @pytest.mark.parametrize(("against", "ticks"), [("tokens", ["100", "2,000"]), ("dollars", ["$0.001", "$0.02"])])

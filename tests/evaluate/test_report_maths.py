@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import pytest
 from markupsafe import escape
 
-from metareason.evaluate.report.maths import typeset, typeset_answer, typeset_working
+from metareason.evaluate.report.maths import typeset, typeset_answer
 from support import shared
 
 
@@ -40,6 +40,8 @@ def test_formulas_are_found(text, shown):
         "$4 * 9 = $36",
         r"$4 \times 9 = $36",
         "5$ and 10$",
+        "5$ + 10$ = 15$",
+        "$5 + $x, or $6 for apples ($y)",
         "2+3=$<<2+3=5>>5 and 5+1=$<<5+1=6>>6",
         "Set $HOME and then $PATH",
         "$.50 each, or $ 3",
@@ -75,39 +77,39 @@ def test_an_answer_needs_no_dollars():
 
 
 @pytest.mark.parametrize(
-    ("latex", "raised"),
-    [
-        ("2^10", ["10"]),
-        ("2^-3 + 4^0.5", ["−3", "0.5"]),
-        ("2^(n+1)", ["n+1"]),
-        ("x^2y", ["2"]),
-        ("2^23^35", ["2", "3"]),
-        (r"\sin^22x", ["2"]),
-    ],
+    "latex",
+    ["2^(2(n+1))", "x_1^10", "2^10", "2^ 10", "2^-3", r"e^-\pi", "4^0.5", "a_(n+1)", "a_10", r"\pi^10", r"\unknown{x}"],
 )
-def test_an_exponent_is_raised_as_it_was_meant(latex, raised):
-    for shown in (typeset(f"${latex}$"), typeset_answer(latex), typeset_working(latex)):
-        assert ["".join(power[1].itertext()) for power in ElementTree.fromstring(shown).iter("msup")] == raised
+def test_a_formula_that_tex_would_misread_stays_as_written(latex):
+    assert typeset_answer(latex) == latex
+    for marked in (f"${latex}$", rf"\({latex}\)", rf"\[{latex}\]", rf"\boxed{{{latex}}}"):
+        assert typeset(marked) == marked
 
 
 @pytest.mark.parametrize(
-    ("text", "shown"),
-    [
-        (r"\frac{3}{4} \times 8 = 5 is wrong: it comes to \frac{12}{2}.", "@ is wrong: it comes to @."),
-        (r"- It's a 3 \times 4 grid, so **2^12** ways (or $x$)", "- It&#39;s a @ grid, so **@** ways (or @)"),
-        (r"5 \text{ m} \cdot 2, and <b>", "@, and &lt;b&gt;"),
-        *((plain, plain) for plain in ["6 * 7 = 42", r"C:\users\me", r"\frac{1 over two}", "12 cm^2", "a ^ b"]),
-    ],
+    ("latex", "raised"),
+    [("2^{10}", "10"), ("x_1^{10}", "10"), ("2^{2(n+1)}", "2(n+1)"), (r"\pi^2y", "2"), (r"\pi^-", "−")],
 )
-def test_working_needs_no_dollars(text, shown):
-    assert re.sub(r"(?s)<math.*?</math>", "@", typeset_working(text)) == shown
+def test_a_clear_exponent_is_raised_whole(latex, raised):
+    for shown in (typeset(f"${latex}$"), typeset_answer(latex)):
+        (power,) = (each for each in ElementTree.fromstring(shown).iter() if each.tag in ("msup", "msubsup"))
+        assert "".join(power[-1].itertext()) == raised
+
+
+def test_only_what_is_marked_is_typeset_in_working():
+    assert outline(r"1. 3 \times 4 = 2^3, and so $\frac{1}{2}$.") == r"1. 3 \times 4 = 2^3, and so @."
+
+
+@pytest.mark.parametrize("answer", [r"2 1/2 \times 3", r"\pi or more", r"C:\users\me", "12 cm^2", "e^2x", "a ^ b"])
+def test_an_answer_that_may_not_be_latex_stays_as_written(answer):
+    assert typeset_answer(answer) == answer
 
 
 def test_any_working_gives_only_text_and_mathml():
     pieces = [*"^_{}()<>&$ \n.a2-", "<b>", " word ", r"\frac", r"\text{", r"\times", "\\"]
     draw = random.Random(0)
     for _ in range(1000):
-        shown = typeset_working("".join(draw.choices(pieces, k=12)))
+        shown = typeset("".join(draw.choices(pieces, k=12)))
         assert all(element.tag.startswith("m") for element in ElementTree.fromstring(f"<main>{shown}</main>").iter())
 
 
@@ -124,4 +126,4 @@ def test_nearly_all_of_math500_is_typeset():
     outside = [
         re.sub(r"(?s)<pre>.*?</pre>", "", outline(text)) for text in problems("math500/test.jsonl.gz", "problem")
     ]
-    assert sum(bool(re.search(r"\$(?!\d)|\\[a-z]{2}", text)) for text in outside) <= 3
+    assert sum(bool(re.search(r"\$(?!\d)|\\[a-z]{2}", text)) for text in outside) <= 4

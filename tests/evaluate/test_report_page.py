@@ -1,5 +1,6 @@
 """The page in a real browser."""
 
+import re
 import shutil
 
 import pytest
@@ -46,7 +47,7 @@ def step(kind, text, *children, **fields):
 
 
 def test_a_tree_and_a_sequence_show_their_working(tmp_path, visit):
-    tried = {"text": "6 * 7 = 41", "reason": "6 * 7 is 42.", "by": "code", "repaired": True}
+    tried = {"text": "6 * 7 = 41", "reason": "6 * 7 is 42.", "by": "code", "changed_by": "code", "repaired": True}
     chain = step("calculation", "6 * 7 = 42", step("solution", "Done.", answer="42"), rejected=[tried], verdict="code")
     tree = step("objective", "A product", step("concept", "Multiply", chain), step("concept", "Add"))
     code = "print(6 * 7)\n"
@@ -61,7 +62,7 @@ def test_a_tree_and_a_sequence_show_their_working(tmp_path, visit):
         ),
         write_run(tmp_path / "b", [{"problem": problem, "steps": sequence}], program="com"),
     )
-    expect(page.locator(".plot circle")).to_have_count(2)
+    expect(page.locator(".plot circle:visible")).to_have_count(2)
     page.click("#list .posed")
     dialog = page.locator("dialog")
     expect(dialog.locator(".question")).to_contain_text("For $5 and $10, find")
@@ -70,7 +71,7 @@ def test_a_tree_and_a_sequence_show_their_working(tmp_path, visit):
     left, right = (concept.bounding_box() for concept in dialog.locator(".concept").all())
     assert left["y"] == right["y"]
     assert left["x"] < right["x"]
-    expect(dialog.locator(".rejected")).to_have_text("repaired by code 6 * 7 = 41 6 * 7 is 42.")
+    expect(dialog.locator(".rejected")).to_have_text("corrected by code, and then held 6 * 7 = 41 6 * 7 is 42.")
     expect(dialog.locator(".vote b")).to_have_text(["2", "1"])
 
     dialog.get_by_role("link", name="com").click()
@@ -227,11 +228,11 @@ def test_the_column_of_tokens_sorts_both_ways(two_runs, visit):
 
 
 def test_thinking_is_folded_away_and_a_reason_is_typeset(tmp_path, visit):
-    tried = {"text": "2^10 = 20", "reason": r"\frac{1}{2} is wrong.", "by": "code"}
+    tried = {"text": "2^10 = 20", "reason": r"$\frac{1}{2}$ is wrong.", "by": "code"}
     steps = [step("calculation", "Done.", thinking="Let me see.", rejected=[tried])]
     page = visit(write_run(tmp_path / "a", [{"steps": steps}]), at="#problem-1")
     expect(page.locator(".rejected mfrac")).to_be_visible()
-    expect(page.locator(".tried msup > :last-child")).to_have_text("10")
+    expect(page.locator(".tried")).to_have_text("2^10 = 20")
     expect(page.get_by_text("Let me see.")).to_be_hidden()
     page.click("summary")
     expect(page.get_by_text("Let me see.")).to_be_visible()
@@ -242,7 +243,7 @@ def test_the_tally_explains_the_answer(tmp_path, visit):
     behind = {"answer": "5", "votes": {"7": 2, "5": 1}}
     cases = [
         (behind | {"steps": [doubted] * 2}, "5 1 chosen 7 2 2 doubted Another answer has more votes."),
-        (behind | {"usage": {"roles": {"reviewer": {}}}}, "The reviewer was asked"),
+        (behind | {"decision": "the reviewer chose"}, "The reviewer chose."),
         ({"best_guess": "5", "votes": {"5": 2}, "outcome": "no_answer"}, "5 2 best guess The program held"),
         ({"answer": "9", "votes": {"5": 2}}, "The answer is none of these"),
     ]
@@ -250,6 +251,55 @@ def test_the_tally_explains_the_answer(tmp_path, visit):
     for _, said in cases:
         expect(page.locator(".votes")).to_contain_text(said, use_inner_text=True)
         page.keyboard.press("ArrowRight")
+
+
+def test_a_withdrawn_solution_is_labelled_on_its_card(tmp_path, visit):
+    steps = [step("solution", "Second.", step("solution", "First.", answer="30"), answer="31")]
+    page = visit(write_run(tmp_path / "a", [{"steps": steps}]), at="#problem-1")
+    expect(page.locator(".withdrawn .heading")).to_have_text("withdrawn solution casts no vote")
+    expect(page.locator(".answer")).to_have_text(["withdrawn answer 30", "answer 31"])
+    expect(page.locator(".result")).not_to_contain_text("Confidence")
+
+
+@pytest.fixture
+def four_runs(tmp_path):
+    outcomes = {"R": "right", "W": "wrong", "E": "error", "S": "unscored"}
+    runs = {"cot": "WRRWWW", "self-consistency " * 2: "RWERRS", "mdtoc": "RRWWRR", "auto": "RRRRWR"}
+    folders = []
+    for number, (program, letters) in enumerate(runs.items()):
+        fields = {"answer": "123456789 " * 5, "confidence": 0.5, "usage": {"prompt_tokens": 300 * 5**number}}
+        records = [{"outcome": outcomes[letter], **fields} for letter in letters]
+        folders.append(write_run(tmp_path / str(number), records, program=program.strip()))
+    return folders
+
+
+def test_won_and_lost_lead_to_those_problems(four_runs, visit):
+    page = visit(*four_runs)
+    links, numbers = page.locator("[data-label=Won] a, [data-label=Lost] a"), page.locator("#list a")
+    listed = []
+    for link in links.all():
+        link.click()
+        expect(numbers).to_have_count(int(link.inner_text()))
+        expect(numbers.first).to_be_in_viewport()
+        listed.append("".join(numbers.all_inner_texts()))
+    assert listed == ["145", "23", "156", "3", "146", "2", "4", "23", "5", "34", "5"]
+    page.reload()
+    expect(page.locator("#filters :checked").filter(has_text=re.compile("auto|Lost|mdtoc"))).to_have_count(3)
+    page.select_option("[name=show]", "disagree")
+    expect(numbers).to_have_text(["3", "4", "5"])
+    page.select_option("[name=show]", "right")
+    expect(page.locator("[name=against]")).to_be_hidden()
+    expect(numbers).to_have_count(5)
+
+
+@pytest.mark.parametrize("width", [390, 1280])
+def test_no_figure_of_four_runs_is_off_to_the_side(four_runs, visit, width):
+    page = visit(*four_runs)
+    page.set_viewport_size({"width": width, "height": 800})
+    expect(page.locator(".plot circle:visible")).to_have_count(4)
+    hidden = page.locator("html, .scroll, .card").evaluate_all("all => all.map(e => e.scrollWidth - e.clientWidth)")
+    assert set(hidden) == {0}
+    expect(page.locator(".tokens").first).to_be_visible()
 
 
 def test_a_long_formula_scrolls_to_both_of_its_ends_on_a_phone(tmp_path, visit):

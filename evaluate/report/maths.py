@@ -87,7 +87,7 @@ def _render(span: re.Match[str]) -> Markup:
 def _is_between_prices(inside: str) -> bool:
     """Whether the text between two dollar signs is prose or an unfinished sum, as in `$5 and $x` or `$5 + $x`."""
     opens_price = re.match(r"\.?\d", inside)
-    if opens_price and inside.rstrip().endswith(tuple("=+-*/(")):
+    if opens_price and inside[-1] in " \n=+-*/(":
         return True
     return bool((opens_price or inside != inside.strip()) and _WORD.search(_COMMAND.sub("", inside)))
 

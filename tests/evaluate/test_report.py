@@ -282,8 +282,9 @@ def test_bad_paths_are_named_and_nothing_is_lost(tmp_path, command):
     records = (folder / "records.jsonl").read_bytes()
     assert "is not a run folder" in command(tmp_path / "absent", code=2)
     assert "needs a file that can be written" in command(folder, "--html", tmp_path, code=2)
-    assert "run's own file" in command(folder, "--html", folder / "records.jsonl", code=2)
-    assert "the same file" in command(folder, "--html", tmp_path / "x", "--svg", tmp_path / "x", code=2)
+    assert "is not a report" in command(folder, "--html", folder / "records.jsonl", code=2)
+    assert "run's own file" in command(folder, "--html", tmp_path / "records.jsonl", code=2)
+    assert "the file of --html" in command(folder, "--html", tmp_path / "x", "--svg", tmp_path / "x", code=2)
     assert "cannot be written" in command(folder, "--html", folder / "run.json" / "page.html", code=1)
     assert (folder / "records.jsonl").read_bytes() == records
 

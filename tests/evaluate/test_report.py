@@ -285,7 +285,7 @@ def test_bad_paths_are_named_and_nothing_is_lost(tmp_path, command):
     assert "is not a report" in command(folder, "--html", folder / "records.jsonl", code=2)
     assert "run's own file" in command(folder, "--html", tmp_path / "records.jsonl", code=2)
     assert "the file of --html" in command(folder, "--html", tmp_path / "x", "--svg", tmp_path / "x", code=2)
-    assert "cannot be written" in command(folder, "--html", folder / "run.json" / "page.html", code=1)
+    assert "that can be written" in command(folder, "--html", folder / "run.json" / "page.html", code=2)
     assert (folder / "records.jsonl").read_bytes() == records
 
 

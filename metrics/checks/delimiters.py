@@ -25,6 +25,13 @@ def closing_delimiters(text: str, cut: int) -> str:
     return closing
 
 
+def as_formula(quoted: str) -> str:
+    """Put LaTeX back in the delimiters that it lost when it was quoted. Plain text needs none."""
+    is_latex = re.search(r"\\[a-zA-Z]|[\^_]\{", quoted)
+    has_delimiters = re.search(r"(?<!\\)\$|\\[()\[\]]", quoted)
+    return rf"\({quoted}\)" if is_latex and not has_delimiters else quoted
+
+
 def _closer(mark: str) -> str | None:
     """What closes this delimiter, or None if it opens nothing."""
     if mark in ("$", "$$", "**", "`", "```", '"'):

@@ -8,6 +8,7 @@ from itertools import islice
 
 from metareason.metrics import symbolic
 from metareason.metrics.checks.arithmetic import MAX_CHARACTERS
+from metareason.metrics.checks.delimiters import as_formula
 from metareason.metrics.checks.derivation import Derivation
 from metareason.metrics.checks.formulas import Chain, chains
 from metareason.metrics.checks.phrases import in_symbols
@@ -87,7 +88,7 @@ def _equality(link: Chain) -> StepCheck:
         return StepCheck(found or None)
     where = f"at {found['where']}, " if found["where"] else ""
     values = f"the left side is {found['left']} and the right side is {found['right']}"
-    return StepCheck(False, f"{link} is wrong: {where}{values}.")
+    return StepCheck(False, f"{as_formula(str(link))} is wrong: {where}{values}.")
 
 
 def _identity(derivation: Derivation, at: int, place: int) -> StepCheck:
@@ -110,14 +111,16 @@ def _consequence(old: Chain, new: Chain) -> StepCheck:
     found = symbolic.ask("lost_solution", *old.latex, *new.latex, max(_slack(old), _slack(new)))
     if isinstance(found, bool):
         return StepCheck(found or None)
-    return StepCheck(False, f"{new} does not follow from {old}: {found['where']} satisfies that, but not this.")
+    claim = f"{as_formula(str(new))} does not follow from {as_formula(str(old))}"
+    return StepCheck(False, f"{claim}: {found['where']} satisfies that, but not this.")
 
 
 def _congruence(link: Chain, modulus: int) -> StepCheck:
     left = symbolic.ask("remainders", *link.latex, modulus)
     if not left or left[0] == left[1]:
         return StepCheck(bool(left) or None)
-    return StepCheck(False, f"{link} is wrong: on division by {modulus} the sides leave {left[0]} and {left[1]}.")
+    remainders = f"on division by {modulus} the sides leave {left[0]} and {left[1]}"
+    return StepCheck(False, f"{as_formula(str(link))} is wrong: {remainders}.")
 
 
 def _slack(link: Chain) -> float:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from metareason.metrics.checks.arithmetic import Claim, claims
-from metareason.metrics.checks.delimiters import closing_delimiters
+from metareason.metrics.checks.delimiters import as_formula, closing_delimiters
 from metareason.metrics.checks.values import spell
 from metareason.metrics.steps.checker import StepCheck
 
@@ -14,7 +14,7 @@ def check_equations(step: str, previous: Sequence[str] = ()) -> StepCheck:
     for claim in claims(step):
         if not claim.holds:
             value = claim.correction or spell(claim.value)
-            reason = f"{' '.join(claim.text.split())} is wrong: the left side comes to {value}."
+            reason = f"{as_formula(' '.join(claim.text.split()))} is wrong: the left side comes to {value}."
             return StepCheck(False, reason, _repair(step, claim))
         holds = True
     return StepCheck(holds)

@@ -51,7 +51,7 @@ def test_true_claims_are_proved_and_false_ones_refuted(template, right, wrong):
 
 def test_the_reason_is_the_counter_example():
     assert check_step("Expanding, (x + 3)^2 = x^2 + 9.").reason == (
-        "(x + 3)^{2} = x^{2} + 9 is wrong: at x = 2, the left side is 25 and the right side is 13."
+        r"\((x + 3)^{2} = x^{2} + 9\) is wrong: at x = 2, the left side is 25 and the right side is 13."
     )
     assert MathTask().check_step("So x = 4.", ["2x + 1 = 6"]).reason == (
         "x = 4 does not follow from 2x + 1 = 6: x = 5/2 satisfies that, but not this."

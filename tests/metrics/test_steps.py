@@ -121,3 +121,8 @@ def test_the_closing_delimiter_is_kept_when_more_stands_before_it():
 @pytest.mark.parametrize("step", [r"\(4 + 8 = 13\) (left: 4 6 13)", r"\(4 + 8 = 12\) (left: 4 12)"])
 def test_a_corrected_move_keeps_its_closing_delimiter(step):
     assert Game24Task(numbers=(4, 4, 6, 8)).check_step(step).repaired == r"\(4 + 8 = 12\) (left: 4 6 12)"
+
+
+def test_a_reason_quotes_latex_in_delimiters():
+    reason = check_equations(r"So $\frac{3}{4} \times 8 = 5$.").reason
+    assert reason == r"\(\frac{3}{4} \times 8 = 5\) is wrong: the left side comes to 6."

@@ -49,8 +49,8 @@ def execute(args: argparse.Namespace) -> None:
     report = compare([read_run(folder) for folder in folders.values()], args.shared)
     if args.svg:
         if not (picture := plot(report, args.against)):
-            price = " and a known price" if args.against == "dollars" else ""
-            raise InputError(f"There is nothing to plot: no run has a scored problem{price}.")
+            price = ", and a known price" if args.against == "dollars" else ""
+            raise InputError(f"There is nothing to plot: no run has a scored problem without an error{price}.")
         _write(args.svg, [picture, "\n"])
     if args.html:
         _write(args.html, page(report))

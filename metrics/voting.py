@@ -109,7 +109,7 @@ def vote(answers: Iterable[object], task: Task | None = None) -> Vote:
 def spellings(answers: Sequence[str], task: Task) -> dict[str, str]:
     """For each answer, the commonest spelling among those that equal it, or the earliest of several."""
     counts = Counter(answers)
-    common = {}
+    common: dict[str, str] = {}
     for group in _groups(task, tuple(sorted(counts, key=lambda spelling: (-counts[spelling], spelling)))):
         name = min(group, key=lambda spelling: (-counts[spelling], answers.index(spelling)))
         common |= dict.fromkeys(group, name)

@@ -22,6 +22,7 @@ _LEADS = [*np.arange(10, 41) / 10, 5, 6, 1000]
 _FADES = [0, 0.02, 0.04, 0.06, 0.1, 0.15, 0.2, 0.3, 0.45]  # For each attempt of average length.
 # How far the data may move a coefficient from its default: a standard deviation, for a signal of unit spread.
 _WEIGHT_SPREAD, _ODDS_SPREAD = 0.3, 1.0
+_BASE_SPREAD = 2.0  # The default suits capable models, and a weak one is far below it.
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,8 @@ def calibrate(policy: Policy, runs: Runs, aim: Aim) -> Policy:
     centred = {name: values - means[name] for name, values in evidence.items() if np.ptp(values) > ROUNDING}
     prior = default | {"base": sum(default[name] * means.get(name, 1) for name in default)}
     centred["base"] = np.ones(open_.sum())
-    odds = _logistic(centred, standings.leaders[open_] > 0, counts[open_], prior, _ODDS_SPREAD)
+    spreads = np.array([_BASE_SPREAD if name == "base" else _ODDS_SPREAD for name in centred])
+    odds = _logistic(centred, standings.leaders[open_] > 0, counts[open_], prior, spreads)
     odds["base"] -= sum(odds.get(name, 0) * mean for name, mean in means.items())
     return policy.model_copy(update={"odds": odds})
 
@@ -155,7 +157,7 @@ def _share_of_a_problem(runs: Runs) -> float:
 
 
 def _logistic(
-    features: Mapping[str, Floats], labels: Flags, counts: Floats, prior: Mapping[str, float], spread: float
+    features: Mapping[str, Floats], labels: Flags, counts: Floats, prior: Mapping[str, float], spread: float | Floats
 ) -> dict[str, float]:
     """Logistic regression that is drawn towards `prior` and not towards 0, so that little data changes little."""
     if not (features and counts.any()):
@@ -168,7 +170,7 @@ def _logistic(
 
     def loss(change: Floats) -> tuple[float, Floats]:
         logit = offset + values @ change
-        total = counts @ (np.logaddexp(0, logit) - labels * logit) + change @ change / spread**2 / 2
+        total = counts @ (np.logaddexp(0, logit) - labels * logit) + np.sum((change / spread) ** 2) / 2
         return total, values.T @ (counts * (expit(logit) - labels)) + change / spread**2
 
     change = minimize(loss, np.zeros(len(features)), jac=True, method="L-BFGS-B").x / scale

@@ -134,7 +134,7 @@ def _answers_reached(roots: Sequence[Step], final: str | None) -> dict[int, list
     reached = defaultdict[int, list[str | None]](list)
     for place, root in enumerate(roots):
         for step in root.walk():
-            answers = [node.answer for node in step.walk() if node.answer]
+            answers: list[str | None] = [node.answer for node in step.walk() if node.answer]
             if step.kind == "methodology":  # A sequence is flat. It leads to the next finished node, or else the end.
                 answers = [*(later.answer for later in roots[place:] if later.kind == "solution"), final][:1]
             for call in step.calls:

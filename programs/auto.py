@@ -32,8 +32,10 @@ class Auto(Program):
         attempts: The most attempts.
         ways: How attempts are made, in turn: `sample`, `reread`, `free`, `think`, `program`, `loop`, `concept`, or
             your own function of `(problem, task)`. The default is the first three, or `loop` where there are tools.
-        review: Whether the reviewer compares the two leading solutions when the vote ends less than one apart.
-        policy: When to stop, and how to weigh. `compile(..., optimizer="spending")` fits one to your model.
+        review: Whether the reviewer compares the two leading solutions when the vote ends less than one apart. A
+            replay leaves its vote out.
+        policy: When to stop, and how to weigh. `compile(..., optimizer="spending")` fits one to your model. If
+            `ways` names others than its `order`, `ways` is followed and the confidence is not calibrated.
         tools: Functions that programs may call, as for `MethodologyLoop`.
 
     Example:

@@ -47,7 +47,12 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
         help="another setting of the model, such as top_k=20; the value is JSON or plain text",
     )
     add("--price", type=_price, metavar="IN,OUT", help="dollars for a million prompt and completion tokens")
-    add("--timeout", type=positive(float), metavar="SECONDS", help="the longest that one request may take")
+    add(
+        "--timeout",
+        type=positive(float),
+        metavar="SECONDS",
+        help="the longest that one request may take (default: an hour)",
+    )
     add(
         "--concurrency",
         type=positive(int),

@@ -52,7 +52,8 @@ class Answer:
 
     def details(self) -> dict[str, Any]:
         """The field of a reply that is ours."""
-        shown = self.record.model_dump(include=_SHOWN) | {"ending": self.ending}
+        shown = self.record.model_dump(include=_SHOWN)
+        shown["ending"] = self.ending
         shown["best_guess"] = self.record.best_guess or self.record.answer
         shown["stopped"] = self.record.stopped or "finished"
         shown["votes"].pop(PROSE, None)

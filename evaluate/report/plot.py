@@ -122,7 +122,7 @@ def _place_labels(points: Sequence[_Marker], frame: _Rectangle) -> None:
     bars = [_Rectangle(point.x - 3, point.top, point.x + 3, point.bottom) for point in points]
     for point in points:
         width = len(point.label) * _LETTER
-        places = []
+        places: list[tuple[int, int, _Rectangle, float, float]] = []
         for lines in sorted(range(-8, 9), key=abs):
             for side in (1, -1):
                 left, middle = point.x + 12 if side > 0 else point.x - 12 - width, point.y + lines * _LINE

@@ -15,6 +15,8 @@ from metareason.runtime.usage import Usage
 class Result(dspy.Prediction):
     """A prediction with these fields. With a signature of your own, it also has that signature's typed outputs.
 
+    A vote also gives `attempts`, and a program with a signature gives its solution again as `reasoning`.
+
     Attributes:
         answer: Short text, or None if there is none or the program abstained.
         solution: Working that ends on the answer.
@@ -44,7 +46,7 @@ class Result(dspy.Prediction):
     paid: Usage
 
     def __init__(self, base: dspy.Example | None = None, **fields: Any) -> None:
-        defaults = {
+        defaults: dict[str, Any] = {
             "answer": None,
             "solution": "",
             "votes": {},

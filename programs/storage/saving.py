@@ -89,7 +89,8 @@ def load(
         models: A model for some roles, by the role's name. The others use DSPy's.
         tools: The functions that the program had when it was saved, as a list or by name.
         cls: The program's class, if it is your own.
-        **settings: Settings that replace the saved ones. For your own class, its constructor's arguments.
+        **settings: Settings that replace the saved ones. For your own class, its constructor's arguments. A new
+            `preset` replaces the saved sizes, and new `methodologies` the instructions of the selector and reasoners.
 
     Example:
         >>> load("tuned.json", models={"planner": big_model}, budget_tokens=4000)(problem="What is 17 * 23?").answer

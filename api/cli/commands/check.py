@@ -39,7 +39,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     model_options.add_model_options(parser)
     options.add_json_option(parser)
     parser.set_defaults(model=None)
-    parser.epilog = "This command has no default model: without --model, none is loaded."
+    parser.epilog = (
+        f"Without --model, none is loaded. A table gains the columns {', '.join(_COLUMNS)}. Code finds a step proved, "
+        "refuted or not checked, and a model finds it accepted or rejected."
+    )
 
 
 def execute(args: argparse.Namespace) -> int:

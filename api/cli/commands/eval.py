@@ -25,10 +25,12 @@ def configure(parser: argparse.ArgumentParser, out: str = "the run folder, which
     options.add_data_options(parser, "test")
     add = parser.add_argument_group("run").add_argument
     add("--out", required=True, metavar="DIR", help=out)
-    add("--epochs", type=positive(int), default=1, metavar="N", help="solve each problem N times, with fresh samples")
+    add(
+        "--epochs", type=positive(int), default=1, metavar="N", help="solve each problem N times, afresh (at most 1024)"
+    )
     options.add_budget_option(add)
     options.add_metric_option(add)
-    add("--judge", metavar="NAME", help="a model for the answers that code cannot grade")
+    add("--judge", metavar="NAME", help="a model for the answers that code cannot grade; NAME@URL for its own server")
     add("--ray", nargs="?", const=True, default=False, metavar="ADDRESS", help="run on Ray: locally, or on a cluster")
     options.add_program_options(parser)
     options.add_json_option(parser)

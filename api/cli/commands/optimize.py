@@ -43,7 +43,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="bootstrap (default), random-search, mipro, gepa, simba; spending for auto's stop and confidence",
     )
     add("--mean-tokens", type=count, metavar="N", help="for spending: the most accuracy on N tokens a mean problem")
-    add("--roles", action="append", metavar="ROLE,...", help="the roles to tune (default: all)")
+    add(
+        "--roles",
+        action="append",
+        metavar="ROLE,...",
+        help="the roles to tune, or a group such as solver (default: all)",
+    )
     add("--teacher", metavar="NAME", help="a stronger model that writes the demonstrations")
     add("--reflection-model", metavar="NAME", help="the model that writes instructions (default: teacher, or --model)")
     add("--demos", type=int, metavar="N", help="the most demonstrations of a role (default: 2)")

@@ -1,4 +1,4 @@
-"""A program, a tool and a metric of your own, for --program, --tools and --metric. See docs/research.md."""
+"""A program, a tool and a metric of your own, for --program, --tools and --metric. See docs/extend.md."""
 
 import dspy
 

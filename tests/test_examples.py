@@ -2,16 +2,22 @@
 
 import re
 import runpy
+import shlex
+from pathlib import Path
 
 import dspy
 import pytest
 from fastapi.testclient import TestClient
 
 import metareason as mr
+from metareason import cli
 from metareason.data import load
 from metareason.runtime.sandbox import can_run_code
+from metareason.server import create_app
 from support import ROOT
 from support.everyone import WORKING, answers_42
+from support.manual import blocks
+from support.scripted import chat_server
 
 SAMPLE = load("sample")
 REWRITE = '{"new_instruction": "Take care."}'
@@ -70,18 +76,35 @@ def test_tune_and_save_then_the_application(run):
     assert {len(call.messages) > 1 for call in lm.engine.calls_of("solver")} == {True}
 
 
-def test_the_code_in_the_guide(run, monkeypatch):
+def test_a_saved_program_is_served_as_the_manual_shows(run, monkeypatch):
     lm = answers_42()
     monkeypatch.setattr(mr, "lm", lambda name: lm)
-    pages = "".join((ROOT / "docs" / name).read_text("utf-8") for name in ("deploy.md", "serve.md"))
-    blocks = re.findall(r"(?s)```python\n(.*?)```", pages)
     monkeypatch.setenv("METAREASON_SERVER_KEY", "secret")
     names = {}
-    exec(blocks[0], names)
-    exec(blocks[-1], names)
+    exec(blocks("optimize", "python")[0], names)
+    exec(blocks("serve", "python")[-1], names)
     reply = TestClient(names["app"]).post(
         "/v1/chat/completions",
         json={"messages": [{"role": "user", "content": "What is 6 * 7?"}]},
         headers={"Authorization": "Bearer secret"},
     )
     assert names["result"].answer == reply.json()["metareason"]["answer"] == "42"
+
+
+def test_the_guide_goes_from_a_table_to_a_served_program(run, capsys):
+    Path("train.csv").write_text(blocks("guide", "csv")[0])
+    assert [(row.problem, row.answer) for row in load("train.csv")] == [(row.problem, row.answer) for row in SAMPLE[:6]]
+    optimize, solve, _, curl = map(shlex.split, blocks("guide", "sh"))
+    with chat_server(WORKING) as server:
+        for command in (optimize, solve):
+            assert cli.run([*command[1:], "--model", "m", "--api-base", server.url]) == 0
+    assert "Answer: 42" in capsys.readouterr().out
+    with dspy.context(lm=answers_42()):
+        app = create_app(mr.load("tuned.json"), name="tuned")
+    reply = TestClient(app, client=("127.0.0.1", 1)).post(curl[1], content=curl[-1])
+    assert reply.json()["metareason"]["answer"] == "42"
+
+
+@pytest.mark.skipif(not can_run_code(), reason="code cannot be confined here")
+def test_the_manuals_program_runs_in_the_sandbox():
+    exec(blocks("sandbox", "python")[0], {})

@@ -13,8 +13,8 @@ import metareason as mr
 from metareason import cli
 from metareason.cli import model_options
 from metareason.programs.baselines import CoT
-from support import ROOT
 from support.everyone import answers_42
+from support.manual import blocks
 from support.scripted import Refusal, chat_server, scripted
 
 BATCH = ["batch", "in.csv", "--out", "out.csv", "--program", "cot"]
@@ -62,9 +62,8 @@ def asked(model):
 
 def test_the_example_in_the_guide(use):
     model = use(answers_42())
-    blocks = dict(re.findall(r"(?s)```(\w+)\n(.*?)```", (ROOT / "docs/batch.md").read_text("utf-8")))
-    Path("orders.csv").write_text(blocks["csv"])
-    assert cli.run(shlex.split(blocks["sh"])[1:]) == 0
+    Path("orders.csv").write_text(blocks("batch", "csv")[0])
+    assert cli.run(shlex.split(blocks("batch", "sh")[0])[1:]) == 0
     header, first, _ = openpyxl.load_workbook("answers.xlsx").active.values
     assert header == ("Order", "Terms", "Question", "answer", "confidence", "working", "note")
     assert (first[0], first[3]) == ("0041", "42")

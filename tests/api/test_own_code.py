@@ -15,6 +15,7 @@ from metareason.evaluate import read_run
 from metareason.programs.baselines import CoT
 from metareason.programs.core.interpreter import describe_tools
 from support import ROOT
+from support.manual import blocks
 from support.scripted import chat_server
 
 PARTS = """
@@ -64,12 +65,11 @@ def command(server, tmp_path, monkeypatch, capsys):
 
 def test_the_guide_runs_as_it_stands(command, server, tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    guide = (ROOT / "docs/research.md").read_text("utf-8")
-    for line in re.findall(r"(?m)^metareason (.*)", guide):
+    for line in re.findall(r"(?m)^metareason (.*)", blocks("extend", "sh")[0]):
         code, _, err = command(line)
         assert code == 0, err
     names = {}
-    exec(re.search(r"(?s)```python\n(.*?)```", guide)[1], names)
+    exec(blocks("extend", "python")[0], names)
     assert list(names["table"].epoch) == [0, 0, 0, 1, 1, 1]
     assert names["table"].earlier_outcome.notna().all()
     assert read_run("runs/mine").header.grader.startswith("within_a_tenth ")

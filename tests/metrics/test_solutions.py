@@ -1,10 +1,8 @@
-import re
-
 import pytest
 
 from metareason.metrics import check_solution
 from metareason.runtime.errors import InputError
-from support import ROOT
+from support.manual import blocks
 
 
 def test_each_step_has_a_verdict_and_the_first_wrong_one_is_named():
@@ -50,9 +48,6 @@ def test_bad_steps_are_refused(steps, message):
         check_solution("", steps)
 
 
-@pytest.mark.parametrize("page", ["steps", "checking"])
-def test_the_documented_examples(page):
-    blocks = re.findall(r"(?s)```python\n(.*?)```", (ROOT / f"docs/{page}.md").read_text("utf-8"))
-    assert blocks
-    for block in blocks:
-        exec(block, {"__name__": page})
+def test_the_documented_examples():
+    for block in [*blocks("checking", "python"), blocks("extend", "python")[-1]]:
+        exec(block, {"__name__": "manual"})

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import re
 from datetime import date
 from typing import Annotated, Literal
 
@@ -14,9 +13,9 @@ from pydantic import BaseModel, Field
 import metareason as mr
 from metareason.metrics import task_from_dict
 from metareason.runtime.scope import within
-from support import ROOT
 from support.everyone import answers_42
 from support.learner import learner, problems, tune
+from support.manual import blocks
 from support.scripted import scripted
 
 TOTAL = "context, question -> total: int"
@@ -211,7 +210,7 @@ def test_the_guide(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(mr, "lm", lambda name: answers_42())
     try:
-        exec("\n".join(re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/signatures.md").read_text("utf-8"))), {})
+        exec(blocks("programs", "python")[0], {})
     finally:
         dspy.configure(lm=None)
     assert capsys.readouterr().out.split() == ["42", "0.960404041", "1.0", "42"]

@@ -1,6 +1,5 @@
 import json
 import os
-import re
 import shlex
 import signal
 import socket
@@ -14,8 +13,8 @@ import pytest
 import metareason as mr
 from metareason import cli
 from metareason.programs.baselines import SelfConsistency
-from support import ROOT
 from support.everyone import WORKING
+from support.manual import blocks
 from support.scripted import chat_server
 
 
@@ -39,8 +38,7 @@ def test_the_command_refuses_to_start(arguments, named, capsys, monkeypatch):
 
 
 def test_the_example_of_the_docs_runs_until_it_is_interrupted(tmp_path, capsys, monkeypatch):
-    page = (ROOT / "docs" / "serve.md").read_text(encoding="utf-8")
-    line, client = (re.search(rf"(?s)```{kind}\n(.*?)```", page)[1] for kind in ("sh", "python"))
+    line, client = blocks("serve", "sh")[0], blocks("serve", "python")[0]
     arguments = shlex.split(line[line.index("metareason serve") :].replace("\\\n", ""))
     mr.save(SelfConsistency(samples=2), tmp_path / "tuned.json")
     monkeypatch.setenv("METAREASON_SERVER_KEY", "right-key")
@@ -61,7 +59,7 @@ def test_the_example_of_the_docs_runs_until_it_is_interrupted(tmp_path, capsys, 
                 process.kill()
     printed = capsys.readouterr().out.splitlines()
     assert started["models"] == ["cot", "cot-sc", "tuned"]
-    assert printed[:4] == ["6 * 7 = 42", "", "The answer is: 42", "{'42': 8} 0.9"]
+    assert printed[:4] == ["6 * 7 = 42", "", "The answer is: 42", "{'42': 8} 0.99"]
     assert f"[{printed[4]}] POST /v1/responses 200" in log
-    assert (len(model.requests), process.returncode, "Traceback" in log) == (8, 130, False)
+    assert (len(model.requests), process.returncode, "Traceback" in log) == (16, 130, False)
     assert "right-key" not in model.requests[0]["authorization"]

@@ -79,7 +79,8 @@ def test_solve_takes_the_names_and_addresses_that_people_type(server, name, path
 
 def test_ollamas_own_variable_gives_the_address(ollama, monkeypatch, capsys):
     monkeypatch.setenv("OLLAMA_API_BASE", ollama)
-    assert solved(capsys, "--model", "ollama_chat/smol")["models"][0].startswith("smol@")
+    [[name]] = solved(capsys, "--model", "ollama_chat/smol")["models"].values()
+    assert name.startswith("smol@")
 
 
 @pytest.mark.parametrize("server", ["ollama", "proxy"])

@@ -88,16 +88,17 @@ def differences(old: Header, new: Header, examples: Sequence[dspy.Example], fini
     role_models = {name: model for name, model in old.role_models.items() if name in new.state}
     old_models = _models(old.model_copy(update={"role_models": role_models}), by_task)
     new_models = _models(new, by_task)
-    if "seed" not in old.model_fields_set:  # Its release set a remote model's sampling where the user did not.
+    is_of_0_3 = OWN_CODE not in old.prompts
+    if is_of_0_3:  # That release set a remote model's sampling where the user did not.
         dropped = {name for name in old_models.keys() - new_models.keys() if name.startswith(_ONCE_OUR_DEFAULTS)}
         old_models = {name: value for name, value in old_models.items() if name not in dropped}
     found += _changes("the ", old_models, new_models)
     was_by_task = not old.grader or old.grader.startswith(BUILT_IN)
-    nothing_to_mix = finished or not old.grader or all(example.get("answer") is None for example in examples)
-    if old.grader != new.grader and not (by_task and was_by_task and nothing_to_mix):
+    # When only our own grader has changed, `run` scores the old answers again before it adds any.
+    if old.grader != new.grader and not (by_task and was_by_task):
         was = old.grader or BUILT_IN
         found.append(f"its grader was {was}, and is now {new.grader} (`metareason regrade` scores it again)")
-    if "seed" in old.model_fields_set:
+    if not is_of_0_3:  # That release recorded no seed.
         found += _changes("the ", {"seed": old.seed}, {"seed": new.seed})
     if new.epochs < old.epochs:
         found.append(f"it has {old.epochs:,} epochs, and only {new.epochs:,} are asked for")

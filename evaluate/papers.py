@@ -25,7 +25,7 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Table:
+class PaperTable:
     """Cells in the order that they run, the cheap ones of a benchmark first.
 
     Attributes:
@@ -114,19 +114,21 @@ _MDTOC_DATA = ("champ", "math500", "game24")
 _COM_SAMPLING = {"temperature": 0.2, "top_p": 0.95, "top_k": 40, "max_tokens": 1024}
 
 TABLES = {
-    "mdtoc": Table("MDToC, Tables 2 to 4", "mdtoc", [cell for data in _MDTOC_DATA for cell in _mdtoc(data)]),
-    "mdtoc-models": Table("MDToC, Table 5", "mdtoc", [cell for data in _MDTOC_DATA for cell in _mdtoc_models(data)]),
-    "mdtoc-sizes": Table("MDToC, Table 6", "mdtoc", [*_mdtoc_sizes("math500"), *_mdtoc_sizes("game24")]),
-    "mdtoc-searches": Table(
+    "mdtoc": PaperTable("MDToC, Tables 2 to 4", "mdtoc", [cell for data in _MDTOC_DATA for cell in _mdtoc(data)]),
+    "mdtoc-models": PaperTable(
+        "MDToC, Table 5", "mdtoc", [cell for data in _MDTOC_DATA for cell in _mdtoc_models(data)]
+    ),
+    "mdtoc-sizes": PaperTable("MDToC, Table 6", "mdtoc", [*_mdtoc_sizes("math500"), *_mdtoc_sizes("game24")]),
+    "mdtoc-searches": PaperTable(
         "MDToC, Table 8", "mdtoc", [cell for data in _MDTOC_DATA for cell in _mdtoc_searches(data)]
     ),
-    "com": Table(
+    "com": PaperTable(
         "Chain of Methodologies, Figures 4 to 6 and Table 8",
         "com",
         [cell for data in ("aime", "gsm8k", "math500", "arc", "hotpotqa") for cell in _com(data)],
         _COM_SAMPLING,
     ),
-    "com-ablations": Table(
+    "com-ablations": PaperTable(
         "Chain of Methodologies, Table 5", "com", [*_ablations("aime"), *_ablations("hotpotqa")], _COM_SAMPLING
     ),
 }

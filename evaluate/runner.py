@@ -10,13 +10,15 @@ from typing import Any
 
 import dspy
 
-from metareason.evaluate.folder import Folder, open_folder
+from metareason.evaluate.folder import Folder, check_continues, open_folder
 from metareason.evaluate.grading import Metric, check_metric
 from metareason.evaluate.identity import describe_run
 from metareason.evaluate.loop import as_finished
 from metareason.evaluate.problems import Caller, prepare
 from metareason.evaluate.progress import ProgressBar
-from metareason.evaluate.records import Header, Outcome, Place, Record
+from metareason.evaluate.reading import read_header, scan_records
+from metareason.evaluate.records import HEADER_FILE, Header, Outcome, Place, Record
+from metareason.evaluate.regrading import regrade
 from metareason.evaluate.solving import Solver
 from metareason.evaluate.totals import Summary, Totals
 from metareason.runtime.branches import at_most
@@ -89,6 +91,7 @@ def run(
         )
     if epochs > 1 and header.model and header.model.settings.get("temperature") == 0:
         logger.warning("Warning: at temperature 0 every epoch is likely to give the same answers.")
+    _regrade_if_upgraded(path, header, problems)
     with open_folder(path, header, problems) as folder:
         pending, stopped = folder.pending(), None
         done = Totals.of(record for record in folder.records() if record.outcome is not Outcome.ERROR)
@@ -108,6 +111,17 @@ def run(
             except BudgetSpent as error:
                 stopped = str(error)
         return folder.finish(meter.paid, stopped)
+
+
+def _regrade_if_upgraded(path: Path, header: Header, problems: Sequence[dspy.Example]) -> None:
+    """Before records are added to a run that an earlier release graded, score its answers with today's grader."""
+    if not (path / HEADER_FILE).exists():
+        return
+    old = read_header(path)
+    has_records = next(scan_records(path, old), None) is not None
+    if old.grader and old.grader != header.grader and has_records and check_continues(path, old, header, problems):
+        changed = len(regrade(path).changes)
+        logger.warning("The grader is newer than %s, so it was scored again. %d outcomes changed.", path, changed)
 
 
 @contextmanager

@@ -11,7 +11,7 @@ _SHOWN = {"answer", "confidence", "calibrated", "best_guess", "votes", "stop_rea
 
 
 @dataclass(frozen=True)
-class Answer:
+class ServedResult:
     """What a reply says of one problem.
 
     Attributes:

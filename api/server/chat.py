@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from metareason.server.answer import Answer
+from metareason.server.answer import ServedResult
 from metareason.server.errors import ApiError
 from metareason.server.requests import Asked, Message
 
@@ -37,7 +37,7 @@ class ChatWriter:
         self._head = {"id": f"chatcmpl-{uuid.uuid4().hex}", "created": int(time.time()), "model": model}
         self._with_usage = asked.stream_options and asked.stream_options.include_usage
 
-    def whole(self, answer: Answer) -> dict[str, Any]:
+    def whole(self, answer: ServedResult) -> dict[str, Any]:
         message = {"role": "assistant", "content": answer.content()}
         choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": _finish_reason(answer)}
         body = {"object": "chat.completion", "choices": [choice], "usage": _usage(answer)}
@@ -49,7 +49,7 @@ class ChatWriter:
     def step(self, text: str) -> str:
         return self._chunk({"reasoning_content": text})
 
-    def closing(self, answer: Answer) -> Iterator[str]:
+    def closing(self, answer: ServedResult) -> Iterator[str]:
         yield self._chunk({"content": answer.content()})
         yield self._chunk({}, _finish_reason(answer), **answer.details())
         if self._with_usage:
@@ -65,11 +65,11 @@ class ChatWriter:
         return f"data: {json.dumps(chunk)}\n\n"
 
 
-def _finish_reason(answer: Answer) -> str:
+def _finish_reason(answer: ServedResult) -> str:
     return "length" if answer.was_cut_short else "stop"
 
 
-def _usage(answer: Answer) -> dict[str, Any]:
+def _usage(answer: ServedResult) -> dict[str, Any]:
     usage = answer.record.usage
     return {
         "prompt_tokens": usage.prompt_tokens,

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field, field_validator
 
-from metareason.server.answer import Answer
+from metareason.server.answer import ServedResult
 from metareason.server.errors import ApiError
 from metareason.server.requests import Asked, Message
 
@@ -74,7 +74,7 @@ class ResponsesWriter:
             "tools": [],
         }
 
-    def whole(self, answer: Answer) -> dict[str, Any]:
+    def whole(self, answer: ServedResult) -> dict[str, Any]:
         # Clients take an incomplete response for a lost one, so the best answer within a budget is complete.
         lost = answer.was_cut_short
         status = "incomplete" if lost else "completed"
@@ -97,7 +97,7 @@ class ResponsesWriter:
         self._steps.append(text)
         return self._event("response.reasoning_summary_text.delta", **self._in_summary, delta=text)
 
-    def closing(self, answer: Answer) -> Iterator[str]:
+    def closing(self, answer: ServedResult) -> Iterator[str]:
         steps, text, response = "".join(self._steps), answer.content(), self.whole(answer)
         reasoning, [message] = {**self._reasoning, "summary": [_summary_text(steps)]}, response["output"]
         yield self._event("response.reasoning_summary_text.done", **self._in_summary, text=steps)
@@ -128,7 +128,7 @@ def _summary_text(text: str) -> dict[str, str]:
     return {"type": "summary_text", "text": text}
 
 
-def _usage(answer: Answer) -> dict[str, Any]:
+def _usage(answer: ServedResult) -> dict[str, Any]:
     usage = answer.record.usage
     return {
         "input_tokens": usage.prompt_tokens,

@@ -10,7 +10,7 @@ from fastapi.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from metareason.programs.core.steps import Step
-from metareason.server.answer import Answer
+from metareason.server.answer import ServedResult
 from metareason.server.errors import ApiError
 from metareason.server.workers import Order, Workers
 
@@ -20,10 +20,10 @@ KEEP_ALIVE_SECONDS = 10.0
 class Writer(Protocol):
     """A wire format. `whole` is a reply's body, and the rest are the events of a stream."""
 
-    def whole(self, answer: Answer) -> dict[str, Any]: ...
+    def whole(self, answer: ServedResult) -> dict[str, Any]: ...
     def opening(self) -> Iterator[str]: ...
     def step(self, text: str) -> str: ...
-    def closing(self, answer: Answer) -> Iterator[str]: ...
+    def closing(self, answer: ServedResult) -> Iterator[str]: ...
     def failure(self, error: ApiError) -> str: ...
 
 
@@ -65,7 +65,7 @@ class LiveResponse(Response):
         if replying.done():
             replying.result()
 
-    async def _stream(self, solving: asyncio.Task[Answer]) -> StreamingResponse:
+    async def _stream(self, solving: asyncio.Task[ServedResult]) -> StreamingResponse:
         """The stream opens at the first step, so that an early failure still gets its HTTP status."""
         first = await self._next()
         if solving.done():
@@ -73,7 +73,7 @@ class LiveResponse(Response):
         headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
         return StreamingResponse(self._events(first, solving), headers=headers, media_type="text/event-stream")
 
-    async def _events(self, step: str | None, solving: asyncio.Task[Answer]) -> AsyncIterator[str]:
+    async def _events(self, step: str | None, solving: asyncio.Task[ServedResult]) -> AsyncIterator[str]:
         yield "".join(self._writer.opening())
         while step is not None:
             yield self._writer.step(step) if step else ": working\n\n"
@@ -99,7 +99,7 @@ class LiveResponse(Response):
         return f"{text}\n"
 
 
-def _forget(task: asyncio.Task[Answer]) -> None:
+def _forget(task: asyncio.Task[ServedResult]) -> None:
     """A failure that no client was left to hear of is already in the log, so asyncio need not report it."""
     if not task.cancelled():
         task.exception()

@@ -21,7 +21,7 @@ from metareason.runtime.branches import at_most
 from metareason.runtime.budget import Budget, Meter
 from metareason.runtime.errors import InputError, NoPriceError, RunStopped, StopReason
 from metareason.runtime.scope import scope, within
-from metareason.server.answer import Answer
+from metareason.server.answer import ServedResult
 from metareason.server.clock import Clock
 from metareason.server.errors import ApiError, explain
 from metareason.server.log import logger, request_id
@@ -90,7 +90,7 @@ class Workers:
         with at_most(concurrency), within(cache=cache):
             self._context = contextvars.copy_context()
 
-    async def solve(self, order: Order, watch: Watch | None = None) -> Answer:
+    async def solve(self, order: Order, watch: Watch | None = None) -> ServedResult:
         """Wait for a turn and solve, or raise `ApiError`. Once cancelled, the program makes no further call."""
         if not self._places.acquire(blocking=False):
             raise ApiError(429, "The server's queue is full. Try again later.", "queue_full")
@@ -110,13 +110,13 @@ class Workers:
         finally:
             client.cancel("The client is no longer waiting.")
 
-    def _leave(self, work: Future[Answer]) -> None:
+    def _leave(self, work: Future[ServedResult]) -> None:
         """A place is held until its thread ends, so that clients who leave cannot pile up work."""
         if work.cancelled():
             self._metrics.waiting.dec()
         self._places.release()
 
-    def _take_turn(self, order: Order, client: Meter, watch: Watch | None) -> Answer:
+    def _take_turn(self, order: Order, client: Meter, watch: Watch | None) -> ServedResult:
         self._metrics.waiting.dec()
         self._metrics.queue_seconds.observe(time.monotonic() - order.clock.arrived)
         if (seconds := order.clock.seconds_left()) <= 0:
@@ -134,7 +134,7 @@ class Workers:
             logger.info("%s: %s, %d calls, %d tokens", order.model, ending, meter.usage.calls, meter.usage.tokens)
 
 
-def _run(order: Order, meter: Meter) -> Answer:
+def _run(order: Order, meter: Meter) -> ServedResult:
     asked = order.asked
     may_keep = scope().cache and asked.store is not False
     try:
@@ -148,7 +148,7 @@ def _run(order: Order, meter: Meter) -> Answer:
         raise record.exception
     if record.stop_reason is StopReason.CONTEXT:
         raise ApiError(400, f"No answer was reached: {record.stopped}.", "context_length_exceeded", asked.param)
-    return Answer(record, dspy_fields(order.example.problem))
+    return ServedResult(record, dspy_fields(order.example.problem))
 
 
 def _waited_too_long() -> ApiError:

@@ -66,5 +66,5 @@ def test_a_wrong_answer_in_two_spellings_outvotes_the_right_one(tmp_path):
     records = read_run(write_run(tmp_path / "run", fields, n=1, epochs=4)).records
     assert epochs.mean_accuracy(records).mean == pytest.approx(1 / 4)
     assert (epochs.pass_at(records, 4).mean, epochs.majority_at(records, 4).mean) == (1, 0)
-    assert epochs.pass_at(records, 4) is None
+    assert epochs.pass_at(records, 5) is None
     assert [epochs.sizes_to_show(n) for n in (1, 2, 4, 5)] == [[], [2], [2, 4], [2, 4, 5]]

@@ -6,7 +6,6 @@ import dspy
 import pytest
 
 import metareason as mr
-from metareason.evaluate import regrade
 from metareason.metrics import MathTask
 from metareason.programs.adapter.plain import PlainAdapter
 from metareason.programs.baselines import CoT, FewShot
@@ -83,14 +82,15 @@ def test_a_worded_setting_counts_and_is_not_written(tmp_path, lm):
     assert not any(word in (tmp_path / "run.json").read_text() for word in ("ada@", "first", "access_token"))
 
 
-def test_a_changed_grader_must_score_the_old_answers_before_new_ones(tmp_path):
+def test_a_newer_grader_scores_the_old_answers_before_it_adds_any(tmp_path):
     mr.run(CoT(), problems(1), tmp_path)
     edit_header(tmp_path, grader="built-in 00000000")
-    assert mr.run(CoT(), problems(1), tmp_path).grader == "built-in 00000000"
-    with pytest.raises(mr.InputError, match="regrade"):
-        mr.run(CoT(), problems(2), tmp_path)
-    regrade(tmp_path)
-    assert mr.run(CoT(), problems(2), tmp_path).correct == 2
+    records = tmp_path / "records.jsonl"
+    records.write_text(records.read_text().replace('"outcome": "right"', '"outcome": "wrong"'))
+    untouched = mr.run(CoT(), problems(1), tmp_path)
+    assert (untouched.grader, untouched.correct) == ("built-in 00000000", 0)
+    extended = mr.run(CoT(), problems(2), tmp_path)
+    assert extended.correct == 2 and [each.outcome for each in extended.records()[0].earlier] == ["wrong"]
 
 
 def test_the_grader_does_not_matter_without_gold_answers(tmp_path):

@@ -14,14 +14,16 @@ from support.served import RIGHT, served
 PROBLEMS = [{"problem": f"{number} + {42 - number}?", "answer": "42"} for number in range(2)]
 
 
-def test_a_run_that_began_with_our_former_defaults_resumes(tmp_path):
+def test_a_run_of_release_0_3_resumes(tmp_path):
     with chat_server(RIGHT) as server, dspy.context(lm=served(server)):
-        mr.run(PROGRAMS["cot"](), PROBLEMS[:1], tmp_path, progress=False)
+        mr.run(mr.Auto(), PROBLEMS[:1], tmp_path)
         header = json.loads((tmp_path / "run.json").read_text())
-        del header["seed"]
+        del header["seed"], header["prompts"]["your own code"]
+        header["grader"] = "built-in 00000000"
         header["model"]["settings"] |= {"temperature": 0.7, "max_tokens": 2048}
+        header["state"]["planner"] = header["prompts"]["planner"] = "a role that Auto then had, and never called"
         (tmp_path / "run.json").write_text(json.dumps(header))
-        assert mr.run(PROGRAMS["cot"](), PROBLEMS, tmp_path, progress=False).correct == 2
+        assert mr.run(mr.Auto(), PROBLEMS, tmp_path, seed=1).correct == 2
 
 
 def test_a_sweep_sends_the_main_servers_key_to_no_other(tmp_path, monkeypatch):

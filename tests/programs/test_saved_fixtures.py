@@ -7,6 +7,7 @@ import pytest
 
 import metareason as mr
 from metareason.metrics import MathTask
+from metareason.programs.core.role import roles
 from support import ROOT
 from support.everyone import answers_42
 
@@ -65,3 +66,13 @@ def test_all_that_a_tuned_program_learned_still_reaches_the_model(name):
             prompt = lm.engine.calls_of(role)[0].prompt
             assert saved["instructions"] in prompt
             assert all(value.strip() in prompt for key, value in demonstration.items() if key in SHOWN), role
+
+
+def test_a_subclass_of_auto_opens_though_its_attributes_have_moved():
+    class Four(mr.Auto):
+        def __init__(self):
+            super().__init__(attempts=4)
+
+    program = mr.load(ROOT / "tests/fixtures/auto-subclass-format-1.json", cls=Four)
+    tuned = {role.name for role in roles(program) if role.signature.instructions == "Tuned."}
+    assert tuned == {"rereader", "coding", "reviewer"} and "concept" not in program.ways.parts

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     import dspy
 
     from metareason.evaluate.estimate import Estimate
-    from metareason.evaluate.papers import Cell, Table
+    from metareason.evaluate.papers import Cell, PaperTable
     from metareason.evaluate.sweep import Point
     from metareason.evaluate.totals import Summary
 
@@ -74,7 +74,7 @@ def execute(args: argparse.Namespace) -> int:
     return code
 
 
-def _points(table: "Table", cells: Sequence["Cell"], out: Path, args: argparse.Namespace) -> list["Point"]:
+def _points(table: "PaperTable", cells: Sequence["Cell"], out: Path, args: argparse.Namespace) -> list["Point"]:
     """Load all the data and build every program, so that a fault in either is met before anything is spent."""
     from metareason.data import load
     from metareason.evaluate.sweep import Point

@@ -25,6 +25,7 @@ class Description:
         context: The most tokens that a prompt and its reply can have together.
         loaded_context: The context that Ollama has given the model, or is set to give it.
         thinks: Whether the model thinks.
+        system_stops_thinking: Whether a system message takes the place of the template's own request to think.
         family: The model's architecture.
         parameters: The model's size.
     """
@@ -37,6 +38,7 @@ class Description:
     context: int | None = None
     loaded_context: int = 0
     thinks: bool | None = None
+    system_stops_thinking: bool = False
     family: str = ""
     parameters: int | None = None
 
@@ -69,7 +71,9 @@ def describe(fetch: Fetch, address: str, names: Sequence[str]) -> Description:
         template = str(properties.get("chat_template", ""))
         sampling = properties.get("default_generation_settings")
         weights = _hash(found.weights, properties.get("model_path"), template, sampling)
-        return replace(found, weights=weights, thinks=bool(THINKING_TEMPLATE.search(template)) if template else None)
+        thinks = bool(THINKING_TEMPLATE.search(template)) if template else None
+        is_smollm3 = "## Custom Instructions" in template
+        return replace(found, weights=weights, thinks=thinks, system_stops_thinking=is_smollm3)
     if "version" in fetch(f"{root}/api/version"):
         return _on_ollama(fetch, root, replace(found, name=name or names[0]))
     return found

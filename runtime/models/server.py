@@ -130,6 +130,8 @@ class Server:
         added: dict[str, Any] = {"model": model.name or self.names[0]}
         if model.kind in ("vllm", "sglang") and body["messages"][-1]["role"] == "assistant":
             added |= {"continue_final_message": True, "add_generation_prompt": False}
+        if model.system_stops_thinking and body.get("chat_template_kwargs", {}).get("enable_thinking", True):
+            body = body | {"messages": _without_system(body["messages"])}
         return f"{model.address or self.address}/chat/completions", added | body
 
     def _page(self, url: str, body: dict[str, Any] | None = None) -> dict[str, Any]:
@@ -170,6 +172,14 @@ class Server:
             raise timed_out(timeout) from None
         except httpx.HTTPError as error:
             raise lm15.TransportError(f"{url}: {error}") from None
+
+
+def _without_system(messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The messages with the system's text at the start of the first turn."""
+    system, *turns = messages
+    if system["role"] != "system" or not (turns and isinstance(turns[0]["content"], str)):
+        return messages
+    return [turns[0] | {"content": f"{system['content']}\n\n{turns[0]['content']}"}, *turns[1:]]
 
 
 def key_variable(address: str) -> str:

@@ -146,6 +146,16 @@ def test_a_server_that_says_so_is_believed_from_the_first_request(pages):
     assert len(server.requests) == 1
 
 
+@pytest.mark.parametrize(("thinking", "roles"), [(None, ["user"]), ("high", ["user"]), ("off", ["system", "user"])])
+def test_smollm3s_own_template_gets_no_system_message_which_would_keep_it_from_thinking(thinking, roles):
+    template = "{% if enable_thinking %}## Custom Instructions{% endif %}"
+    pages = listing("weights.gguf", owned_by="llamacpp") | {"/props": {"chat_template": template}}
+    with chat_server(RIGHT, pages=pages) as server:
+        solve(mr.lm("m", api_base=server.url, thinking=thinking, cache=False), "cot")
+    messages = server.requests[0]["messages"]
+    assert [each["role"] for each in messages] == roles and messages[0]["content"].startswith("Solve the problem")
+
+
 @pytest.mark.parametrize("form", ["reasoning_content", "tags"])
 def test_a_thought_that_is_cut_off_names_the_flags(form):
     said = "cut off.*still thinking.*--max-tokens.*--thinking"

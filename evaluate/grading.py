@@ -21,7 +21,16 @@ Metric = Callable[..., Any]
 
 BUILT_IN = "built-in"
 # The files of `metrics` that decide whether an answer is right.
-_GRADER_FILES = ("answers/*.py", "symbolic/*.py", "steps/game24.py", "scoring.py", "tasks.py", "typed.py", "units.py")
+_GRADER_FILES = (
+    "answers/*.py",
+    "symbolic/*.py",
+    "steps/game24.py",
+    "scoring.py",
+    "tasks.py",
+    "game24_task.py",
+    "typed.py",
+    "units.py",
+)
 
 
 def grade_by_task(task: Task, problem: str, gold: str | None, answer: str | None) -> dict[str, Any]:

@@ -5,7 +5,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from metareason.metrics.tasks import ChoiceTask, Game24Task, MathTask, Task, TextTask
+from metareason.metrics.game24_task import Game24Task
+from metareason.metrics.tasks import ChoiceTask, MathTask, Task, TextTask
 from metareason.metrics.typed import TypedTask
 from metareason.runtime.errors import InputError
 

@@ -1,9 +1,8 @@
 """Tasks: what counts as an answer, what can be checked without the gold answer, and which tools there are."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, field_validator, model_validator
@@ -11,7 +10,6 @@ from pydantic import BaseModel, ConfigDict, field_validator, model_validator
 from metareason.metrics.answers import equality
 from metareason.metrics.answers.choices import extract_choice, named_choice
 from metareason.metrics.answers.equality import Grade, as_text
-from metareason.metrics.answers.expressions import extract_expression
 from metareason.metrics.answers.extract import extract_answer
 from metareason.metrics.answers.parts import extract_parts, split_parts
 from metareason.metrics.answers.refusals import is_refusal
@@ -20,7 +18,7 @@ from metareason.metrics.answers.tolerance import read_tolerance
 from metareason.metrics.checks import doubts
 from metareason.metrics.checks.carrying import carry_corrections
 from metareason.metrics.passages import best_matches
-from metareason.metrics.steps import CHECKERS, game24
+from metareason.metrics.steps import CHECKERS
 from metareason.metrics.steps.checker import Checker, StepCheck, run_checkers
 
 
@@ -241,53 +239,3 @@ class TextTask(Task):
             return "\n\n".join(best_matches(str(query), self.passages)[: max(k, 0)])
 
         return {"search": search} if self.passages else {}
-
-
-_expression_fault = lru_cache(maxsize=4096)(game24.expression_fault)
-
-
-class Game24Task(Task):
-    """The answer is any expression that uses each of the `numbers` once and is exactly 24. No gold is needed."""
-
-    kind: Literal["game24"] = "game24"
-    numbers: tuple[int, ...]
-
-    @property
-    def answer_hint(self) -> str:
-        return "The answer is one expression that uses each given number exactly once, with + - * / and brackets."
-
-    @property
-    def step_hint(self) -> str:
-        return "A step combines two of the numbers left and lists what is then left: 4 + 8 = 12 (left: 4 6 12)."
-
-    def listing_hint(self, state: str) -> str:
-        if len(re.findall(r"[\d/]+", state)) == 3:  # Both moves in a line save a call for every pair that is left.
-            rule = "A step combines two of the numbers left, and then the result with the third, to come nearest to 24."
-            left, steps = "2 5 7", ["2 * 5 = 10, 10 + 7 = 17", "7 - 2 = 5, 5 * 5 = 25", "5 + 7 = 12, 12 * 2 = 24"]
-        else:
-            rule = "A step is one operation on two of the numbers left, the larger first."
-            left, steps = "3 5 7 13", ["5 + 3 = 8", "13 - 7 = 6", "7 * 3 = 21", "13 - 5 = 8"]
-        return "\n".join([f"{rule} Example:", f"State: The numbers left are {left}.", "Calculation:", *steps])
-
-    def extract(self, text: str) -> str | None:
-        return extract_expression(text or "")
-
-    def violation(self, answer: str | None) -> str | None:
-        return _expression_fault(self.numbers, as_text(answer))
-
-    def proves(self, answer: str | None) -> bool:
-        return self.violation(answer) is None
-
-    def grade(self, gold: str, answer: str | None) -> Grade:
-        if self.is_blank(answer):
-            return Grade.NO_ANSWER
-        return Grade.RIGHT if self.proves(answer) else Grade.WRONG
-
-    def same(self, a: str, b: str) -> bool:
-        return (self.proves(a) and self.proves(b)) or a.replace(" ", "") == b.replace(" ", "")
-
-    def checkers(self) -> Sequence[Checker]:
-        return [partial(game24.check_move, self.numbers)]
-
-    def check_working(self, problem: str, working: str) -> StepCheck:
-        return StepCheck(None)  # Free working tries moves and drops them. Only its expression counts.

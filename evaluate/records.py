@@ -98,6 +98,7 @@ class Record(BaseModel):
         gold: The expected answer, if there is one.
         judged: Whether the judge model, and not code, gave the outcome.
         scores: The task's further scores, such as HotpotQA's F1.
+        feedback: What a user's metric said beside its score.
         earlier: The grades that `regrade` replaced, oldest first.
         seconds: From the program's start to its end, including any wait for a free request.
         confidence: How sure the program was of `best_guess`, from 0 to 1, if it said.
@@ -125,6 +126,7 @@ class Record(BaseModel):
     outcome: Outcome
     judged: bool = False
     scores: dict[str, float] = {}
+    feedback: str = ""
     earlier: list[Grading] = []
     seconds: float = 0
     error: str | None = None
@@ -149,6 +151,11 @@ class Record(BaseModel):
     @property
     def place(self) -> Place:
         return self.epoch, self.index
+
+    @property
+    def score(self) -> float:
+        """The value of a user's metric. Without one, it is 1 for a right answer and 0 for any other."""
+        return self.scores.get("metric", float(self.outcome is Outcome.RIGHT))
 
     @property
     def abstained(self) -> bool:

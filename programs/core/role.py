@@ -11,6 +11,7 @@ from metareason.programs.adapter.plain import PlainAdapter
 from metareason.programs.adapter.prompts import Signature
 from metareason.programs.adapter.replies import conform
 from metareason.programs.core.call import Call
+from metareason.programs.core.examples import ExamplePredict
 from metareason.runtime.branches import extend_trace, in_thread, one_problem
 from metareason.runtime.budget import charge
 from metareason.runtime.calls import MeteredAdapter, MeteredLM, users_adapter
@@ -30,7 +31,7 @@ class _Pin:
         return self
 
 
-class Role(dspy.Predict):
+class Role(ExamplePredict):
     """One role of a program.
 
     It picks the role's model, applies our adapter unless the user set one, gives each sample its own identity in

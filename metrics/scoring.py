@@ -8,6 +8,7 @@ from metareason.metrics.answers.extract import stated_answer
 from metareason.metrics.answers.replies import strip_thinking
 from metareason.metrics.stored_tasks import task_from_dict
 from metareason.metrics.tasks import MathTask, Task
+from metareason.metrics.typed import TypedTask
 
 
 def accuracy(gold: Any, pred: Any, trace: Any = None, pred_name: Any = None, pred_trace: Any = None) -> float:
@@ -39,4 +40,6 @@ def grade_answer(task: Task, problem: str | None, gold: str, answer: object) -> 
 def graded_part(answer: object, task: Task) -> str | None:
     """What is graded of a program's answer: all that it says, unless it is a solution that states one."""
     text = as_text(answer)
+    if isinstance(task, TypedTask) and not task.violation(text):  # Its text may hold the words "the answer is".
+        return text or None
     return task.extract(text) if stated_answer(text) else strip_thinking(text) or None

@@ -17,6 +17,7 @@ from metareason.metrics.answers.texts import extract_text, normal_words, overlap
 from metareason.metrics.answers.tolerance import read_tolerance
 from metareason.metrics.checks import doubts
 from metareason.metrics.checks.carrying import carry_corrections
+from metareason.metrics.checks.quotations import given
 from metareason.metrics.passages import best_matches
 from metareason.metrics.steps import CHECKERS
 from metareason.metrics.steps.checker import Checker, StepCheck, run_checkers
@@ -40,6 +41,10 @@ class Task(BaseModel):
     def step_hint(self) -> str:
         """A sentence that tells the model what a step looks like, if it needs telling."""
         return ""
+
+    def pose(self, problem: str) -> str:
+        """The problem as roles see it, ending on the form that its answer must take."""
+        return problem if problem.endswith(self.answer_hint) else f"{problem}\n{self.answer_hint}"
 
     def listing_hint(self, state: str) -> str:
         """How to list several next steps from a state, a line each, where the task's checkers keep track of it."""
@@ -86,10 +91,11 @@ class Task(BaseModel):
         return run_checkers(self.checkers(), step, previous)
 
     def check_working(self, problem: str, working: str) -> StepCheck:
-        """What code can say about free working, such as a whole solution."""
-        check = self.check_step(working)
-        carried = carry_corrections(working, problem) if check.repaired else None
-        return replace(check, carried=carried) if carried and self.check_step(carried).holds else check
+        """What code can say about free working, such as a whole solution. What it quotes of the problem is no fault."""
+        with given(problem):
+            check = self.check_step(working)
+            carried = carry_corrections(working, problem) if check.repaired else None
+            return replace(check, carried=carried) if carried and self.check_step(carried).holds else check
 
     def tools(self) -> dict[str, Callable[..., Any]]:
         """The functions that a model's programs may call, by name."""
@@ -135,8 +141,8 @@ class MathTask(Task):
         return extract_parts(text or "", self.parts) if self.parts else extract_answer(text)
 
     def violation(self, answer: str | None) -> str | None:
-        given = split_parts(as_text(answer), self.parts) if self.parts else {}
-        missing = [name for name in self.parts if name not in given]
+        found = split_parts(as_text(answer), self.parts) if self.parts else {}
+        missing = [name for name in self.parts if name not in found]
         return f"It does not give {', '.join(missing)}." if missing else None
 
     def grade(self, gold: str, answer: str | None) -> Grade:
@@ -155,8 +161,8 @@ class MathTask(Task):
         return equality.grade(gold, answer, read_tolerance(str(self.tolerance)) if self.tolerance else None)
 
     def _grade_parts(self, gold: str, answer: str | None) -> dict[str, Grade]:
-        expected, given = (split_parts(as_text(text), self.parts) for text in (gold, answer))
-        return {name: self._grade_value(expected.get(name), given.get(name)) for name in self.parts}
+        expected, found = (split_parts(as_text(text), self.parts) for text in (gold, answer))
+        return {name: self._grade_value(expected.get(name), found.get(name)) for name in self.parts}
 
     def doubt(self, problem: str, working: str, answer: str) -> str | None:
         return doubts.negative_amount(problem, working, answer)

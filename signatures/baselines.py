@@ -4,7 +4,7 @@ from typing import Annotated
 
 import dspy
 
-from metareason.signatures.frame import Between, Context, Line, OneOf, Stated, Working
+from metareason.signatures.frame import Aside, Between, Context, Line, OneOf, Stated, Working
 
 
 class Answer(dspy.Signature):
@@ -19,7 +19,7 @@ class SolveWithHints(dspy.Signature):
     """Solve the problem step by step, with the help of the hints."""
 
     problem: str = dspy.InputField()
-    hints: str = dspy.InputField()
+    hints: Annotated[str, Aside()] = dspy.InputField()
     working: Annotated[str, Working()] = dspy.OutputField()
     answer: Annotated[str, Stated()] = dspy.OutputField()
 

@@ -22,6 +22,16 @@ class Opening:
 
 
 @dataclass(frozen=True)
+class Aside:
+    """An input that a demonstration can do without."""
+
+
+@dataclass(frozen=True)
+class Repeated(Aside):
+    """An input that is the problem once more."""
+
+
+@dataclass(frozen=True)
 class Line:
     """A short output, under its label."""
 
@@ -34,6 +44,16 @@ class Working:
 @dataclass(frozen=True)
 class Code(Working):
     """Working that is one fenced Python program."""
+
+
+@dataclass(frozen=True)
+class Solution(Working):
+    """Working that ends on the answer, though no form is asked for."""
+
+
+@dataclass(frozen=True)
+class Verbatim(Working):
+    """Working that is the whole reply as it was written. A typed task reads its outputs from it."""
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from fractions import Fraction
 from metareason.metrics.answers.extract import extract_answer
 from metareason.metrics.checks.arithmetic import Claim, check_arithmetic, claims
 from metareason.metrics.checks.passage import NUMBER, Passage, number_value, numbers_in, sets_own_rules
+from metareason.metrics.checks.quotations import is_quoted
 from metareason.metrics.checks.sides import equations
 from metareason.metrics.checks.tokens import Token, tokenize
 from metareason.metrics.checks.values import evaluate
@@ -58,6 +59,8 @@ class _Carrier:
     def rewrite(self, working: str) -> Iterator[str]:
         done = 0
         for claim in claims(working):
+            if not claim.holds and is_quoted(claim):
+                continue
             if claim.start >= done:
                 yield self._prose(working[done : claim.start], numbers_in(claim.text))
             yield self._replaced(working[max(done, claim.start) : claim.result_start])

@@ -12,6 +12,7 @@ from metareason.metrics.checks.delimiters import as_formula
 from metareason.metrics.checks.derivation import Derivation
 from metareason.metrics.checks.formulas import Chain, chains
 from metareason.metrics.checks.phrases import in_symbols
+from metareason.metrics.checks.quotations import are_quoted
 from metareason.metrics.steps.checker import StepCheck
 from metareason.runtime.errors import MetareasonError
 
@@ -86,6 +87,8 @@ def _equality(link: Chain) -> StepCheck:
     found = symbolic.ask("unequal", *link.latex, _slack(link))
     if isinstance(found, bool):
         return StepCheck(found or None)
+    if are_quoted(link):
+        return _UNCHECKED
     where = f"at {found['where']}, " if found["where"] else ""
     values = f"the left side is {found['left']} and the right side is {found['right']}"
     return StepCheck(False, f"{as_formula(str(link))} is wrong: {where}{values}.")
@@ -111,6 +114,8 @@ def _consequence(old: Chain, new: Chain) -> StepCheck:
     found = symbolic.ask("lost_solution", *old.latex, *new.latex, max(_slack(old), _slack(new)))
     if isinstance(found, bool):
         return StepCheck(found or None)
+    if are_quoted(old, new):
+        return _UNCHECKED
     claim = f"{as_formula(str(new))} does not follow from {as_formula(str(old))}"
     return StepCheck(False, f"{claim}: {found['where']} satisfies that, but not this.")
 

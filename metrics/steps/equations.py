@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from metareason.metrics.checks.arithmetic import Claim, claims
 from metareason.metrics.checks.delimiters import as_formula, closing_delimiters
+from metareason.metrics.checks.quotations import is_quoted
 from metareason.metrics.checks.values import spell
 from metareason.metrics.steps.checker import StepCheck
 
@@ -12,11 +13,12 @@ def check_equations(step: str, previous: Sequence[str] = ()) -> StepCheck:
     """Check the arithmetic of a step or of a whole reply, and repair its first wrong value."""
     holds = None
     for claim in claims(step):
-        if not claim.holds:
+        if claim.holds:
+            holds = True
+        elif not is_quoted(claim):
             value = claim.correction or spell(claim.value)
             reason = f"{as_formula(' '.join(claim.text.split()))} is wrong: the left side comes to {value}."
             return StepCheck(False, reason, _repair(step, claim))
-        holds = True
     return StepCheck(holds)
 
 

@@ -4,9 +4,10 @@ import json
 import re
 from typing import NamedTuple
 
-from metareason.programs.adapter.prompts import Signature, Values, label, marked
+from metareason.metrics.answers.sections import label
+from metareason.programs.adapter.prompts import Signature, Values, marked
 from metareason.runtime.models.profile import ModelProfile
-from metareason.signatures.frame import Between, Code, Line, OneOf, Stated, mark
+from metareason.signatures.frame import Between, Code, Line, OneOf, Stated, Verbatim, mark
 
 # Code opens with a statement, and one follows each comment. A small model otherwise copies out the prompt in comments.
 _CONTENT = r"""
@@ -55,7 +56,7 @@ def opening_of(signature: Signature, profile: ModelProfile) -> str:
     if mark(field, Code):
         return f"```python\n{_first_words(signature)}"
     # A model so small that it needs a grammar copies out the prompt under a label that no grammar follows.
-    unlabelled = profile.grammar or marked(signature.output_fields, Stated)
+    unlabelled = profile.grammar or marked(signature.output_fields, Stated) or mark(field, Verbatim)
     return _first_words(signature) or ("" if unlabelled else f"{label(name)}:")
 
 

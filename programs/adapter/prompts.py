@@ -7,16 +7,12 @@ import dspy
 from pydantic.fields import FieldInfo
 
 from metareason.metrics.answers.extract import stated_answer
+from metareason.metrics.answers.sections import label
 from metareason.runtime.dspy_compat import format_field_value, translate_field_type
 from metareason.signatures.frame import Between, Context, Line, OneOf, Opening, Stated, Working, mark
 
 Signature = type[dspy.Signature]
 Values = Mapping[str, Any]
-
-
-def label(name: str) -> str:
-    """How a field is named in prompts and replies."""
-    return name.replace("_", " ").capitalize()
 
 
 def description(field: FieldInfo) -> str:
@@ -39,7 +35,7 @@ def marked(fields: Mapping[str, FieldInfo], kind: type) -> str | None:
     return next((name for name, field in fields.items() if mark(field, kind)), None)
 
 
-def inputs_text(signature: Signature, inputs: Values) -> str:
+def inputs_text(signature: Signature, inputs: Values, *, described: bool = True) -> str:
     """The inputs in the signature's order, without those that only shape the reply."""
     hidden = {marked(signature.input_fields, Context)}
     for field in signature.output_fields.values():
@@ -47,7 +43,7 @@ def inputs_text(signature: Signature, inputs: Values) -> str:
     shown = [name for name in signature.input_fields if name not in hidden and inputs.get(name) not in (None, "")]
     if shown == ["problem"]:  # Models know a bare question best.
         return _text(signature.fields["problem"], inputs["problem"])
-    return "\n\n".join(_entry(name, signature.fields[name], inputs[name], described=True) for name in shown)
+    return "\n\n".join(_entry(name, signature.fields[name], inputs[name], described) for name in shown)
 
 
 def request_text(signature: Signature, inputs: Values) -> str:

@@ -9,10 +9,11 @@ from pydantic.fields import FieldInfo
 
 from metareason.metrics.answers.extract import stated_answer
 from metareason.metrics.answers.replies import strip_thinking
-from metareason.programs.adapter.prompts import Signature, Values, description, is_list, is_prose, label, marked
+from metareason.metrics.answers.sections import label
+from metareason.programs.adapter.prompts import Signature, Values, description, is_list, is_prose, marked
 from metareason.programs.adapter.values import choice_in, items_in, verdict_in
 from metareason.runtime.dspy_compat import annotation_allows_none, parse_value
-from metareason.signatures.frame import Between, OneOf, Stated, Working, mark
+from metareason.signatures.frame import Between, OneOf, Stated, Verbatim, Working, mark
 
 # A few words that a colon or a question mark ends, or that stand alone as a heading or in bold.
 _LABEL = re.compile(
@@ -42,6 +43,8 @@ class _Label(NamedTuple):
 
 def read_reply(signature: Signature, text: str) -> dict[str, Any]:
     """The signature's outputs. Raises `ValueError`, naming the field, if a required one is missing or unclear."""
+    if verbatim := marked(signature.output_fields, Verbatim):
+        return {verbatim: strip_thinking(text)}
     fields, text = signature.output_fields, _PLEASANTRY.sub("", strip_thinking(text)).strip()
     found = _from_json(fields, text) or _from_markers(fields, text)
     if (stated := marked(fields, Stated)) and not found.get(stated):

@@ -73,7 +73,8 @@ class FewShot(Program):
         self.solver = Role("solver", Answer)
 
     def forward(self, problem: str, task: Task = MATH) -> Result:
-        pool = self.examples or map(_as_shot, WORKED_EXAMPLES.get(task.kind, WORKED_EXAMPLES["math"]))
+        default = [] if task.kind == "typed" else WORKED_EXAMPLES["math"]  # Their answers would not be of its type.
+        pool = self.examples or map(_as_shot, WORKED_EXAMPLES.get(task.kind, default))
         shown = [shot for shot in pool if _key(shot.problem) != _key(problem)][: self.shots]
         demos = [{"problem": shot.problem, "working": shot.solution, "answer": shot.answer} for shot in shown]
         learned = [demo for demo in self.solver.demos if _key(demo.get("problem", "")) != _key(problem)]

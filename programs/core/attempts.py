@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from metareason.metrics import Task
 from metareason.metrics.voting import spellings
 from metareason.programs.core.steps import Step, finished_nodes
+from metareason.programs.core.unchecked import typed_of
 from metareason.runtime.budget import Meter
 
 
@@ -63,6 +64,8 @@ def normalized(attempts: Sequence[Attempt], task: Task) -> list[Attempt]:
     sent the same requests as an earlier one, at temperature 0, gets the signal `repeated`.
     """
     given = [each.answer for each in attempts if each.answer]
+    if typed := typed_of(task):
+        task = typed.voting_on(given)
     common = spellings([answer for answer in given if not (task.is_blank(answer) or task.violation(answer))], task)
     counted, voted = [], set()
     for each in attempts:

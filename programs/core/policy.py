@@ -10,15 +10,18 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from metareason.metrics import Task
+from metareason.metrics.typed import TypedTask
 from metareason.metrics.voting import Tally
 from metareason.programs.core.attempts import Attempt, normalized
 from metareason.programs.core.result import Result, unanswered
+from metareason.programs.core.unchecked import typed_of
 from metareason.runtime.errors import StopReason
 
 Numbers = Any
 """A number in a live vote, and an array of them in a replay of many votes at once."""
 
 ROUNDING = 1e-6
+_MOST_UNREAD = 3
 _DECIMALS = 9  # Processors differ in the last digit, which would put a confidence on either side of a threshold.
 _DEFAULT_WEIGHTS = {"refuted": -math.log(2), "doubted": -math.log(2)}
 # Fitted on five pools of published samples, by `benchmarks/confidence.py`.
@@ -73,12 +76,15 @@ class Policy(BaseModel):
         self, attempts: Sequence[Attempt], task: Task, most: int, min_confidence: float | None = None
     ) -> list[str]:
         """The ways of the attempts that it is sure to need next, which can be made at once. Empty when it stops."""
+        typed = typed_of(task)
+        if typed and attempts and _is_futile(attempts, typed):
+            return []
         attempts, made = normalized(attempts, task), len(attempts)
         # At temperature 0, a way that was tried would only say the same again.
         greedy = {each.way for each in attempts if each.greedy_requests is not None}
         order = [way for way in self.order if way not in greedy]
-        if made < self.first:
-            needed = self.first - made
+        if made < self.first:  # The first reply shows whether a text is short enough to vote on.
+            needed = 1 if typed and not made and not typed.can_agree([]) else self.first - made
         elif not order or self.reason_to_stop(attempts, min_confidence):
             needed = 0
         else:
@@ -93,11 +99,17 @@ class Policy(BaseModel):
         if standing.answer is None:
             return Result(unanswered(steps, task), attempts=counted)
         stop_reason, stopped = self.reason_to_stop(counted, min_confidence) or (StopReason.FINISHED, "finished")
+        confidence: float | None = standing.confidence
+        typed = typed_of(task)
+        if typed and not typed.can_agree(_answers(attempts)):
+            stop_reason, stopped, confidence = StopReason.SETTLED, "free text cannot be voted on", None
+        elif typed and stop_reason is StopReason.FINISHED and _keeps_failing(counted):
+            stop_reason, stopped = StopReason.SETTLED, f"the last {_MOST_UNREAD} replies could not be read"
         return Result(
             answer=standing.answer,
             solution=working_for(standing.answer, counted),
             votes=standing.votes,
-            confidence=standing.confidence,
+            confidence=confidence,
             decision=_decision(standing),
             stop_reason=stop_reason,
             stopped=stopped,
@@ -196,6 +208,20 @@ def working_for(answer: str, attempts: Sequence[Attempt]) -> str:
     """The working of the first attempt that gave this answer, passing over any that the checks still refute."""
     backers = [each for each in attempts if each.answer == answer]
     return min(backers, key=lambda each: each.signals.get("refuted", 0)).solution
+
+
+def _answers(attempts: Sequence[Attempt]) -> list[str]:
+    return [each.answer for each in attempts if each.answer]
+
+
+def _keeps_failing(attempts: Sequence[Attempt]) -> bool:
+    return len(attempts) >= _MOST_UNREAD and not _answers(attempts[-_MOST_UNREAD:])
+
+
+def _is_futile(attempts: Sequence[Attempt], task: TypedTask) -> bool:
+    """Whether more attempts at a typed task would be wasted: its replies cannot be read, or are all free text."""
+    answers = _answers(attempts)
+    return _keeps_failing(attempts) or (bool(answers) and not task.can_agree(answers))
 
 
 def _decision(standing: Standing) -> str:

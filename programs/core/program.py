@@ -3,23 +3,30 @@
 import functools
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Unpack
 
 import dspy
+from pydantic_core import to_jsonable_python
 
 from metareason.metrics import MathTask, Task
+from metareason.metrics.checks.quotations import given
 from metareason.metrics.typed import TypedTask
+from metareason.programs.core.briefing import briefed, briefing
 from metareason.programs.core.interface import Interface
 from metareason.programs.core.result import Result
 from metareason.programs.core.role import roles
-from metareason.programs.core.settings import Common
+from metareason.programs.core.settings import Common, assigned_setting
+from metareason.programs.core.streaming import let_listeners_find, streamed
+from metareason.programs.core.unchecked import UncheckedTask, typed_of
 from metareason.runtime.branches import in_thread, one_problem
 from metareason.runtime.budget import Budget, Meter
 from metareason.runtime.errors import InputError, StopReason
 from metareason.runtime.scope import scope, within
 
-LONGEST_PROBLEM = 100_000
+LONGEST_PROBLEM = 10_000_000  # More than any model reads, so that the model sets the limit.
 MATH = MathTask()
+_LIMITS = {f"budget_{unit}": unit for unit in ("calls", "tokens", "dollars", "seconds")}
 
 Forward = Callable[..., dspy.Prediction]
 
@@ -32,23 +39,43 @@ class Program(dspy.Module):
     """
 
     settings: dict[str, Any]
+    is_built = False  # Whether its constructor has ended.
     is_whole = True  # False for a module that does not take a problem all the way to its answer.
     positional: tuple[str, ...] = ("problem", "task")  # The arguments that a call may give by position.
 
     def __init__(self, **common: Unpack[Common]) -> None:
         super().__init__()
-        self.budget = Budget(
-            calls=common.get("budget_calls"),
-            tokens=common.get("budget_tokens"),
-            dollars=common.get("budget_dollars"),
-            seconds=common.get("budget_seconds"),
-        )
+        self.budget = Budget(**{unit: common.get(name) for name, unit in _LIMITS.items()})  # type: ignore[arg-type]
         self.min_confidence = common.get("min_confidence")
+        self.checks = common.get("checks")
         self.interface = None if common.get("signature") is None else Interface(common["signature"])
         if self.interface and not self.is_whole:
             raise InputError(f"{type(self).__name__} is only a part of a method, so it takes no signature.")
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        """A setting that is assigned after construction is checked, and shows in `settings`."""
+        own = vars(self)
+        if self.is_built:
+            if name in _LIMITS:
+                limit = assigned_setting(type(self), name, value)
+                name, value = "budget", replace(self.budget, **{_LIMITS[name]: limit})
+            if name == "budget":
+                limits = {key: getattr(value, unit) for key, unit in _LIMITS.items()}
+                changed = {key: limit for key, limit in limits.items() if limit or key in self.settings}
+                self.settings = self.settings | changed
+            elif (
+                name in own
+                and name in {*self.settings, "min_confidence", "checks"}
+                and not isinstance(own[name], dspy.Module)
+            ):
+                value = assigned_setting(type(self), name, value)
+                self.settings = self.settings | {name: to_jsonable_python(value, fallback=str)}
+        super().__setattr__(name, value)
+
     def __call__(self, *args: Any, **inputs: Any) -> Any:
+        # This optimizer replaces `forward` with one that looks up the user's own inputs, and calls another program.
+        if getattr(vars(self).get("forward"), "__module__", None) == dspy.KNNFewShot.__module__:
+            return super().__call__(*args, **inputs)
         traces = []
 
         def forward(**posed: Any) -> dspy.Prediction:
@@ -75,7 +102,7 @@ class Program(dspy.Module):
 
     def check_min_confidence(self, task: Task) -> None:
         """Raise `InputError` if the program would pay for its attempts and then abstain, whatever they said."""
-        if not (self.min_confidence and self.is_whole) or can_prove(self.working_task(task)):
+        if not (self.min_confidence and self.is_whole) or can_prove(self._task_to_work_on(task)):
             return
         name, highest = type(self).__name__, self.highest_confidence()
         if highest is None:
@@ -95,15 +122,29 @@ class Program(dspy.Module):
         return min(attempts, self.budget.calls or attempts)
 
     def _call(self, forward: Forward, args: tuple[Any, ...], inputs: dict[str, Any]) -> Result:
-        """With a signature, take its inputs and add its outputs, unless a run has posed the problem already."""
-        if self.interface is None or isinstance(inputs.get("task"), TypedTask):
-            return self._solve(forward, args, inputs)
-        problem, attached = self.interface.pose(dict(zip(["problem"], args, strict=False)) | inputs)
-        with within(attached=attached):
-            result = self._solve(forward, (), {"problem": problem, "task": self.interface.task})
-        result.reasoning = result.solution
-        for name, value in self.interface.outputs(result.answer).items():
-            result[name] = value
+        """With a signature, take its inputs unless a run has posed the problem already, and add its outputs."""
+        interface = self.interface
+        own_inputs = interface.signature.input_fields if interface else {}
+        options = {name: inputs.pop(name) for name in ("config", "lm") if name in inputs and name not in own_inputs}
+        attached = scope().attached
+        if interface and not isinstance(inputs.get("task"), TypedTask):
+            inputs = dict(zip(["problem"], args, strict=False)) | inputs
+            problem, attached = interface.pose(inputs)
+            args, inputs = (), {"problem": problem, "task": interface.task_for(inputs)}
+        outer = briefing()
+        with (
+            streamed(self) as send_outputs,
+            within(attached=attached),
+            briefed(interface=interface or outer.interface, options={**outer.options, **options}),
+        ):
+            result = self._solve(forward, args, inputs)
+            outputs = {"answer": result.answer}
+            if interface:
+                outputs = interface.outputs(result.answer)
+                result.reasoning = interface.task.working_in(result.solution) or result.solution
+                result.add_outputs(outputs)
+            spell = interface.task.spell if interface else str
+            send_outputs({name: spell(value) for name, value in outputs.items() if value is not None})
         return result
 
     def _solve(self, forward: Forward, args: tuple[Any, ...], inputs: dict[str, Any]) -> Result:
@@ -112,9 +153,15 @@ class Program(dspy.Module):
         inputs = self._pose(args, inputs)
         # Branches that raced for the last of a budget would make the result depend on timing.
         in_order = bool(scope().in_order or budget.calls or budget.tokens or budget.dollars)
-        with one_problem(), within(in_order=in_order), Meter(budget).running() as meter:
+        with (
+            one_problem(),
+            within(in_order=in_order),
+            briefed(task=typed_of(inputs.get("task", MATH))),
+            given(inputs.get("problem") or ""),
+            Meter(budget).running() as meter,
+        ):
             returned = forward(**inputs)
-        result = Result(returned, usage=meter.usage, paid=meter.paid)
+        result = Result(Result(returned).with_own_fields(), usage=meter.usage, paid=meter.paid)
         result.set_lm_usage(returned.get_lm_usage())
         result.best_guess = result.answer
         if meter.stopped:
@@ -126,6 +173,11 @@ class Program(dspy.Module):
             result.stopped = f"it abstained at a confidence of {result.confidence or 0:.2f}: {result.stopped}"
         return result
 
+    def _task_to_work_on(self, task: Task) -> Task:
+        if self.checks is False:
+            task = UncheckedTask.of(task, with_tools=True, literal=False)
+        return self.working_task(task)
+
     def _pose(self, args: tuple[Any, ...], inputs: dict[str, Any]) -> dict[str, Any]:
         """The arguments of `forward`, all by name, with the problem posed."""
         if len(args) > len(self.positional):
@@ -135,7 +187,7 @@ class Program(dspy.Module):
         self.check_min_confidence(task)
         if "problem" in self.positional[:1]:  # A review of given answers needs none.
             named["problem"] = pose(named.get("problem", ""), task)
-        task = self.working_task(task)
+        task = self._task_to_work_on(task)
         return named if task is MATH else named | {"task": task}  # A subclass's `forward` need not take a task.
 
 
@@ -161,6 +213,15 @@ def check_task(task: Task | None) -> Task:
 
 
 def pose(problem: str, task: Task) -> str:
-    """The problem as roles see it, ending on the form that its answer must take."""
-    problem = check_problem(problem)
-    return problem if problem.endswith(task.answer_hint) else f"{problem}\n{task.answer_hint}"
+    """The problem as roles see it. Raises `InputError` if it cannot be asked."""
+    return task.pose(check_problem(problem))
+
+
+def _outputs_of(module: dspy.Module) -> list[str]:
+    """The fields that a listener may name on one of our programs."""
+    if not (isinstance(module, Program) and module.is_whole):
+        return []
+    return list(module.interface.signature.output_fields) if module.interface else ["answer"]
+
+
+let_listeners_find(_outputs_of)

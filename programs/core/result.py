@@ -1,13 +1,15 @@
 """What every module returns."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from html import escape
 from typing import Any
 
 import dspy
+from pydantic_core import to_jsonable_python
 
 from metareason.metrics import Task
 from metareason.programs.core.steps import Step, finished_nodes
+from metareason.programs.core.unchecked import typed_of
 from metareason.runtime.errors import StopReason
 from metareason.runtime.usage import Usage
 
@@ -15,7 +17,8 @@ from metareason.runtime.usage import Usage
 class Result(dspy.Prediction):
     """A prediction with these fields. With a signature of your own, it also has that signature's typed outputs.
 
-    A vote also gives `attempts`, and a program with a signature gives its solution again as `reasoning`.
+    A vote also gives `attempts`, and a program with a signature gives the working before its outputs as `reasoning`.
+    An output that is named like one of these fields takes its place, and `Result.of(result)` then has ours.
 
     Attributes:
         answer: Short text, or None if there is none or the program abstained.
@@ -61,12 +64,29 @@ class Result(dspy.Prediction):
             "paid": Usage(),
         }
         super().__init__(**{**defaults, **(base or {}), **fields})
+        self._displaced: dict[str, Any] = dict(base._displaced) if isinstance(base, Result) else {}
+
+    def add_outputs(self, outputs: Mapping[str, Any]) -> None:
+        """Add a signature's outputs, and keep aside our own fields of the same names."""
+        self._displaced = {name: self[name] for name in outputs if name in self}
+        for name, value in outputs.items():
+            self[name] = value
+
+    def with_own_fields(self) -> "Result":
+        """A copy with our own fields back in place of any outputs that are named like them."""
+        return Result(**{**self, **self._displaced})
+
+    def toDict(self) -> dict[str, Any]:
+        """The fields as JSON values."""
+        return to_jsonable_python({**self}, fallback=_plain, bytes_mode="base64")
 
     @classmethod
     def of(cls, returned: Any) -> "Result":
         """Read what any module or function returned. Its fields may have our names and hold other things."""
         if not isinstance(returned, dspy.Example | dict):
             return cls(answer=text_or_none(returned))
+        if isinstance(returned, Result):
+            returned = returned.with_own_fields()
         given = {**returned}
         votes, steps, confidence = given.get("votes"), given.get("steps"), given.get("confidence")
         # A signature's last output is its answer, unless another has that name.
@@ -77,6 +97,7 @@ class Result(dspy.Prediction):
         result.stopped = str(given.get("stopped") or "")
         if isinstance(returned, Result):
             result.stop_reason, result.decision = returned.stop_reason, str(returned.decision)
+            result.usage, result.paid = returned.usage, returned.paid
         elif result.answer is None:
             result.stop_reason = StopReason.NO_ANSWER
         if isinstance(confidence, int | float) and 0 <= confidence <= 1:
@@ -111,6 +132,8 @@ def unanswered(steps: Sequence[Step], task: Task) -> Result:
     result = Result(solution=nodes[0].text if nodes else "", steps=list(steps), stop_reason=StopReason.NO_ANSWER)
     if any(node.answer and task.violation(node.answer) for node in nodes):
         result.stopped = "every answer broke the task's rules"
+    elif nodes and (typed := typed_of(task)):
+        result.stopped = f"no reply could be read: {typed.why_unread(nodes[-1].text)}"
     elif failures:
         result.stopped = failures[-1].text
         result.stop_reason = failures[-1].stop_reason or StopReason.NO_ANSWER
@@ -122,6 +145,10 @@ def unanswered(steps: Sequence[Step], task: Task) -> Result:
 def text_or_none(value: Any) -> str | None:
     """A value as text, or None if that is blank."""
     return None if value is None or not str(value).strip() else str(value)
+
+
+def _plain(value: Any) -> Any:
+    return value.toDict() if isinstance(value, dspy.Example) else str(value)
 
 
 def _tree(step: Step) -> str:

@@ -8,9 +8,11 @@ import dspy
 from dspy.utils.exceptions import AdapterParseError
 
 from metareason.programs.adapter.plain import PlainAdapter
-from metareason.programs.adapter.prompts import Signature
+from metareason.programs.adapter.prompts import Signature, marked
 from metareason.programs.adapter.replies import conform
+from metareason.programs.core.briefing import BriefedLM, briefing, gives_answer, read_again, typed_signature
 from metareason.programs.core.call import Call
+from metareason.programs.core.demos import demos_for
 from metareason.programs.core.examples import ExamplePredict
 from metareason.runtime.branches import extend_trace, in_thread, one_problem
 from metareason.runtime.budget import charge
@@ -19,6 +21,10 @@ from metareason.runtime.errors import BranchError, CutOffError, InputError
 from metareason.runtime.models.settings import Preferences
 from metareason.runtime.scope import scope
 from metareason.runtime.usage import Usage
+from metareason.signatures.frame import Repeated
+
+# OpenInference's instrumentor looks up each direct subclass of `dspy.Predict` in `dspy`, by its name.
+dspy.ExamplePredict = ExamplePredict
 
 
 @dataclass(frozen=True)
@@ -67,11 +73,13 @@ class Role(ExamplePredict):
 
     @one_problem()
     def forward(self, **inputs: Any) -> Call:
-        lm = inputs.pop("lm", None) or self.model
+        options = briefing().options
+        lm = inputs.pop("lm", None) or options.get("lm") or self.model
+        inputs["config"] = {**(options.get("config") or {}), **inputs.get("config", {})}
         if not isinstance(lm, dspy.BaseLM):
             raise InputError('No model is set. Call dspy.configure(lm=metareason.lm("local")) first.')
         may_be_cut, reminder = inputs.pop("retry_cut_off", self.retry_cut_off), inputs.pop("reminder", "")
-        own_temperature = "temperature" in {**self.config, **inputs.get("config", {})}
+        own_temperature = "temperature" in {**self.config, **inputs["config"]}
         preferences = Preferences(None if own_temperature else scope().preferred_temperature, self.reply_tokens)
         ending = reminder
         for _ in range(self.tries):
@@ -110,14 +118,22 @@ class Role(ExamplePredict):
 
 
 class _RoleAdapter(MeteredAdapter):
-    """Makes one call of a role, and holds the outputs to the bounds of that call before they reach the trace."""
+    """Makes one call of a role: fits its prompt to the task, and holds the outputs to the bounds of that call."""
 
     def __init__(self, adapter: dspy.Adapter, metered: MeteredLM) -> None:
         super().__init__(adapter)
         self._metered = metered
 
     def __call__(self, lm: dspy.BaseLM, *args: Any, **call: Any) -> list[dict[str, Any]]:
-        replies = self.call(self._metered, *args, **call)
+        task, signature, inputs = briefing().task, call["signature"], call["inputs"]
+        call["demos"] = demos_for(signature, call["demos"], briefing())
+        if task and gives_answer(signature):
+            is_ours = isinstance(self.chosen, PlainAdapter)
+            call["signature"] = typed_signature(signature, signature.instructions, verbatim=is_ours)
+            if marked(signature.input_fields, Repeated):
+                call["inputs"] = inputs | {"problem": read_again(inputs["problem"])}
+        model: Any = BriefedLM(self._metered, task, gives_answer(signature)) if task else self._metered
+        replies = self.call(model, *args, **call)
         try:
             return [conform(call["signature"], call["inputs"], outputs) for outputs in replies]
         except ValueError as error:

@@ -9,6 +9,7 @@ from metareason.programs.core.call import Call
 from metareason.programs.core.result import Result, without_vote
 from metareason.programs.core.role import Role
 from metareason.programs.core.steps import Rejection, Step, announce, failure, finished_nodes
+from metareason.programs.core.unchecked import typed_of
 from metareason.runtime.errors import BranchError
 
 _MOST_RETRIES = 3
@@ -57,6 +58,8 @@ def answer_of(call: Call, task: Task) -> str | None:
     """The short answer of a call that has `working` and perhaps, from another adapter, an `answer` apart."""
     stated = call.get("answer")
     is_apart = stated and stated != stated_answer(call.working)
+    if is_apart and typed_of(task):
+        return task.extract(f"Answer: {stated}") or task.extract(call.working)
     return task.extract(f"The answer is: {stated}" if is_apart else call.working)
 
 

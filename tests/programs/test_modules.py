@@ -77,7 +77,7 @@ def test_a_bad_setting_is_named(build, said):
 @pytest.mark.parametrize("module", [mr.ConceptTree, mr.VerifiedCalculation, mr.MDToC, mr.CoM, mr.Auto])
 @pytest.mark.parametrize(
     ("problem", "said"),
-    [(" \n", "empty"), (None, "empty"), (7, "text"), ("x" * 100_001, "limit")],
+    [(" \n", "empty"), (None, "empty"), (7, "text"), ("x" * 10_000_001, "limit")],
     ids=["blank", "none", "number", "long"],
 )
 def test_a_bad_problem_costs_no_call(module, problem, said):

@@ -83,7 +83,7 @@ def test_the_vote_is_on_the_typed_value(kind, same, wrong, value):
 def test_the_signatures_words_and_defaults_reach_the_model():
     lm = scripted(default=SPLIT)
     assert ask(mr.Auto(signature=Share), lm, bill="9.00").split == Split(each=4.5, payers=["A", "B"])
-    assert all(words in lm.engine.calls[0].last for words in ("evenly", "as printed", "in euros", "People: 2"))
+    assert all(words in lm.engine.calls[0].prompt for words in ("evenly", "as printed", "in euros", "People: 2"))
 
 
 def test_several_outputs_vote_together():

@@ -1,0 +1,104 @@
+"""What a program's call tells each of its roles, however deep in the method: the task and the caller's options."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import Annotated, Any
+
+from dspy.lm15 import Message, Request, Response
+
+from metareason.metrics.typed import TypedTask
+from metareason.programs.adapter.prompts import Signature, marked
+from metareason.programs.core.interface import Interface
+from metareason.signatures.attempts import READ_AGAIN, TYPED_INSTRUCTIONS
+from metareason.signatures.frame import Repeated, Solution, Stated, Verbatim
+
+_LONGEST_REPEATED = 300
+
+
+@dataclass(frozen=True)
+class Briefing:
+    """The circumstances of a role's call.
+
+    Attributes:
+        task: The task, if it is typed.
+        interface: The user's signature, whose fields a demonstration may have.
+        options: The `config` and `lm` that the program was called with.
+    """
+
+    task: TypedTask | None = None
+    interface: Interface | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+
+_BRIEFING = ContextVar[Briefing | None]("briefing", default=None)
+
+
+def briefing() -> Briefing:
+    """The briefing of the calling thread or task."""
+    return _BRIEFING.get() or Briefing()
+
+
+@contextmanager
+def briefed(**changes: Any) -> Iterator[None]:
+    """Run a block with some of the briefing's fields changed."""
+    token = _BRIEFING.set(replace(briefing(), **changes))
+    try:
+        yield
+    finally:
+        _BRIEFING.reset(token)
+
+
+def gives_answer(signature: Signature) -> bool:
+    """Whether a role's reply ends on the answer to the whole problem."""
+    return bool(marked(signature.output_fields, Stated) or marked(signature.output_fields, Solution))
+
+
+@lru_cache(maxsize=256)
+def typed_signature(signature: Signature, instructions: str, *, verbatim: bool) -> Signature:
+    """The signature of a role that answers a typed task. With our adapter, the task reads the reply `verbatim`."""
+    for stock, typed in TYPED_INSTRUCTIONS.items():
+        instructions = instructions.replace(stock, typed)
+    if repeated := marked(signature.input_fields, Repeated):
+        signature = signature.delete(repeated)
+    if verbatim:
+        signature = signature.delete("answer").with_updated_fields("working", type_=Annotated[str, Verbatim()])
+    return signature.with_instructions(instructions)
+
+
+def read_again(problem: str) -> str:
+    """A typed problem as `reread` gives it. Only a short last paragraph is repeated, such as a question."""
+    last = problem.rpartition("\n\n")[2]
+    return f"{problem}\n\n{READ_AGAIN}" + (f"\n{last}" if len(last) <= _LONGEST_REPEATED else "")
+
+
+@dataclass
+class BriefedLM:
+    """A model whose every prompt opens with a typed task's instructions, and holds the task's earlier turns.
+
+    Attributes:
+        is_answering: Whether the reply must end on the outputs. Any other role is only told what they are.
+    """
+
+    lm: Any
+    task: TypedTask
+    is_answering: bool
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.lm, name)
+
+    def __call__(self, request: Request, **options: Any) -> Response:
+        if self.is_answering:
+            asked = [f'On a new line, write "{name}:" and then {form}.' for name, form in self.task.forms.items()]
+            parts = [self.task.instructions, "\n".join([request.system or "", *asked]).strip()]
+        else:
+            parts = [self.task.answer_hint, request.system]
+        turns = []
+        for inputs, reply in self.task.turns:
+            turns += [Message.user(inputs)] if inputs else []
+            turns += [Message.assistant(reply)] if reply else []
+        last = max(place for place, message in enumerate(request.messages) if message.role == "user")
+        messages = (*request.messages[:last], *turns, *request.messages[last:])
+        return self.lm(replace(request, system="\n\n".join(filter(None, parts)), messages=messages), **options)

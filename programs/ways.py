@@ -119,7 +119,7 @@ class Ways(dspy.Module):
             raise InputError(f"The way {way!r} is missing. Supply it in Python: metareason.load(path, ways=[...]).")
         # Or a plain predictor would not be counted, and the cache would give every attempt the first one's reply.
         with every_call_metered():
-            return Result.of(self._own[way](problem=problem, task=task))
+            return Result.of(self._own[way](problem=Task.pose(task, problem), task=task))  # With a typed task's words.
 
     def _part(self, way: str) -> Any:
         """The part that a way calls. A task's own tools can call for one that was not built, which is then untuned."""

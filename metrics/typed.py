@@ -205,7 +205,7 @@ class TypedTask(Task):
         reader, schema = self._reader, self._reader.schema
         if len(self.outputs) > 1:
             yield from reader.labelled(reply, schema)
-            yield from (reader.fitted(value, schema) for value in json_values(reply) if isinstance(value, dict))
+            yield from reader.in_json(reply, schema)
             yield from reader.labelled(last_boxed(reply) or reply, schema, anywhere=True)
             return
         [name] = self.outputs
@@ -226,11 +226,12 @@ class TypedTask(Task):
         if stated:
             yield from reader.readings(stated, schema)
         if is_data:
-            yield from (reader.fitted(value, schema) for value in json_values(reply))
+            yield from reader.in_json(reply, kind)
             yield from reader.labelled(reply, kind)
         elif not stated:
             yield from reader.readings(reply, schema)
-            yield from reader.readings(last_line(reply) or "", schema)
+            ending = re.split(rf"(?i)\b{re.escape(label(name))} (?:is|would be):? ", last_line(reply) or "")[-1]
+            yield from reader.readings(ending, schema)
 
     def _under_its_name(self, reply: str) -> Iterator[Any]:
         """The lone output, from an object that holds it and at most some reasoning."""

@@ -73,14 +73,15 @@ def without_markup(text: str) -> str:
 
 
 def json_values(text: str) -> Iterator[Any]:
-    """The objects and lists that a text holds: those in blocks of code, in a box, and then the rest, the last first.
+    """The objects and lists in a text: one that opens it, those in code or a box, and then the rest, the last first.
 
     A number with a point is a `Decimal`, so that it keeps its digits if text was wanted.
     """
     blocks = [block["code"] for block in FENCE.finditer(text)]
     box = last_boxed(text) or ""
+    opening = _bracketed(text)[:1] if text.startswith(("{", "[")) else []
     # A box may take the place of an object's outer braces.
-    for source in [*blocks[::-1], box, f"{{{box}}}" * bool(box), text]:
+    for source in [*opening, *blocks[::-1], box, f"{{{box}}}" * bool(box), text]:
         for spelling in dict.fromkeys([source, without_markup(source)]):
             for span in _bracketed(spelling)[::-1]:
                 with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):

@@ -52,12 +52,18 @@ class Reader:
             text = _text(said, f"{part.get('title', '')} {part.get('description', '')}")
             is_formatted = "format" in part or "pattern" in part
             return [text, _bare(said), _bare(_COMMENT.split(said)[0])] if is_formatted else [text]
-        in_json = [self.fitted(value, part) for value in json_values(said)]
+        in_json = self.in_json(said, part)
         if kind == "array":
             lists = [value for value in in_json if isinstance(value, list)]
             return self._listed(said, part) if _BULLET.match(said) or not lists else lists
         # Some types, such as `dspy.Code`, are objects that validate from text.
         return [*in_json, *self.labelled(said, part), _text(said, "")]
+
+    def in_json(self, said: str, part: Schema) -> list[Any]:
+        """The JSON values in a text. An object with none of the fields is left out, or their defaults would pass it."""
+        fields = part.get("properties", {}).keys()
+        values = [self.fitted(value, part) for value in json_values(said)]
+        return [value for value in values if not fields or value == {} or (isinstance(value, dict) and fields & value)]
 
     def labelled(self, said: str, part: Schema, *, anywhere: bool = False) -> list[Any]:
         """The object whose fields stand under their labels, if there are any."""
@@ -67,7 +73,9 @@ class Reader:
         texts = [name for name, field in fields.items() if self.is_text(field)]
         found = sections_of(said, list(fields), texts, anywhere=anywhere).outputs
         bodies = {name: body.rstrip(",;| ") if anywhere else body for name, body in found.items()}
-        return [{name: self.fitted(body, fields[name], raw=True) for name, body in bodies.items()}] if found else []
+        values = {name: self.fitted(body, fields[name], raw=True) for name, body in bodies.items()}
+        nullable = [name for name in part.get("required", ()) if {"type": "null"} in members_of(fields[name])]
+        return [dict.fromkeys(nullable) | values] if values else []
 
     def fitted(self, value: Any, part: Any, *, raw: bool = False) -> Any:
         """A JSON value with its keys and its items spelled as the type wants them. `raw` text may hold markup."""

@@ -4,9 +4,11 @@ import dspy
 import pytest
 
 import metareason as mr
-from metareason.metrics import MathTask, accuracy
+from metareason.evaluate.problems import Caller
+from metareason.evaluate.solving import Solver
+from metareason.metrics import MathTask
 from metareason.metrics.steps import StepCheck
-from metareason.optimize.replies import judge
+from metareason.optimize.calls import judge_calls
 from metareason.programs.baselines import CoT
 from metareason.programs.core.role import Role
 from metareason.programs.core.solutions import try_solution
@@ -72,9 +74,9 @@ def test_an_answer_that_does_not_change_votes_once(second):
 
 @pytest.mark.parametrize(("task", "faults"), [(MathTask(), 1), (Unchecked(), 0)])
 def test_the_optimizers_feedback_is_the_tasks_too(task, faults):
-    program, trace = CoT(), []
+    program = CoT()
     example = dspy.Example(problem="What is six times seven?", answer="42", task=task)
-    with dspy.context(lm=scripted(solver=SLIP), trace=trace):
-        result = program(problem=example.problem, task=task)
-    [reply] = judge(example, result, trace, {"solver": program.solver}, accuracy)["solver"]
-    assert len(reply.faults) == faults
+    with dspy.context(lm=scripted(solver=SLIP)):
+        record = Solver(Caller(program))(example)
+    [call] = judge_calls(program, example, record, good=True)["solver"]
+    assert len(call.faults) == faults

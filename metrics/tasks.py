@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, field_validator, model_validator
 
@@ -30,6 +30,8 @@ class Task(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
     kind: str = "math"
+    # Whether a check's `state` says all that the next step needs, so that a listing is not shown the problem again.
+    state_is_whole: ClassVar[bool] = False
 
     @property
     def answer_hint(self) -> str:

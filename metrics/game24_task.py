@@ -3,13 +3,16 @@
 import re
 from collections.abc import Sequence
 from functools import lru_cache, partial
-from typing import Literal
+from typing import ClassVar, Literal
 
 from metareason.metrics.answers.equality import Grade, as_text
 from metareason.metrics.answers.expressions import extract_expression
 from metareason.metrics.steps import game24
 from metareason.metrics.steps.checker import Checker, StepCheck
 from metareason.metrics.tasks import Task
+
+ONE_MOVE = "A step is one operation on two of the numbers left, the larger first."
+TWO_MOVES = "A step combines two of the numbers left, and then the result with the third, to come nearest to 24."
 
 _expression_fault = lru_cache(maxsize=4096)(game24.expression_fault)
 
@@ -19,6 +22,7 @@ class Game24Task(Task):
 
     kind: Literal["game24"] = "game24"
     numbers: tuple[int, ...]
+    state_is_whole: ClassVar[bool] = True
 
     @property
     def answer_hint(self) -> str:
@@ -29,13 +33,8 @@ class Game24Task(Task):
         return "A step combines two of the numbers left and lists what is then left: 4 + 8 = 12 (left: 4 6 12)."
 
     def listing_hint(self, state: str) -> str:
-        if len(re.findall(r"[\d/]+", state)) == 3:  # Both moves in a line save a call for every pair that is left.
-            rule = "A step combines two of the numbers left, and then the result with the third, to come nearest to 24."
-            left, steps = "2 5 7", ["2 * 5 = 10, 10 + 7 = 17", "7 - 2 = 5, 5 * 5 = 25", "5 + 7 = 12, 12 * 2 = 24"]
-        else:
-            rule = "A step is one operation on two of the numbers left, the larger first."
-            left, steps = "3 5 7 13", ["5 + 3 = 8", "13 - 7 = 6", "7 * 3 = 21", "13 - 5 = 8"]
-        return "\n".join([f"{rule} Example:", f"State: The numbers left are {left}.", "Calculation:", *steps])
+        # Both moves in a line save a call for every pair that is left.
+        return TWO_MOVES if len(re.findall(r"[\d/]+", state)) == 3 else ONE_MOVE
 
     def extract(self, text: str) -> str | None:
         return extract_expression(text or "")

@@ -76,6 +76,8 @@ class MDToC(Program):
         self.c_s, self.t, self.backtracks, self.faithful = size["c_s"], size["t"], backtracks, faithful
         self.tree = ConceptTree(size["c_min"], size["c_max"], size["sc_min"], size["sc_max"])
         self.calculation = VerifiedCalculation(attempts, faithful, strict, tools=tools)
+        if preset == "game24" and self.c_s > 1 and not faithful:
+            self.calculation.generator.start_with_game24()
         self.solver = Role("solver", Finish, retry_cut_off=False)
         self.review = MajorityReview(faithful)
 
@@ -107,18 +109,24 @@ class MDToC(Program):
             result.stop_reason = StopReason.PROVED if task.proves(review.answer) else StopReason.SETTLED
         return result
 
+    def lists_steps(self, task: Task) -> bool:
+        """Ours: whether one call of the generator lists several steps, as it does where the task says how."""
+        return self.c_s > 1 and not self.faithful and bool(task.listing_hint(""))
+
     def monitor(self, problem: str, task: Task, branch: Branch) -> WorkedBranch:
         """Section 3.2: grow chains of calculations under one sub-concept, and have the solver finish them."""
-        # Ours: where the task says how, one call lists several steps. It is shown the sub-concept alone.
-        listing = self.c_s > 1 and bool(task.listing_hint(""))
+        listing = self.lists_steps(task)
+        # A listing is shown the sub-concept alone.
         how = {"plan": branch.sub_concept.text, "alternatives": self.c_s} if listing else {"plan": branch.plan}
 
-        def grow(chain: Chain) -> list[Chain] | Step:
+        def grow(chain: Chain) -> list[Chain | Step]:
             try:
                 result = self.calculation(problem=problem, task=task, previous=chain.calculations, **how)
             except BranchError as error:
-                return failure(error, rejected=error.rejected if isinstance(error, RefutedError) else [])
-            return [chain.extended(step, result.finished, task) for step in result.steps]
+                return [failure(error, rejected=error.rejected if isinstance(error, RefutedError) else [])]
+            return [
+                step if step.kind == "failure" else chain.extended(step, result.finished, task) for step in result.steps
+            ]
 
         def finish(chain: Chain) -> Attempt:
             return make_attempt("chain", lambda: self._finish(problem, task, branch.plan, chain), task)
@@ -126,11 +134,11 @@ class MDToC(Program):
         tree = self._chain_tree(Chain(branch.sub_concept, (), task.check_step("")), listing)
         for parents in tree:
             for parent, grown in zip(parents, fan_out(grow, parents), strict=True):
-                if isinstance(grown, Step):
-                    tree.add_leaf(parent, grown)
-                    continue
                 for child in grown:
-                    tree.add(parent, child)
+                    if isinstance(child, Step):
+                        tree.add_leaf(parent, child)
+                    else:
+                        tree.add(parent, child)
         attempts = fan_out(finish, tree.ends())
         for chain, attempt in zip(tree.ends(), attempts, strict=True):
             for step in attempt.steps:

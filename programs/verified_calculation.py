@@ -2,14 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import Unpack
-
-import dspy
+from typing import Any, Unpack
 
 from metareason.metrics import Task
 from metareason.metrics.steps import StepCheck
-from metareason.programs.adapter.values import items_in
 from metareason.programs.core.call import Call
 from metareason.programs.core.interpreter import GivenTools, Toolbox, Tools, describe_tools, run_programs
 from metareason.programs.core.program import MATH, Program
@@ -18,8 +14,9 @@ from metareason.programs.core.role import Role
 from metareason.programs.core.settings import Common, Count, configured
 from metareason.programs.core.steps import Rejection, Step, Verdict, announce
 from metareason.programs.core.unchecked import UncheckedTask
+from metareason.programs.generator import Generator, listed_steps
 from metareason.runtime.errors import BranchError
-from metareason.signatures import Evaluate, Fix, Generate
+from metareason.signatures import Evaluate, Fix
 
 _STEP_TOKENS = 400
 _PROGRAM_SECONDS = 60
@@ -71,8 +68,12 @@ class _Tries:
 
     def accept(self, text: str, verdict: Verdict, *calls: Call) -> Step:
         """The step for a calculation that stands. It takes the rejections so far with it."""
+        return Step(kind="calculation", text=text, verdict=verdict, rejected=self.take_rejected()).with_calls(*calls)
+
+    def take_rejected(self) -> list[Rejection]:
+        """The rejections so far, which are then forgotten."""
         rejected, self.rejected = self.rejected, []
-        return Step(kind="calculation", text=text, verdict=verdict, rejected=rejected).with_calls(*calls)
+        return rejected
 
 
 class VerifiedCalculation(Program):
@@ -110,7 +111,7 @@ class VerifiedCalculation(Program):
         super().__init__(**common)
         self.attempts, self.faithful, self.strict = attempts, faithful, strict
         self.tools = Toolbox(None if faithful else tools)
-        self.generator = Role("generator", Generate, reply_tokens=_STEP_TOKENS)
+        self.generator = Generator(_STEP_TOKENS)
         self.evaluator = Role("evaluator", Evaluate, tries=2)
         self.fixer = Role("fixer", Fix, reply_tokens=_STEP_TOKENS)
 
@@ -120,7 +121,10 @@ class VerifiedCalculation(Program):
     def forward(
         self, problem: str, task: Task = MATH, plan: str = "", previous: Sequence[str] = (), alternatives: int = 1
     ) -> Result:
-        """With several `alternatives`, one call lists up to so many calculations, and `steps` has those that stand."""
+        """With several `alternatives`, one call lists up to so many calculations.
+
+        `steps` then has those that stand, and after them a failure that holds any that were dropped.
+        """
         tries = _Tries(problem, task, plan, tuple(previous), {**task.tools(), **self.tools})
         steps = self._list(tries, alternatives) if alternatives > 1 else [self._verify(tries)]
         for step in steps:
@@ -145,16 +149,20 @@ class VerifiedCalculation(Program):
     def _list(self, tries: _Tries, most: int) -> list[Step]:
         """Ours: several alternatives from one call, a line each. One that is rejected is dropped."""
         rule = tries.task.listing_hint(tries.state())
-        call = self._generate(tries, rule, signature=_listing(self.generator.signature, most))
-        lines = list(dict.fromkeys(items_in(call.calculation)))[:most]
-        evaluated = [self._evaluate(tries, line, call) for line in lines]
-        steps = [step for step in evaluated if step]
+        call = self._generate(tries, rule, alternatives=most, state_is_whole=tries.task.state_is_whole)
+        steps, dropped = [], []
+        for line in listed_steps(call.calculation, most):
+            if step := self._evaluate(tries, line, call):
+                steps.append(step)
+            else:  # The next line is no second try at this one.
+                dropped += tries.take_rejected()
         if not steps:
-            raise RefutedError("no proposed calculation stood", tries.rejected)
-        steps[-1] = steps[-1].copy_with(rejected=steps[-1].rejected + tries.rejected)
+            raise RefutedError("no proposed calculation stood", dropped)
+        if dropped:
+            steps.append(Step(kind="failure", text="some proposed calculations did not stand", rejected=dropped))
         return steps
 
-    def _generate(self, tries: _Tries, rule: str, **options: type[dspy.Signature]) -> Call:
+    def _generate(self, tries: _Tries, rule: str, **options: Any) -> Call:
         inputs = tries.known | {"plan": tries.plan, "rule": rule}
         inputs |= {"tools": describe_tools(tries.tools), "state": tries.state()}
         if tries.rejected:
@@ -177,10 +185,3 @@ class VerifiedCalculation(Program):
         reason = opinion.reason or opinion.working or "The evaluator found it wrong."
         tries.rejected.append(Rejection(text=text, reason=reason, by="evaluator", calls=[call, opinion]))
         return None
-
-
-@lru_cache(maxsize=64)
-def _listing(signature: type[dspy.Signature], most: int) -> type[dspy.Signature]:
-    """The generator's prompt, tuned or not, with a list in place of one calculation."""
-    wanted = f"a list of {most} different possible next steps, one on each line, and nothing else"
-    return signature.delete("finished").with_updated_fields("calculation", desc=wanted)

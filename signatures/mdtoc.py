@@ -4,6 +4,7 @@ from typing import Annotated
 
 import dspy
 
+from metareason.metrics.game24_task import ONE_MOVE, TWO_MOVES
 from metareason.signatures.frame import Between, Line, Opening, Stated, Working
 
 _IN_WORDS = "saying in words how to go about it, with no calculation"
@@ -44,6 +45,25 @@ class Generate(dspy.Signature):
     reason: str = dspy.InputField(default="", desc="why it was rejected")
     calculation: Annotated[str, Line(), Working()] = dspy.OutputField(desc="the next step, worked out to its result")
     finished: bool = dspy.OutputField(default=False, desc="whether that result answers the question")
+
+
+# The generator's instruction where one call lists several steps.
+LIST_STEPS = "List different steps that could come next. Each starts afresh from the same state."
+
+# Its worked examples for the Game of 24, one for each rule.
+GAME24_LISTINGS = (
+    dspy.Example(
+        rule=ONE_MOVE,
+        state="The numbers left are 3 5 7 13.",
+        calculation="5 + 3 = 8\n13 - 7 = 6\n7 * 3 = 21\n13 - 5 = 8\n7 + 5 = 12\n5 - 3 = 2\n13 + 3 = 16\n7 - 3 = 4",
+    ),
+    dspy.Example(
+        rule=TWO_MOVES,
+        state="The numbers left are 2 5 7.",
+        calculation="5 * 2 = 10, 10 + 7 = 17\n7 - 2 = 5, 5 * 5 = 25\n7 + 5 = 12, 12 * 2 = 24\n7 * 2 = 14, 14 + 5 = 19\n"
+        "5 - 2 = 3, 3 * 7 = 21",
+    ),
+)
 
 
 class Evaluate(dspy.Signature):

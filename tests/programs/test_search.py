@@ -3,7 +3,6 @@
 import re
 
 import dspy
-import pytest
 
 import metareason as mr
 from metareason.metrics import Game24Task
@@ -17,7 +16,7 @@ def play(moves, **settings):
     asked = []
 
     def generate(call):
-        *_, state = re.findall(r"numbers left are ([\d ]+)\.", call.last)  # An example comes first.
+        [state] = re.findall(r"numbers left are ([\d ]+)\.", call.last)
         asked.append(state.replace("4 4 6 8", "start"))
         return "\n".join(moves.get(asked[-1], ["I see no move."]))
 
@@ -42,15 +41,7 @@ def test_a_line_may_hold_the_last_two_moves_and_both_are_checked():
     last_two = ["6 - 4 = 2, 2 + 12 = 24", "6 - 4 = 2, 2 * 13 = 26", "6 - 4 = 2, 2 * 12 = 24"]
     result, asked = play({"start": ["4 + 8 = 12"], "4 6 12": last_two})
     assert (result.answer, asked) == ("(6 - 4) * (4 + 8)", ["start", "4 6 12"])
-    assert [len(step.rejected) for step in steps(result)] == [0, 1, 1]
-
-
-@pytest.mark.parametrize(("left", "moves"), [("4 4 6 8", 1), ("4 6 12", 2), ("-2 3/8 9", 2), ("2 12", 1)])
-def test_the_example_has_two_moves_a_line_only_where_three_numbers_are_left(left, moves):
-    hint = TASK.listing_hint(f"The numbers left are {left}.")
-    example = Game24Task(numbers=re.search(r"left are ([\d ]+)", hint)[1].split())
-    lines = [line for line in hint.splitlines() if "=" in line]
-    assert {(line.count("="), example.check_step(line).holds) for line in lines} == {(moves, True)}
+    assert [step.kind for step in result.steps[0].walk() if step.rejected] == ["calculation", "failure"]
 
 
 def test_code_finds_no_move_that_the_model_did_not_propose():
@@ -67,7 +58,7 @@ def test_one_state_is_never_taken_in_twice():
 def test_an_illegal_move_is_dropped_and_a_wrong_value_corrected():
     result, _ = play(SOLVING | {"start": ["4 + 8 = 13", "9 + 8 = 17"]})
     assert TASK.proves(result.answer)
-    assert [(each.text, each.repaired) for each in steps(result)[0].rejected] == [
+    assert [(each.text, each.repaired) for step in result.steps[0].walk() for each in step.rejected] == [
         ("4 + 8 = 13", True),
         ("9 + 8 = 17", False),
     ]

@@ -82,18 +82,24 @@ def demonstrations(
     names = {id(predictor): name for name, predictor in predictors_of(program).items()}
     for _, module in modules_of(program):
         if isinstance(module, VerifiedCalculation) and (approvals := shown[names[id(module.evaluator)]]):
-            rejections = [each for each in verdicts_of_code(module, record) if not each.correct]
+            rejections = [each for each in verdicts_of_code(module, example, record, good=good) if not each.correct]
             approvals[1:1] = rejections  # Whoever takes only the first two gets both kinds.
     return shown
 
 
-def verdicts_of_code(module: VerifiedCalculation, record: Record) -> list[dspy.Example]:
-    """The module's calculations that code proved or refuted, each as the call that its evaluator should make."""
+def verdicts_of_code(
+    module: VerifiedCalculation, example: dspy.Example, record: Record, *, good: bool
+) -> list[dspy.Example]:
+    """The module's calculations that code proved or refuted, each as the call that its evaluator should make.
+
+    Where code can prove only a step's arithmetic, the step must also have led to the right answer.
+    """
+    judge = _Judge(example.get("task") or MATH, record, good)
     own_calls = {id(reply) for predictor, _, reply in record.trace if predictor is module.generator}
     verdicts = []
     for step in _all_steps(record):
         settled = [(each.text, each.reason, each.calls) for each in step.rejected if each.by == "code"]
-        if step.verdict == "code":
+        if step.kind == "calculation" and judge.is_proved(step):
             settled.append((step.text, "", step.calls))
         for text, reason, calls in settled:
             if calls and id(calls[0]) in own_calls:
@@ -136,6 +142,10 @@ class _Judge:
         if answers and not led_right:
             remarks.append(f"This reply led to {', '.join(dict.fromkeys(answers))}.")
         return JudgedCall(inputs, outputs, faults, led_right, misled, remarks)
+
+    def is_proved(self, step: Step) -> bool:
+        led_right = any(node.answer in self._right for node in step.walk())
+        return step.verdict == "code" or (led_right and bool(self._task.check_step(step.text).holds))
 
     def _false_claims(self, fields: Mapping[str, Any]) -> Iterator[str]:
         """Not every program checks its steps as it runs, and a right answer can follow a false equation."""

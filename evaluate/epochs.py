@@ -4,7 +4,7 @@ Problems without a gold answer are left out of all of them. An error counts as a
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from metareason.evaluate.records import Outcome, Record
 from metareason.evaluate.statistics import (
@@ -32,11 +32,28 @@ def mean_accuracy(records: Iterable[Record]) -> Mean:
     return clustered_mean([right for right, _ in scored], [cluster for _, cluster in scored])
 
 
-def accuracy_difference(pairs: Iterable[tuple[Record, Record]]) -> Difference:
-    """The accuracy of the first records less that of the second. A pair holds two runs' tries at one problem."""
+def scores_of(records: Sequence[Record]) -> list[float]:
+    """Each record's score. A problem that failed gets 0, or the lowest of the scores, so that failing never pays."""
+    lowest = min([0.0, *(record.score for record in records)])
+    return [lowest if record.failed else record.score for record in records]
+
+
+def mean_score(records: Iterable[Record]) -> Mean:
+    """The mean of the metric. Without one it is the accuracy."""
+    scored = [record for record in records if record.scored]
+    return clustered_mean(scores_of(scored), list(map(cluster_of, scored)))
+
+
+def paired_scores(pairs: Sequence[tuple[Record, Record]]) -> tuple[list[float], list[float]]:
+    """The scores of the first records and of the second. A pair holds two runs' tries at one problem."""
+    scores = scores_of([record for pair in pairs for record in pair])
+    return scores[::2], scores[1::2]
+
+
+def score_difference(pairs: Iterable[tuple[Record, Record]]) -> Difference:
+    """The mean score of the first records less that of the second, over the pairs in which both are scored."""
     scored = [(a, b) for a, b in pairs if a.scored and b.scored]
-    firsts, seconds = [_is_right(a) for a, _ in scored], [_is_right(b) for _, b in scored]
-    return clustered_difference(firsts, seconds, [cluster_of(a) for a, _ in scored])
+    return clustered_difference(*paired_scores(scored), [cluster_of(a) for a, _ in scored])
 
 
 def pass_at(records: Iterable[Record], k: int) -> Mean | None:

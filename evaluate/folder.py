@@ -154,6 +154,8 @@ def check_continues(path: Path, old: Header, new: Header, examples: Sequence[dsp
     adds = len(done) < new.n * new.epochs
     if not done and OWN_CODE in old.prompts:  # Mending the code that made every problem fail mixes nothing up.
         old = old.model_copy(update={"prompts": old.prompts | {OWN_CODE: new.prompts[OWN_CODE]}})
+    if not done:  # Nor does mending the metric.
+        old = old.model_copy(update={"grader": new.grader})
     if found := differences(old, new, examples, finished=not adds):
         raise InputError(
             f"{path} holds a run with other settings: {'; '.join(found)}. Restore them, or use another folder. "
@@ -181,7 +183,8 @@ def _settle_header(path: Path, header: Header, examples: Sequence[dspy.Example])
         )
     if not adds:
         return old
-    kept = old.model_dump(include={"release", "created", "grader"})
+    kept = old.model_dump(include={"release", "created"})
+    kept["grader"] = old.grader and header.grader  # One that was not recorded stays unknown.
     # Format 1 did not say whether it had been stopped half-way.
     kept["paid_is_lower_bound"] = old.paid_is_lower_bound or not old.prompts
     return write_header(path, header.model_copy(update=kept))

@@ -3,7 +3,8 @@
 import functools
 import hashlib
 import inspect
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
@@ -11,11 +12,11 @@ from typing import Any
 
 import dspy
 
-from metareason.evaluate.records import Outcome
+from metareason.evaluate.records import METRIC, Outcome
 from metareason.evaluate.source import sources_of
 from metareason.metrics import Task
 from metareason.metrics.scoring import grade_answer, graded_part
-from metareason.runtime.errors import InputError
+from metareason.runtime.errors import InputError, MetricError, RunStopped
 
 Metric = Callable[..., Any]
 
@@ -42,19 +43,37 @@ def grade_by_task(task: Task, problem: str, gold: str | None, answer: str | None
 
 
 def grade_by_metric(metric: Metric, example: dspy.Example, prediction: Any) -> dict[str, Any]:
-    """The same from a DSPy metric, where only a full score is right. It is not asked about a missing prediction."""
+    """A record's `outcome`, `scores` and `feedback` from a DSPy metric, which is not asked about a missing prediction.
+
+    The score is any finite number, and higher is better. From 1 upwards the outcome is right.
+
+    Raises:
+        MetricError: The metric raised an error.
+        InputError: It returned something that is no score.
+    """
     if prediction is None:
-        return {"outcome": Outcome.NO_ANSWER, "scores": {"metric": 0.0}}
-    given = metric(example, prediction, *[None] * _further_arguments(metric))
-    if given is None:
-        return {"outcome": Outcome.UNSCORED, "scores": {}}
+        return {"outcome": Outcome.NO_ANSWER, "scores": {METRIC: 0.0}, "feedback": ""}
+    further = [None] * _further_arguments(metric)
     try:
-        score = float(given.get("score") if isinstance(given, dspy.Example | dict) else given)  # type: ignore[arg-type]
-    except (TypeError, ValueError):
-        score = -1
-    if not 0 <= score <= 1:
-        raise InputError(f"A metric must return True, False or a score from 0 to 1, and this one gave {given!r:.80}.")
-    return {"outcome": Outcome.RIGHT if score == 1 else Outcome.WRONG, "scores": {"metric": score}}
+        given = metric(example, prediction, *further)
+    except (InputError, RunStopped):
+        raise
+    except Exception as error:  # A user's metric may raise anything.
+        raise MetricError(f"The metric raised {type(error).__name__}: {error}") from error
+    if given is None:
+        return {"outcome": Outcome.UNSCORED, "scores": {}, "feedback": ""}
+    said = given if isinstance(given, dspy.Example | Mapping) else {"score": given}
+    try:
+        score = float(said.get("score"))  # type: ignore[arg-type]
+    except (TypeError, ValueError, OverflowError):
+        score = math.nan
+    if not math.isfinite(score):
+        raise InputError(
+            "A metric must return True, False, a finite number, or one of these as the `score` of a dspy.Prediction "
+            f"or a dict. This one gave {given!r:.80}."
+        )
+    outcome = Outcome.RIGHT if score >= 1 else Outcome.WRONG
+    return {"outcome": outcome, "scores": {METRIC: score}, "feedback": str(said.get("feedback") or "")}
 
 
 def check_metric(metric: Metric) -> Metric:

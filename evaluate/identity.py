@@ -13,10 +13,15 @@ import dspy
 from pydantic_core import to_jsonable_python
 
 from metareason.data import fingerprint
+from metareason.evaluate.fields import as_json
 from metareason.evaluate.grading import BUILT_IN, Metric, grader_name
+from metareason.evaluate.problems import as_given, as_one_problem
 from metareason.evaluate.prompts import OPENINGS, TASKS, prompt_parts, task_prompts
 from metareason.evaluate.records import Header, Model
 from metareason.evaluate.source import sources_of
+from metareason.programs.core.examples import NearestExamples
+from metareason.programs.core.nearest import plain_words
+from metareason.programs.core.program import Program
 from metareason.programs.core.role import Role
 from metareason.programs.storage.catalog import PROGRAMS
 from metareason.programs.storage.learned import modules_of, parts_of, predictors_of, trained_on
@@ -33,8 +38,27 @@ _TRANSPORT_SETTINGS = {"timeout", "num_retries", "cache", "headers", "extra_head
 
 
 def problem_key(example: dspy.Example) -> str:
-    """A short hash of a problem's text, whatever its spacing. A compiled program lists these in `trained_on`."""
-    return _hash(" ".join(example["problem"].split()))
+    """A short hash of a problem's text, whatever its case, spacing and punctuation.
+
+    A compiled program lists these in `trained_on`.
+    """
+    return _hash(plain_words(example["problem"]))
+
+
+def compiled_on(program: dspy.Module, examples: Sequence[dspy.Example]) -> list[bool]:
+    """Whether the program was compiled on each of these prepared examples."""
+    seen = set(trained_on(program))
+    if not seen:
+        return [False] * len(examples)
+    interface = getattr(program, "interface", None)
+    instruction = interface.signature.instructions if isinstance(program, Program) and interface else ""
+
+    def keys(example: dspy.Example) -> list[str]:
+        # Earlier releases hashed one of these texts, with only its spacing evened out.
+        texts = [example["problem"], f"{instruction} {example['problem']}", as_one_problem(as_given(example)).problem]
+        return [problem_key(example), *(_hash(" ".join(str(text).split())) for text in texts)]
+
+    return [not seen.isdisjoint(keys(example)) for example in examples]
 
 
 def describe_run(
@@ -48,7 +72,7 @@ def describe_run(
     seed: int | None = None,
 ) -> Header:
     """The header of a run under DSPy's current model and adapter."""
-    predictors, seen = predictors_of(program), set(trained_on(program))
+    predictors = predictors_of(program)
     models = {name: _model_of(predictor) for name, predictor in predictors.items()}
     parts = prompt_parts(program, examples) | _worded_arguments(program) | {OWN_CODE: _own_code(program, examples)}
     return Header(
@@ -68,7 +92,7 @@ def describe_run(
         seed=seed,
         grader=grader_name(metric),
         fingerprint=fingerprint(examples),
-        trained_on=sum(problem_key(example) in seen for example in examples),
+        trained_on=sum(compiled_on(program, examples)),
     )
 
 
@@ -77,6 +101,7 @@ def differences(old: Header, new: Header, examples: Sequence[dspy.Example], fini
 
     A run that is `finished` gets no new record, so what an upgrade changed cannot be mixed into it.
     """
+    examples = _as_recorded(old, examples[: old.n])
     if old.program != new.program:
         found = [f"the program was {old.program}, and is now {new.program}"]
     else:
@@ -104,9 +129,18 @@ def differences(old: Header, new: Header, examples: Sequence[dspy.Example], fini
         found.append(f"it has {old.epochs:,} epochs, and only {new.epochs:,} are asked for")
     if new.n < old.n:
         found.append(f"it has {old.n:,} problems, and only {new.n:,} are asked for")
-    elif old.fingerprint != (new.fingerprint if new.n == old.n else fingerprint(examples[: old.n])):
+    elif old.fingerprint != fingerprint(examples):
         found.append("its problems, their answers or their order were different")
     return found
+
+
+def _as_recorded(old: Header, examples: Sequence[dspy.Example]) -> Sequence[dspy.Example]:
+    """The examples in the form that the old run hashed. Earlier releases read only a problem and an `answer`."""
+    if old.fingerprint == fingerprint(examples):
+        return examples
+    earlier = [as_one_problem(as_given(example)) for example in examples]
+    is_text = all(isinstance(example.problem, str) for example in earlier)
+    return earlier if is_text and old.fingerprint == fingerprint(earlier) else examples
 
 
 def _prompt_changes(old: Header, new: Header, examples: Sequence[dspy.Example]) -> list[str]:
@@ -116,7 +150,7 @@ def _prompt_changes(old: Header, new: Header, examples: Sequence[dspy.Example]) 
     if not old.prompts:
         # Format 1 kept no prompts, and ours have changed since. Those of a user's own predictors are DSPy's.
         return ["it was begun with the prompts of an earlier release"] if OPENINGS in new.prompts else []
-    prompts = new.prompts | {TASKS: _hash(_json(task_prompts(examples[: old.n])))}
+    prompts = new.prompts | {TASKS: _hash(_json(task_prompts(examples)))}
     if old.prompts.get(OWN_CODE, prompts[OWN_CODE]) != prompts[OWN_CODE]:
         return ["the code of your program, its tools or its task has changed"]
     # Releases differ in which parts they record.
@@ -192,12 +226,18 @@ def _tool_names(module: dspy.Module) -> list[str]:
 
 def _prompt(predictor: dspy.Predict) -> list[Any]:
     fields = predictor.signature.fields
-    return [
+    prompt = [
         predictor.signature.instructions,
         [[name, field.json_schema_extra.get("desc")] for name, field in fields.items()],
         [{name: value for name, value in dict(demo).items() if name in fields} for demo in predictor.demos],
         _sampling(predictor.config),
     ]
+    if isinstance(nearest := getattr(predictor, "examples", None), NearestExamples):
+        embedder = nearest.index.embedder
+        model = getattr(embedder, "model", embedder)
+        ranked_by = model if isinstance(model, str) else getattr(model, "__name__", type(model).__name__)
+        prompt.append([as_json(nearest.rows), nearest.inputs, nearest.count, nearest.most_chars, ranked_by])
+    return prompt
 
 
 def _models(header: Header, with_judge: bool) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from metareason.evaluate.records import Outcome, Record
+from metareason.evaluate.records import METRIC, Outcome, Record
 from metareason.evaluate.totals import Totals
 
 _SECONDS_BETWEEN_LINES = 30
@@ -57,6 +57,7 @@ class ProgressBar:
         parts = [
             f"{done:,}/{self._n:,}",
             "" if totals.accuracy is None else f"{totals.accuracy:.1%} right",
+            f"mean score {totals.scores[METRIC]:.4g}" if METRIC in totals.scores else "",
             f"{errors:,} error{'s' * (errors > 1)}" if errors else "",
             f"{usage.tokens:,} tokens",
             "" if usage.cost is None else f"${usage.cost:.4f}",

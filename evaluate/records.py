@@ -16,6 +16,7 @@ from metareason.runtime.usage import Usage
 
 FORMAT = 2
 HEADER_FILE, RECORDS_FILE = "run.json", "records.jsonl"
+METRIC = "metric"  # The name of a user's metric among a record's scores.
 
 Place = tuple[int, int]
 """An epoch, and a problem's index."""
@@ -96,9 +97,12 @@ class Record(BaseModel):
         task: The task's kind and the fields that differ from their defaults, without the passages. A user's own
             task has its `class` too.
         gold: The expected answer, if there is one.
+        labels, outputs: The example's gold fields and the program's output fields, by name and as JSON values. Each
+            is empty where `gold` or `answer` holds all of it as text.
         judged: Whether the judge model, and not code, gave the outcome.
         scores: The task's further scores, such as HotpotQA's F1.
         feedback: What a user's metric said beside its score.
+        metric_failed: Whether the `error` is the metric's, and not the program's.
         earlier: The grades that `regrade` replaced, oldest first.
         seconds: From the program's start to its end, including any wait for a free request.
         confidence: How sure the program was of `best_guess`, from 0 to 1, if it said.
@@ -121,12 +125,15 @@ class Record(BaseModel):
     problem: str
     task: dict[str, Any] = {"kind": "math"}
     gold: str | None = None
+    labels: dict[str, Any] = {}
+    outputs: dict[str, Any] = {}
     subject: str | None = None
     level: str | None = None
     outcome: Outcome
     judged: bool = False
     scores: dict[str, float] = {}
     feedback: str = ""
+    metric_failed: bool = False
     earlier: list[Grading] = []
     seconds: float = 0
     error: str | None = None
@@ -154,8 +161,16 @@ class Record(BaseModel):
 
     @property
     def score(self) -> float:
-        """The value of a user's metric. Without one, it is 1 for a right answer and 0 for any other."""
-        return self.scores.get("metric", float(self.outcome is Outcome.RIGHT))
+        """The value of a user's metric. Without one, it is 1 for a right answer and 0 for any other.
+
+        It is 0 for a problem that `failed`. Where a metric may be negative, use `epochs.scores_of` in its place.
+        """
+        return self.scores.get(METRIC, float(self.outcome is Outcome.RIGHT))
+
+    @property
+    def failed(self) -> bool:
+        """Whether there was nothing to score: no answer, or an error."""
+        return self.outcome in (Outcome.NO_ANSWER, Outcome.ERROR)
 
     @property
     def abstained(self) -> bool:

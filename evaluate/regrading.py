@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from metareason.evaluate.reading import read_header
 from metareason.evaluate.records import FORMAT, RECORDS_FILE, Grading, Outcome, Record
 from metareason.evaluate.totals import Summary, Totals
 from metareason.metrics import task_from_dict
-from metareason.runtime.errors import InputError
+from metareason.runtime.errors import InputError, MetricError
 from metareason.runtime.usage import Usage
 
 
@@ -44,7 +45,8 @@ def regrade(folder: str | os.PathLike[str], metric: Metric | None = None) -> Reg
     """Score a run's answers with today's grader, or with a metric. Each record keeps its `earlier` grades.
 
     The metric sees what records hold, all as text: `gold` has `problem`, `answer`, `id`, `subject` and `level`, beside
-    its `task`. `pred` has `answer` and `solution`, beside `votes`, `confidence` and `steps`.
+    its `task`. `pred` has `answer` and `solution`, beside `votes`, `confidence` and `steps`. Both also have the
+    program's own output fields, as JSON values.
 
     Raises:
         InputError: The folder is no run or is in use, a task's class is not defined, or the metric fails. Nothing is
@@ -69,14 +71,16 @@ def regrade(folder: str | os.PathLike[str], metric: Metric | None = None) -> Reg
 
 def _regraded(record: Record, metric: Metric | None, old_grader: str, grader: str) -> Record:
     old = Grading(grader=old_grader, outcome=record.outcome, judged=record.judged, scores=record.scores)
-    fields = {"judged": False, **_grade(record, record.answer, metric)}
+    fields = {"judged": False, "feedback": "", **_grade(record, record.answer, metric)}
     verdict = next((each for each in [*record.earlier, old] if each.judged), None)
     if verdict and fields["outcome"] is Outcome.UNGRADABLE:  # Code still cannot tell, so the judge's word stands.
         fields |= {"outcome": verdict.outcome, "judged": True}
-    if Grading(grader=grader, **fields) == old:
+    if Grading(grader=grader, **fields) == old and fields["feedback"] == record.feedback:
         return record
     if record.abstained:
-        fields["best_guess_right"] = _grade(record, record.best_guess, metric)["outcome"] is Outcome.RIGHT
+        guess = record.model_copy(update={"outputs": {}})
+        with suppress(InputError):  # The guess is no part of the score, and its fields were not kept.
+            fields["best_guess_right"] = _grade(guess, record.best_guess, metric)["outcome"] is Outcome.RIGHT
     return record.model_copy(update={**fields, "earlier": [*record.earlier, old]})
 
 
@@ -86,10 +90,8 @@ def _grade(record: Record, answer: str | None, metric: Metric | None) -> dict[st
         return grade_by_task(task, record.problem, record.gold, answer)
     gold = dspy.Example(record.model_dump(include={"problem", "id", "subject", "level"}), answer=record.gold, task=task)
     said = {name: getattr(record, name) for name in ("solution", "votes", "confidence", "steps")}
+    prediction = None if answer is None else dspy.Prediction({"answer": answer, **said, **record.outputs})
     try:
-        return grade_by_metric(metric, gold, None if answer is None else dspy.Prediction(answer=answer, **said))
-    except InputError:
-        raise
-    except Exception as error:  # noqa: BLE001  A user's metric may raise anything.
-        fault = f"{type(error).__name__}: {error}"
-        raise InputError(f"The metric failed on problem {record.id}, so nothing was changed. {fault}") from None
+        return grade_by_metric(metric, gold.copy(**record.labels), prediction)
+    except MetricError as error:
+        raise InputError(f"Nothing was changed, because problem {record.id} could not be scored. {error}") from None

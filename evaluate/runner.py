@@ -10,6 +10,7 @@ from typing import Any
 
 import dspy
 
+from metareason.evaluate.failing import ErrorStreak
 from metareason.evaluate.folder import Folder, check_continues, open_folder
 from metareason.evaluate.grading import Metric, check_metric
 from metareason.evaluate.identity import describe_run
@@ -29,7 +30,6 @@ from metareason.runtime.usage import Usage
 
 MOST_CONCURRENCY = 1024
 MOST_EPOCHS = 1024
-MOST_ERRORS_IN_A_ROW = 20
 
 Solve = Callable[[dspy.Example, Place], Record]
 
@@ -56,10 +56,11 @@ def run(
     Called again with the same folder, it solves only the unfinished, failed and added problems and epochs.
 
     Args:
-        program: Any `dspy.Module` whose result has an `answer`.
-        examples: Each has a `problem` and, to be scored, an `answer`.
+        program: Any `dspy.Module`.
+        examples: Examples or dicts with the program's inputs. Without a metric, the program's outputs are compared
+            with their fields of the same names, and all must match.
         out: The run folder.
-        metric: A DSPy metric to score with, in place of each task's grader. Only its full score, 1, is right.
+        metric: A DSPy metric to score with. It may give any finite number, with or without feedback.
         epochs: How often each problem is solved, with fresh samples each time.
         seed: Each seed has samples of its own, and the same seed repeats them.
         concurrency: The most requests in flight, over all problems and branches.
@@ -71,7 +72,8 @@ def run(
         progress: Whether to show progress on standard error.
 
     Raises:
-        InputError: An argument is unusable, or the folder is in use or holds a run with other settings.
+        InputError: An argument is unusable, the metric fails on every answer, or the folder is in use or holds a run
+            with other settings.
         RunStopped: A key was refused or a server cannot be reached. Nothing was scored for that.
         MetareasonError: The folder cannot be written.
 
@@ -80,7 +82,7 @@ def run(
     """
     solver, path = Solver(Caller(program), judge, metric, seed), Path(out).expanduser()
     problems = prepare(examples, program)
-    limits = _check(solver, problems, out, concurrency, epochs, budget or {})
+    limits = _check(solver, out, concurrency, epochs, budget or {})
     header = describe_run(program, problems, judge, data_name, metric=metric, epochs=epochs, seed=seed)
     if header.model is None and not header.role_models and header.state:
         raise InputError('No model is set. Call dspy.configure(lm=metareason.lm("local")) first.')
@@ -107,7 +109,7 @@ def run(
                         as_finished(lambda place: solve(problems[place[1]], place), pending, concurrency)
                     ) as records,
                 ):
-                    _record(records, folder, bar, done.usage + done.judge_usage)
+                    _record(records, folder, bar, done)
             except BudgetSpent as error:
                 stopped = str(error)
         return folder.finish(meter.paid, stopped)
@@ -139,7 +141,6 @@ def _accounting(folder: Folder, meter: Meter) -> Iterator[None]:
 
 def _check(
     solver: Solver,
-    problems: Sequence[dspy.Example],
     out: Any,
     concurrency: int,
     epochs: int,
@@ -159,8 +160,6 @@ def _check(
         check_metric(solver.metric)
     if solver.metric is not None and solver.judge:
         raise InputError("A metric scores every answer, which leaves none for a judge. Give only one of them.")
-    for example in problems:
-        solver.call.arguments(example)
     kinds = [field.name for field in fields(Budget)]
     if not isinstance(budget, Mapping):
         raise InputError('The budget must name its limits, as in {"tokens": 100_000}.')
@@ -195,17 +194,17 @@ def _workers(
         yield solve
 
 
-def _record(records: Iterable[Record], folder: Folder, bar: ProgressBar, spent: Usage) -> None:
-    errors = 0
+def _record(records: Iterable[Record], folder: Folder, bar: ProgressBar, done: Totals) -> None:
+    spent = done.usage + done.judge_usage
+    streak = ErrorStreak(metric_works=bool(done.outcomes[Outcome.RIGHT] + done.outcomes[Outcome.WRONG]))
     for record in records:
         spent += record.usage + record.judge_usage
         _check_one_model(spent, folder.path)
         is_new = folder.add(record)
         bar.add(record)
         # A problem that fails again, on resuming or in a later epoch, says nothing about the others.
-        errors = errors + (is_new and not record.epoch) if record.outcome is Outcome.ERROR else 0
-        if errors == MOST_ERRORS_IN_A_ROW:
-            raise RunStopped(f"{errors} problems in a row ended in an error. The last: {record.error}")
+        streak.add(record, counts=is_new and not record.epoch)
+    streak.check_metric()
 
 
 def _check_one_model(usage: Usage, folder: Path) -> None:

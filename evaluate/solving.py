@@ -2,15 +2,17 @@
 
 import re
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import dspy
 from dspy.utils.exceptions import AdapterParseError, LMError
 
+from metareason.evaluate.fields import as_json, spell
 from metareason.evaluate.grading import Metric, grade_by_metric, grade_by_task
 from metareason.evaluate.judge import judge_answer
-from metareason.evaluate.problems import Caller
+from metareason.evaluate.problems import Caller, as_given
 from metareason.evaluate.records import Outcome, Place, Record
 from metareason.metrics import MathTask, TextTask
 from metareason.metrics.scoring import graded_part
@@ -18,7 +20,7 @@ from metareason.metrics.stored_tasks import task_to_dict
 from metareason.programs.core.result import Result, text_or_none
 from metareason.runtime.branches import one_problem
 from metareason.runtime.budget import Meter
-from metareason.runtime.errors import BranchError, InputError, MetareasonError, StopReason
+from metareason.runtime.errors import BranchError, InputError, MetareasonError, MetricError, StopReason
 from metareason.runtime.failures import meaning, without_keys
 from metareason.runtime.metering import every_call_metered, in_epoch
 from metareason.runtime.scope import scope, within
@@ -57,19 +59,22 @@ class Solver:
             try:
                 with program.running(), dspy.context(trace=trace):
                     returned = self._solve(example)
-                result = Result.of(returned)
+                example, result, outputs = self._read(example, returned)
                 if program.stopped and not isinstance(returned, Result):
                     result.stop_reason, result.stopped = StopReason.BUDGET, program.stopped
                 fields = {**result, "prediction": returned, "seconds": _seconds_since(started)}
+                fields["outputs"] = _beyond_answer(outputs)
                 with judge.running(), dspy.context(trace=None):
-                    fields |= self._grade(example, result, returned)
+                    fields |= self._grade(example, result, returned, outputs)
             except InputError:
                 raise
             except Exception as error:  # noqa: BLE001  A user's module may raise anything.
                 fields.setdefault("seconds", _seconds_since(started))
-                fields |= self._grade_answer(example, None, Result())  # It scores 0 on every further score.
+                fields |= self._grade_answer(example, None, None)  # It scores 0 on every further score.
                 fields |= {"outcome": Outcome.ERROR, "error": _describe(error, models), "exception": error}
+                fields["metric_failed"] = isinstance(error, MetricError)
         fields |= {"usage": program.usage, "judge_usage": judge.usage, "paid": program.paid + judge.paid}
+        fields["labels"] = _beyond_answer(self.call.labels(example, fields.get("outputs", ())))
         return new_record(place, example, **fields, trace=trace)
 
     def _solve(self, example: dspy.Example) -> Any:
@@ -84,21 +89,43 @@ class Solver:
                 raise
             raise meaning(error, dspy.settings.lm, "other") from None
 
-    def _grade(self, example: dspy.Example, result: Result, returned: Any) -> dict[str, Any]:
+    def _read(self, example: dspy.Example, returned: Any) -> tuple[dspy.Example, Result, dict[str, Any]]:
+        """The example with the labels that the outputs are compared with, the result with its answer, and them."""
+        result, outputs = Result.of(returned), self.call.outputs(returned)
+        if isinstance(returned, Result) and self.call.interface:  # Its best guess spells all its outputs.
+            result.answer = None if result.stop_reason is StopReason.ABSTAINED else result.best_guess
+            return example, result, outputs
+        if not isinstance(returned, Result):  # `dspy.ReAct` adds fields of its own after its outputs.
+            result.answer = Result.of(outputs).answer
+        gold = self.call.labels(example, outputs)
+        if gold and gold.keys() <= outputs.keys() and example is not as_given(example):
+            example = self.call.with_gold(example, gold)
+            said = {name: outputs[name] for name in gold}
+            is_missing = all(value is None and not self.call.may_be_none(name) for name, value in said.items())
+            result.answer = None if is_missing else spell(example["task"], said)
+        return example, result, outputs
+
+    def _grade(self, example: dspy.Example, result: Result, returned: Any, outputs: dict[str, Any]) -> dict[str, Any]:
         """The record's grade and, if the program abstained, whether its best guess was right."""
-        prediction = _as_prediction(returned)
-        if "answer" not in prediction and self.metric is None and example.get("answer") is not None:
-            raise MetareasonError(f"The program's result has no field named answer. It has {list(prediction)}.")
-        grade = self._grade_answer(example, result.answer, prediction)
+        gave_nothing = result.answer is None and all(value is None for value in outputs.values())
+        gold = self.call.labels(example, outputs)
+        is_read = gave_nothing or isinstance(returned, Result) or gold.keys() <= outputs.keys()
+        if self.metric is None and not is_read:
+            wanted = " or ".join(name for name in gold if name not in outputs)
+            raise MetareasonError(f"The program's result has no field named {wanted}. It has {list(outputs)}.")
+        grade = self._grade_answer(example, result.answer, None if gave_nothing else returned)
         if result.answer is None and result.best_guess:
-            guessed = self._grade_answer(example, result.best_guess, prediction.copy(answer=prediction.best_guess))
-            if guessed["outcome"] is not Outcome.UNSCORED:
-                grade["best_guess_right"] = guessed["outcome"] is Outcome.RIGHT
+            guess = self.call.interface.outputs(result.best_guess) if self.call.interface else {}
+            prediction = dspy.Prediction({**returned, "answer": returned["best_guess"], **guess})
+            with suppress(MetricError):  # The guess is no part of the score.
+                guessed = self._grade_answer(example, result.best_guess, prediction)
+                if guessed["outcome"] is not Outcome.UNSCORED:
+                    grade["best_guess_right"] = guessed["outcome"] is Outcome.RIGHT
         return grade
 
-    def _grade_answer(self, example: dspy.Example, answer: str | None, prediction: dspy.Example) -> dict[str, Any]:
+    def _grade_answer(self, example: dspy.Example, answer: str | None, prediction: Any) -> dict[str, Any]:
         if self.metric:
-            return grade_by_metric(self.metric, example, None if answer is None else prediction)
+            return grade_by_metric(self.metric, as_given(example), prediction)
         gold, task = text_or_none(example.get("answer")), example.get("task") or MathTask()
         grade = grade_by_task(task, example["problem"], gold, answer)
         if grade["outcome"] is Outcome.UNGRADABLE and self.judge and gold and (said := graded_part(answer, task)):
@@ -126,10 +153,10 @@ def new_record(place: Place, example: dspy.Example, **fields: Any) -> Record:
     )
 
 
-def _as_prediction(returned: Any) -> dspy.Example:
-    if isinstance(returned, dspy.Example):
-        return returned
-    return dspy.Prediction(**returned) if isinstance(returned, dict) else dspy.Prediction(answer=returned)
+def _beyond_answer(fields: dict[str, Any]) -> dict[str, Any]:
+    """The fields as JSON values, unless they are only an `answer` that the record keeps as text."""
+    is_text = fields.keys() == {"answer"} and isinstance(fields["answer"], str | None)
+    return {} if is_text else as_json(fields)
 
 
 def _seconds_since(started: float) -> float:

@@ -22,7 +22,7 @@ class Interval(NamedTuple):
 
 
 class Mean(NamedTuple):
-    """A mean of scores from 0 to 1, with the bounds of its 95% interval."""
+    """A mean of scores, with the bounds of its 95% interval."""
 
     mean: float
     low: float
@@ -30,7 +30,7 @@ class Mean(NamedTuple):
 
 
 class Difference(NamedTuple):
-    """One accuracy less another, from -1 to 1, with the bounds of its 95% interval."""
+    """One mean score less another, with the bounds of its 95% interval."""
 
     difference: float
     low: float
@@ -65,20 +65,24 @@ def paired_difference(a: Sequence[bool], b: Sequence[bool]) -> Difference:
 
 
 def clustered_mean(scores: Sequence[float], clusters: Sequence[Hashable]) -> Mean:
-    """The mean of scores from 0 to 1. `clusters` names each score's problem, which its epochs and duplicates share.
+    """The mean of scores. `clusters` names each score's problem, which its epochs and duplicates share.
 
     The interval is Wilson's, on as many independent problems as the scores are worth. It equals `interval` when each
-    problem has one score of 0 or 1, and repeating every score leaves it as it is.
+    problem has one score of 0 or 1, and repeating every score leaves it as it is. Scores that go beyond 0 to 1 are
+    taken to lie between the lowest and the highest of them.
     """
     if not scores:
         return Mean(0.0, 0.0, 1.0)
-    mean = fmean(scores)
-    n = _effective_size(scores, clusters, mean * (1 - mean))
-    return Mean(mean, *interval(mean * n, n))
+    lowest, span = _scale_of(scores)
+    shares = [(score - lowest) / span for score in scores]
+    mean = fmean(shares)
+    n = _effective_size(shares, clusters, mean * (1 - mean))
+    low, high = interval(mean * n, n)
+    return Mean(fmean(scores), lowest + span * low, lowest + span * high)
 
 
 def clustered_difference(a: Sequence[float], b: Sequence[float], clusters: Sequence[Hashable]) -> Difference:
-    """The mean of `a` less that of `b`, which hold paired scores from 0 to 1. `clusters` names each pair's problem.
+    """The mean of `a` less that of `b`, which hold paired scores. `clusters` names each pair's problem.
 
     It is to `paired_difference` what `clustered_mean` is to `interval`.
     """
@@ -86,10 +90,12 @@ def clustered_difference(a: Sequence[float], b: Sequence[float], clusters: Seque
         raise InputError(f"{len(a)} results cannot be paired with {len(b)}.")
     if not a:
         return Difference(0.0, -1.0, 1.0)
-    gains = [x - y for x, y in zip(a, b, strict=True)]
+    _, span = _scale_of([*a, *b])
+    gains = [(x - y) / span for x, y in zip(a, b, strict=True)]
     won, lost = fmean(max(gain, 0) for gain in gains), fmean(max(-gain, 0) for gain in gains)
     n = _effective_size(gains, clusters, won + lost - (won - lost) ** 2)
-    return Difference(won - lost, -_upper_bound(lost * n, won * n, n), _upper_bound(won * n, lost * n, n))
+    low, high = -_upper_bound(lost * n, won * n, n), _upper_bound(won * n, lost * n, n)
+    return Difference(span * (won - lost), span * low, span * high)
 
 
 def pass_at_k(right: int, n: int, k: int) -> float:
@@ -138,6 +144,14 @@ def majority_at_k(right: int, wrong: Sequence[int], n: int, k: int) -> float:
         del rivals[votes]  # These answers have too few tries to draw level with more votes.
     chance = (wins @ z**-k).real / (one_try(z) ** n @ z**-k).real
     return min(abs(round(float(chance), 12)), 1.0)
+
+
+def _scale_of(scores: Sequence[float]) -> tuple[float, float]:
+    """The lowest score that is thought possible, and the distance from it to the highest."""
+    lowest, highest = min(scores), max(scores)
+    if lowest == highest or (lowest >= 0 and highest <= 1):
+        lowest, highest = min(lowest, 0), max(highest, 1)
+    return lowest, highest - lowest
 
 
 def _effective_size(values: Sequence[float], clusters: Sequence[Hashable], variance: float) -> float:

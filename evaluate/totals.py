@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from metareason.evaluate import epochs
 from metareason.evaluate.reading import read_run
-from metareason.evaluate.records import Header, Outcome, Record
+from metareason.evaluate.records import METRIC, Header, Outcome, Record
 from metareason.evaluate.statistics import Interval, Mean
 from metareason.runtime.usage import Usage
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     import pandas
 
 _WITHOUT_WORKING = {"solution": "", "steps": [], "usage": Usage(), "judge_usage": Usage(), "paid": Usage()}
+_WITHOUT_WORKING |= {"outputs": {}, "labels": {}}
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,8 @@ class Summary:
         scored: Problems that count towards accuracy. One that ended in an error counts as not right.
         unscored: Problems that were solved, and have no gold answer.
         unfinished: Problems without a record, because the run was stopped.
-        accuracy: `correct` over the `scored` problems. None if there are none.
+        accuracy: `correct` over the `scored` problems. None if there are none, or if a metric goes beyond 0 to 1.
+        score: The mean of the metric with its 95% interval, or without a metric the accuracy. None if none is scored.
         judged: How many outcomes the judge model gave.
         scores: The means of the task's further scores.
         usage: What the program needed for all recorded problems, cached or not.
@@ -57,6 +59,7 @@ class Summary:
     unscored: int
     unfinished: int
     accuracy: float | None
+    score: Mean | None
     judged: int
     scores: dict[str, float]
     usage: Usage
@@ -88,6 +91,8 @@ class Summary:
         """A notebook shows the accuracy and a table of the records."""
         table = self.to_pandas()[["id", "epoch", "problem", "gold", "answer", "outcome", "confidence"]]
         score = "Nothing was scored" if self.accuracy is None else f"{self.accuracy:.1%} right"
+        if self.score and METRIC in self.scores:
+            score = f"Mean score {self.score.mean:.4g}"
         return f"<p>{score}</p>{table.to_html(index=False, max_rows=40, na_rep='')}"
 
 
@@ -105,6 +110,10 @@ class Totals:
     replayed: int = 0
     _confidences: list[float] = field(default_factory=list)
     _calibrated: int = 0
+    _lowest: float = 0
+    _highest: float = 1
+    _failed: int = 0
+    _errors_without_scores: int = 0
     _scores: dict[str, tuple[float, int]] = field(default_factory=dict)
 
     @classmethod
@@ -126,26 +135,36 @@ class Totals:
         if record.confidence is not None:
             self._confidences.append(record.confidence)
             self._calibrated += record.calibrated
+        self._lowest, self._highest = min(self._lowest, record.score), max(self._highest, record.score)
+        self._failed += record.scored and record.failed
+        # Release 0.3 stored no scores for an error.
+        self._errors_without_scores += record.scored and record.outcome is Outcome.ERROR and not record.scores
         for name, score in record.scores.items():
             total, count = self._scores.get(name, (0.0, 0))
             self._scores[name] = total + score, count + 1
 
     @property
     def accuracy(self) -> float | None:
-        return self.outcomes[Outcome.RIGHT] / self.scored if self.scored else None
+        """The share of the scored problems that are right. A metric that goes beyond 0 to 1 has no full score."""
+        is_share = (self._lowest, self._highest) == (0, 1)
+        return self.outcomes[Outcome.RIGHT] / self.scored if self.scored and is_share else None
 
     @property
     def scores(self) -> dict[str, float]:
-        """The mean of each further score, over the records that have it."""
-        return {name: total / count for name, (total, count) in self._scores.items()}
+        """The mean of each further score. An error scores 0, and under a metric as `epochs.scores_of` says."""
+        means = {}
+        for name, (total, count) in self._scores.items():
+            failures = self._failed * self._lowest if name == METRIC else 0
+            means[name] = (total + failures) / (count + self._errors_without_scores)
+        return means
 
     def summary(
         self, folder: Path, header: Header, records: Iterable[Record], paid: Usage, stopped: str | None
     ) -> Summary:
         """The summary of the run whose `records` were added up."""
-        n, sizes = header.n * header.epochs, epochs.sizes_to_show(header.epochs)
-        if sizes:  # They are read several times, and whole they might not fit in memory.
-            records = [each.model_copy(update=_WITHOUT_WORKING) for each in records]
+        n, sizes = header.n * header.epochs, epochs.sizes_to_show(header.epochs) if self.accuracy is not None else []
+        # They are read several times, and whole they might not fit in memory.
+        records = [each.model_copy(update=_WITHOUT_WORKING) for each in records]
         _, low, high = epochs.mean_accuracy(records)
         return Summary(
             folder=folder,
@@ -159,6 +178,7 @@ class Totals:
             unscored=self.outcomes[Outcome.UNSCORED],
             unfinished=n - self.outcomes.total(),
             accuracy=self.accuracy,
+            score=epochs.mean_score(records) if self.scored else None,
             judged=self.judged,
             scores=self.scores,
             usage=self.usage,

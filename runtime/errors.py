@@ -56,6 +56,10 @@ class ModelError(MetareasonError):
     """The model kept failing on one problem. A run records an error, not a wrong answer, and goes on."""
 
 
+class MetricError(MetareasonError):
+    """A user's metric raised an error on one problem. A run records that, and goes on."""
+
+
 class RunStopped(BaseException):
     """Nothing more can be asked of the model: a refused key, an unreachable server or a spent run budget.
 

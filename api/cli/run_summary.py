@@ -9,6 +9,7 @@ from pydantic_core import to_jsonable_python
 
 from metareason.cli import plain
 from metareason.cli.display import describe_usage
+from metareason.evaluate.records import METRIC
 from metareason.evaluate.statistics import Mean
 from metareason.evaluate.sweep import Point, run_points
 from metareason.evaluate.totals import Summary
@@ -20,7 +21,12 @@ def summary_to_json(result: Summary) -> dict[str, Any]:
     curves = {
         name: {k: mean._asdict() for k, mean in vars(result)[name].items()} for name in ("pass_at", "majority_at")
     }
-    return to_jsonable_python({**vars(result), **curves, "cut_off": result.usage.cut_off, "advice": _advice(result)})
+    more = {
+        "score": result.score and result.score._asdict(),
+        "cut_off": result.usage.cut_off,
+        "advice": _advice(result),
+    }
+    return to_jsonable_python({**vars(result), **curves, **more})
 
 
 def summary(result: Summary) -> str:
@@ -31,20 +37,25 @@ def summary(result: Summary) -> str:
         "no answer": result.no_answer,
         "ungradable": result.ungradable,
     }
+    if result.accuracy is None and result.scored:  # The metric has no full score.
+        graded = {"scored": result.correct + result.wrong, "no answer": result.no_answer}
+    further = {name: score for name, score in result.scores.items() if name != METRIC}
     others = {"without a gold answer": result.unscored, "unfinished": result.unfinished}
     counts = graded | {"error": result.errors} | {name: count for name, count in others.items() if count}
     scored, (low, high) = result.scored, result.interval
     accuracy = f"{result.accuracy or 0:.1%} ({result.correct:,} of {scored:,}; 95% interval {low:.1%} to {high:.1%})"
     judged = f"settled {result.judged:,}; {describe_usage(result.judge_usage)}"
     in_all = f"{'at least ' * result.paid_is_lower_bound}{describe_usage(result.paid_in_all)}"
+    by_metric = METRIC in result.scores
     rows = {
-        "Accuracy": accuracy if scored else "nothing was scored",
+        "Score": "{:.4g} (95% interval {:.4g} to {:.4g})".format(*result.score) if result.score and by_metric else "",
+        "Accuracy": "nothing was scored" if not scored else "" if result.accuracy is None else accuracy,
         "Epochs": f"{result.epochs:,}, of {result.n // result.epochs:,} problems each" if result.epochs > 1 else "",
         **{f"pass@{k}": _with_interval(mean) for k, mean in result.pass_at.items()},
         **{f"maj@{k}": _with_interval(mean) for k, mean in result.majority_at.items()},
         "Problems": ", ".join(f"{count:,} {name}" for name, count in counts.items()),
         "Confidence": _confidence(result),
-        "Scores": ", ".join(f"{name.replace('_', ' ')} {score:.1%}" for name, score in result.scores.items()),
+        "Scores": ", ".join(f"{name.replace('_', ' ')} {score:.1%}" for name, score in further.items()),
         "Answered by": ", ".join(name for names in result.usage.models.values() for name in names),
         "Usage": describe_usage(result.usage),
         "Thinking": f"{thought:,} of the completion tokens" if (thought := result.usage.reasoning_tokens) else "",

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from metareason.evaluate.epochs import accuracy_difference, cluster_of
+from metareason.evaluate.epochs import cluster_of, paired_scores, score_difference
 from metareason.evaluate.reading import Run
 from metareason.evaluate.records import Outcome, Record
 from metareason.evaluate.report.figures import RunFigures, figures_of
@@ -20,9 +20,11 @@ MatchedRecords = list[Record | None]
 
 
 class Pair(BaseModel):
-    """The accuracy of `run` less that of `against`, on the `n` problems that both scored.
+    """The mean score of `run` less that of `against`, on the `n` problems that both scored.
 
-    Only `run` was right on the `wins`, and only `against` on the `losses`. An error counts as not right.
+    Without a metric, that is the accuracy. `run` scored higher on the `wins`, and `against` on the `losses`. An error
+    counts as no answer. `token_ratio` is the tokens of `run` over those of `against`, on the problems where neither
+    ended in an error. It is None if `against` spent none.
     """
 
     run: str
@@ -32,6 +34,7 @@ class Pair(BaseModel):
     losses: int
     difference: float
     interval: Interval
+    token_ratio: float | None
 
 
 class Report(BaseModel):
@@ -96,14 +99,21 @@ def _pairs(labels: Sequence[str], problems: Sequence[MatchedRecords]) -> Iterato
     for earlier, later in combinations(range(len(labels)), 2):
         both = [(a, b) for each in problems if (a := each[later]) and (b := each[earlier]) and a.scored and b.scored]
         if both:
-            difference, low, high = accuracy_difference(both)
-            right = [(a.outcome is Outcome.RIGHT, b.outcome is Outcome.RIGHT) for a, b in both]
+            difference, low, high = score_difference(both)
+            gains = [a - b for a, b in zip(*paired_scores(both), strict=True)]
             yield Pair(
                 run=labels[later],
                 against=labels[earlier],
                 n=len(both),
-                wins=right.count((True, False)),
-                losses=right.count((False, True)),
+                wins=sum(gain > 0 for gain in gains),
+                losses=sum(gain < 0 for gain in gains),
                 difference=difference,
                 interval=Interval(low, high),
+                token_ratio=_token_ratio(both),
             )
+
+
+def _token_ratio(pairs: Sequence[tuple[Record, Record]]) -> float | None:
+    done = [(a, b) for a, b in pairs if Outcome.ERROR not in (a.outcome, b.outcome)]
+    against = sum(b.usage.tokens for _, b in done)
+    return sum(a.usage.tokens for a, _ in done) / against if against else None

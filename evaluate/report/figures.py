@@ -4,12 +4,11 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
-from statistics import fmean
 from typing import Any
 
 from pydantic import BaseModel
 
-from metareason.evaluate.epochs import cluster_of, majority_at, mean_accuracy, pass_at, sizes_to_show
+from metareason.evaluate.epochs import cluster_of, majority_at, mean_accuracy, mean_score, pass_at, sizes_to_show
 from metareason.evaluate.reading import Run
 from metareason.evaluate.records import Outcome, Record
 from metareason.evaluate.report.confidence import Confidence, confidence_of
@@ -26,6 +25,7 @@ class GroupFigures(BaseModel):
 
     `accuracy` is `correct` over `scored`, where an error counts as not right. `problems` is how many of the scored
     problems are distinct. The means leave out errors, since a run that fails early would otherwise look cheap.
+    `score` is the mean of the metric, or without one the accuracy. A metric that goes beyond 0 to 1 has no accuracy.
     """
 
     n: int
@@ -34,6 +34,8 @@ class GroupFigures(BaseModel):
     correct: int
     accuracy: float | None
     interval: Interval | None
+    score: float | None
+    score_interval: Interval | None
     tokens_per_problem: float | None
     reasoning_tokens_per_problem: float | None
     calls_per_problem: float | None
@@ -131,7 +133,7 @@ def figures_of(run: Run, label: str, records: Sequence[Record]) -> RunFigures:
         trained_on=run.header.trained_on,
         outcomes={outcome: totals.outcomes[outcome] for outcome in Outcome},
         judged=totals.judged,
-        scores={name: _mean_score(name, records) for name in totals.scores},
+        scores=totals.scores,
         usage=totals.usage,
         judge_usage=totals.judge_usage,
         paid=totals.paid,
@@ -158,12 +160,6 @@ def _without_errors(records: Sequence[Record]) -> list[Record]:
     return [record for record in records if record.outcome is not Outcome.ERROR]
 
 
-def _mean_score(name: str, records: Sequence[Record]) -> float:
-    """Average a further score. An error scores 0, though release 0.3 stored no score for it."""
-    counted = [each for each in records if name in each.scores or (each.scored and each.outcome is Outcome.ERROR)]
-    return fmean(record.scores.get(name, 0) for record in counted)
-
-
 def _group_figures(records: Sequence[Record]) -> GroupFigures:
     done = _without_errors(records)
 
@@ -172,13 +168,16 @@ def _group_figures(records: Sequence[Record]) -> GroupFigures:
 
     scored = sum(record.scored for record in records)
     correct = sum(record.outcome is Outcome.RIGHT for record in records)
+    accuracy, (score, low, high) = Totals.of(records).accuracy, mean_score(records)
     return GroupFigures(
         n=len(records),
         problems=len({cluster_of(record) for record in records if record.scored}),
         scored=scored,
         correct=correct,
-        accuracy=correct / scored if scored else None,
-        interval=Interval(*mean_accuracy(records)[1:]) if scored else None,
+        accuracy=accuracy,
+        interval=None if accuracy is None else Interval(*mean_accuracy(records)[1:]),
+        score=score if scored else None,
+        score_interval=Interval(low, high) if scored else None,
         tokens_per_problem=mean([record.usage.tokens for record in done]),
         reasoning_tokens_per_problem=mean([record.usage.reasoning_tokens for record in done]),
         calls_per_problem=mean([record.usage.calls for record in done]),

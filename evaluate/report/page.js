@@ -23,10 +23,9 @@ let typing = false;
 /** Whether a run's try at a problem is of the kind that the `show` filter asks for. */
 function shows(run, problem, { show, against }) {
   if (!COMPARISONS.includes(show)) return !show || run.outcome === show || run[show] === true;
-  const right = run.outcome === "right";
   const others = against ? [problem.runs[against - 1]] : problem.runs;
-  const differs = run.scored && others.some((other) => other?.scored && (other.outcome === "right") !== right);
-  return differs && show !== (right ? "lost" : "won");
+  const gains = run.scored ? others.filter((other) => other?.scored).map((other) => run.score - other.score) : [];
+  return gains.some((gain) => (gain > 0 && show !== "lost") || (gain < 0 && show !== "won"));
 }
 
 /** The numbers of the runs, from 1, whose try at the problem passes the filters. */

@@ -27,9 +27,10 @@ def page(report: Report) -> Iterator[str]:
     style = source("page.css") + "".join(f".c{n} {{ --run: {colour}; }}\n" for n, colour in enumerate(COLOURS))
     script = source("page.js")
     posed = [next(filter(None, problem)) for problem in report.problems]
+    lowest = min([0, *(record.score for problem in report.problems for record in problem if record)])
     pieces = TEMPLATES.get_template("page.html").generate(
         report=report,
-        facts=list(map(_facts, posed, report.problems)),
+        facts=[_facts(first, problem, lowest) for first, problem in zip(posed, report.problems, strict=True)],
         subjects=sorted({record.subject for record in posed if record.subject}, key=natural_order),
         levels=sorted({record.level for record in posed if record.level}, key=natural_order),
         outcomes=[outcome for outcome in Outcome if any(run.outcomes[outcome] for run in report.runs)],
@@ -48,8 +49,9 @@ def page(report: Report) -> Iterator[str]:
     return map(writable, pieces)
 
 
-def _facts(posed: Record, problem: MatchedRecords) -> dict[str, Any]:
+def _facts(posed: Record, problem: MatchedRecords, lowest: float) -> dict[str, Any]:
     """Collect what the page's filters need to know of a problem."""
+    scores = [record and (lowest if record.failed else record.score) for record in problem]
     return {
         "text": " ".join(filter(None, [posed.id, posed.problem, posed.gold])).lower(),
         "subject": posed.subject,
@@ -59,6 +61,7 @@ def _facts(posed: Record, problem: MatchedRecords) -> dict[str, Any]:
             and {
                 "outcome": record.outcome.value,
                 "scored": record.scored,
+                "score": score,
                 "answer": (record.answer or "").lower(),
                 "abstained": record.abstained,
                 "cut_off": record.usage.cut_off > 0,
@@ -66,7 +69,7 @@ def _facts(posed: Record, problem: MatchedRecords) -> dict[str, Any]:
                 "rejected": any(step.rejected for step in steps_of(record)),
                 "code": any(step.code for step in steps_of(record)),
             }
-            for record in problem
+            for record, score in zip(problem, scores, strict=True)
         ],
     }
 

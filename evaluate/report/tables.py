@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from metareason.evaluate.records import Outcome
+from metareason.evaluate.records import METRIC, Outcome
 from metareason.evaluate.report.comparison import Pair, Report
 from metareason.evaluate.report.figures import AtK, GroupFigures, RunFigures, natural_order
 
@@ -46,6 +46,7 @@ def tables_of(report: Report) -> list[ReportTable]:
     """Build the report's tables, the accuracy first. A table with no rows is left out."""
     runs = report.runs
     tables = [
+        _mean_scores(runs),
         _accuracy(runs),
         _pairs(report),
         _epochs(runs),
@@ -89,6 +90,16 @@ def _scored_row(label: str, names: list[str], score: GroupFigures, *more: str) -
     return ReportRow(
         label, [*names, *cells, _number(score.tokens_per_problem), *more], IntervalBar(low, score.accuracy, high)
     )
+
+
+def _mean_scores(runs: Sequence[RunFigures]) -> ReportTable:
+    rows = []
+    for run in runs:
+        if METRIC in run.scores and run.score_interval:
+            cells = [_number(run.scored), f"{run.score:.4g}", "{:.4g} to {:.4g}".format(*run.score_interval)]
+            rows.append(ReportRow(run.label, [run.label, *cells, _number(run.tokens_per_problem)]))
+    note = "The mean of the metric. A problem with no answer scores 0, or the run's lowest score if that is negative."
+    return ReportTable("Score", ["Run", "Problems", "Mean", "95% interval", "Tokens"], rows, note=note)
 
 
 def _accuracy(runs: Sequence[RunFigures]) -> ReportTable:
@@ -144,9 +155,12 @@ def _confidence(runs: Sequence[RunFigures]) -> ReportTable:
 
 def _pairs(report: Report) -> ReportTable:
     pairs = report.pairs
+    in_points = all(run.accuracy is not None for run in report.runs if run.scored)
     note = (
-        "In points, on the problems that both scored. Won: only the run was right. Lost: only the other was. "
-        "An interval that spans 0 means that these problems do not show which run is better."
+        f"In {'points' if in_points else 'the units of the metric'}, on the problems that both scored. "
+        "Won: the run scored higher. Lost: the other did. "
+        "An interval that spans 0 means that these problems do not show which run is better. "
+        "Tokens is how many times the other's tokens the run needed."
     )
     if len(pairs) > _MOST_PAIRS:
         pairs = _main_pairs(report)
@@ -157,17 +171,18 @@ def _pairs(report: Report) -> ReportTable:
     for pair in pairs:
         low, high = pair.interval
         cells = [pair.run, pair.against, *map(_number, (pair.n, pair.wins, pair.losses))]
-        cells += [f"{pair.difference * 100:+.1f}", f"{low * 100:+.1f} to {high * 100:+.1f}"]
+        shown = [f"{gain * 100:+.1f}" if in_points else f"{gain:+.4g}" for gain in (pair.difference, low, high)]
+        cells += [shown[0], " to ".join(shown[1:]), _NONE if pair.token_ratio is None else f"{pair.token_ratio:,.2f}x"]
         bar = IntervalBar(*((x / reach + 1) / 2 for x in (low, pair.difference, high, 0)))
         address = f"#?run={numbers[pair.run]}&against={numbers[pair.against]}&show="
         rows.append(ReportRow(pair.run, cells, bar, {"Won": f"{address}won", "Lost": f"{address}lost"}))
-    columns = ["Run", "Against", "Problems", "Won", "Lost", "Difference", "95% interval"]
+    columns = ["Run", "Against", "Problems", "Won", "Lost", "Difference", "95% interval", "Tokens"]
     return ReportTable("Paired differences", columns, rows, names=2, note=note)
 
 
 def _main_pairs(report: Report) -> list[Pair]:
     """Choose the pair of the two most accurate runs, and then each run's first pair."""
-    accuracies = {run.label: run.accuracy or 0 for run in report.runs}
+    accuracies = {run.label: run.score or 0 for run in report.runs}
     best = max(report.pairs, key=lambda pair: sorted([accuracies[pair.run], accuracies[pair.against]]))
     firsts: dict[str, Pair] = {}
     for pair in report.pairs:
@@ -176,8 +191,9 @@ def _main_pairs(report: Report) -> list[Pair]:
 
 
 def _further_scores(runs: Sequence[RunFigures]) -> ReportTable:
-    names = list(dict.fromkeys(name for run in runs for name in run.scores))
-    rows = [ReportRow(r.label, [r.label, *(percent(r.scores.get(name)) for name in names)]) for r in runs if r.scores]
+    names = list(dict.fromkeys(name for run in runs for name in run.scores if name != METRIC))
+    having = [run for run in runs if run.scores.keys() & names]
+    rows = [ReportRow(run.label, [run.label, *(percent(run.scores.get(name)) for name in names)]) for run in having]
     return ReportTable("Further scores", ["Run", *map(_heading, names)], rows)
 
 

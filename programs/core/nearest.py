@@ -15,13 +15,16 @@ _MARK_OF_PROSE = re.compile(
     r"""
     [?¿¡"“”„«»…。、`]
     | [.,:;](?!\d) | (?<=[^\W\d])[.,:;]      # But not in 1.5, .5 or 3:4.
-    | (?<![\d)])!                             # But not a factorial.
-    | (?<=[^\W\d]{2})[-‐–—](?=[^\W\d]{2})     # A hyphen, but not a minus.
-    | ['‘’](?!\()                             # But not a derivative.
+    | (?<![\d)])(?<!\b\w)!(?!=)               # But not in 5!, n! or !=.
+    | (?<=[^\W\d]{2})\s*[-‐–]+\s*(?=[^\W\d]{2}) | —  # A hyphen or a dash, but not a minus.
+    | ['‘’](?!['‘’]{0,3}\()                   # But not a derivative.
     """,
     re.VERBOSE,
 )
 _SPACE_OUTSIDE_NUMBERS = re.compile(r"(?<!\d) | (?!\d)")
+# Normalizing would run these into the number before them, as it makes 22 of 2².
+_RAISED = re.compile("[²³¹⁰⁴-ⁿ]+")
+_LOWERED_OR_FRACTION = re.compile("[₀-₉]+|[¼-¾⅐-⅞]")
 _BUILDING = threading.Lock()
 
 
@@ -72,6 +75,8 @@ def plain_words(text: str) -> str:
 
     A mark counts where it is part of a number or a formula, so `1.5` is not `15`, and `x - 1` is not `x + 1`.
     """
+    text = _RAISED.sub(r"^\g<0>", text)
+    text = _LOWERED_OR_FRACTION.sub(r" \g<0>", text)
     text = unicodedata.normalize("NFKC", text).casefold()
     words = _MARK_OF_PROSE.sub(" ", text).split()
     return _SPACE_OUTSIDE_NUMBERS.sub("", " ".join(words))

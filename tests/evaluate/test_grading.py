@@ -52,9 +52,9 @@ def test_a_metric_decides_each_outcome(tmp_path):
     assert (result.accuracy, result.scores) == (0.4, {"metric": 2.5 / 5})
 
 
-@pytest.mark.parametrize("score", [7, -1, float("nan"), "good"])
+@pytest.mark.parametrize("score", [float("inf"), float("nan"), "good", {"feedback": "Good."}])
 def test_a_score_that_is_none_stops_the_run(tmp_path, score):
-    with pytest.raises(mr.InputError, match="score from 0 to 1"):
+    with pytest.raises(mr.InputError, match="a finite number"):
         mr.run(Echo(), examples("1"), tmp_path, metric=lambda gold, pred: score)
 
 

@@ -15,7 +15,7 @@ from pydantic_core import to_jsonable_python
 from metareason.data import fingerprint
 from metareason.evaluate.fields import as_json
 from metareason.evaluate.grading import BUILT_IN, Metric, grader_name
-from metareason.evaluate.problems import as_given, as_one_problem
+from metareason.evaluate.problems import as_given, as_one_problem, problem_budget
 from metareason.evaluate.prompts import OPENINGS, TASKS, prompt_parts, task_prompts
 from metareason.evaluate.records import Header, Model
 from metareason.evaluate.source import sources_of
@@ -202,6 +202,7 @@ def _settings(program: dspy.Module) -> dict[str, Any]:
     for path, part in parts_of(program).items():
         # An unset one is left out, so that a later release can add a setting and still resume the run.
         settings |= {f"{path}.{name}".lstrip("."): value for name, value in part.settings.items() if value is not None}
+    settings |= {f"budget_{name}": limit for name, limit in vars(problem_budget(program)).items() if limit is not None}
     if tools := [name for _, module in modules_of(program) for name in _tool_names(module)]:
         settings["tools"] = tools
     return settings

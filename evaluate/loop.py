@@ -9,7 +9,7 @@ from queue import SimpleQueue
 from typing import TypeVar
 
 from metareason.runtime.budget import Meter, raise_if_halted
-from metareason.runtime.errors import BudgetSpent
+from metareason.runtime.errors import BudgetSpent, Unwinding
 
 Item = TypeVar("Item")
 Done = TypeVar("Done")
@@ -42,6 +42,8 @@ def as_finished(work: Callable[[Item], Done], items: Iterable[Item], at_once: in
             if error is None:
                 yield future.result()
                 continue
+            if isinstance(error, Unwinding):
+                error = error.error
             meter.cancel(str(error))
             # The others end with `BudgetSpent` once they are cancelled, and that must not hide the cause.
             if stop is None or isinstance(stop, BudgetSpent):

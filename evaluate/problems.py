@@ -1,5 +1,6 @@
 """Fitting any examples to any DSPy module, before a model is called."""
 
+import copy
 import functools
 import hashlib
 import inspect
@@ -13,6 +14,7 @@ from metareason.metrics import MathTask, Task, task_from_dict
 from metareason.programs.core.program import MATH, Program, check_problem
 from metareason.programs.core.result import Result
 from metareason.programs.storage.learned import predictors_of
+from metareason.runtime.budget import Budget
 from metareason.runtime.dspy_compat import annotation_allows_none, input_keys
 from metareason.runtime.errors import InputError
 
@@ -63,6 +65,18 @@ def as_one_problem(given: dspy.Example) -> dspy.Example:
     names = names or [name for name in _marked(given) if name not in _GOLD]
     problem = given[names[0]] if len(names) == 1 else "\n\n".join(str(given[name]) for name in names)
     return given.copy(problem=problem, task=_task_in(given) or MATH)
+
+
+def with_problem_budget(program: dspy.Module, budget: Budget) -> dspy.Module:
+    """A shallow copy of any module, which a `Solver` holds to this budget on each problem."""
+    bounded = copy.copy(program)
+    bounded.metareason_budget = budget
+    return bounded
+
+
+def problem_budget(program: dspy.Module) -> Budget:
+    """The budget that `with_problem_budget` gave a module, or one without limits."""
+    return vars(program).get("metareason_budget") or Budget()
 
 
 class Caller:

@@ -12,7 +12,7 @@ from dspy.utils.exceptions import AdapterParseError, LMError
 from metareason.evaluate.fields import as_json, spell
 from metareason.evaluate.grading import Metric, grade_by_metric, grade_by_task
 from metareason.evaluate.judge import judge_answer
-from metareason.evaluate.problems import Caller, as_given
+from metareason.evaluate.problems import Caller, as_given, problem_budget
 from metareason.evaluate.records import Outcome, Place, Record
 from metareason.metrics import MathTask, TextTask
 from metareason.metrics.scoring import graded_part
@@ -20,10 +20,11 @@ from metareason.metrics.stored_tasks import task_to_dict
 from metareason.programs.core.result import Result, text_or_none
 from metareason.runtime.branches import one_problem
 from metareason.runtime.budget import Meter
-from metareason.runtime.errors import BranchError, InputError, MetareasonError, MetricError, StopReason
+from metareason.runtime.errors import BranchError, InputError, MetareasonError, MetricError, RunStopped, StopReason
 from metareason.runtime.failures import meaning, without_keys
 from metareason.runtime.metering import every_call_metered, in_epoch
 from metareason.runtime.scope import scope, within
+from metareason.runtime.stopping import stops_at_once
 
 # A URL, a number such as 10.0.0.1, or a host with a port.
 _ADDRESS = re.compile(r"\b\w+://\S+|\b\d{1,3}(\.\d{1,3}){3}(:\d+)?\b|\b(localhost|[\w-]+(\.[a-z][\w-]*)+):\d{2,5}\b")
@@ -49,12 +50,15 @@ class Solver:
 
     def __call__(self, example: dspy.Example, place: Place = (0, 0)) -> Record:
         epoch, _ = place
-        program, judge, started = Meter(), Meter(), time.monotonic()
+        budget = problem_budget(self.call.program)
+        program, judge, started = Meter(budget), Meter(), time.monotonic()
         trace: list[Any] = []
         fields: dict[str, Any] = {}
         # DSPy would keep every call in its own history and trace, and memory would grow with the run.
         quiet = dspy.context(disable_history=True)
-        seeded = within(seed=scope().seed if self.seed is None else self.seed)
+        # Branches that raced for the last of a budget would make the result depend on timing.
+        in_order = bool(scope().in_order or budget.calls or budget.tokens or budget.dollars)
+        seeded = within(seed=scope().seed if self.seed is None else self.seed, in_order=in_order)
         with quiet, seeded, in_epoch(epoch), one_problem(), every_call_metered() as models:
             try:
                 with program.running(), dspy.context(trace=trace):
@@ -66,7 +70,7 @@ class Solver:
                 fields["outputs"] = _beyond_answer(outputs)
                 with judge.running(), dspy.context(trace=None):
                     fields |= self._grade(example, result, returned, outputs)
-            except InputError:
+            except (InputError, RunStopped):
                 raise
             except Exception as error:  # noqa: BLE001  A user's module may raise anything.
                 fields.setdefault("seconds", _seconds_since(started))
@@ -79,7 +83,8 @@ class Solver:
 
     def _solve(self, example: dspy.Example) -> Any:
         try:
-            return self.call(example)
+            with stops_at_once():
+                return self.call(example)
         except BranchError as error:  # Our programs survive these, and a plain module is scored as they would be.
             return Result(stop_reason=error.stop_reason, stopped=str(error))
         except AdapterParseError:

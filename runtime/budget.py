@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from metareason.runtime.errors import BudgetSpent, InputError, LimitReachedError, RunStopped
+from metareason.runtime.dspy_compat import cancel_enclosing_batches
+from metareason.runtime.errors import BudgetSpent, InputError, LimitReachedError, RunStopped, Unwinding
 from metareason.runtime.scope import scope, within
 from metareason.runtime.usage import Usage
 
@@ -39,14 +40,15 @@ class Meter:
     meter it raises `BudgetSpent`, which ends the whole run.
 
     Attributes:
+        unwinds: Whether a stop is raised under it as `Unwinding`. Only `stops_at_once` sets this.
         usage, paid: What the calls needed, and what was really sent for them.
         stopped: The limit that was reached, in words.
         greedy_requests: A hash of the prompts, if there were some and all were sent at temperature 0. Two blocks with
             the same hash asked the same and drew no fresh sample.
     """
 
-    def __init__(self, budget: Budget | None = None, *, fatal: bool = False) -> None:
-        self.budget, self.fatal = budget or Budget(), fatal
+    def __init__(self, budget: Budget | None = None, *, fatal: bool = False, unwinds: bool = False) -> None:
+        self.budget, self.fatal, self.unwinds = budget or Budget(), fatal, unwinds
         self.usage = self.paid = Usage()
         self.stopped: str | None = None
         self.admitted = 0  # What the limit on calls counts: those in flight too, but no retries.
@@ -64,6 +66,9 @@ class Meter:
                 yield self
         except KeyboardInterrupt:
             self.cancel("Interrupted.")
+            raise
+        except RunStopped:
+            cancel_enclosing_batches()  # `dspy.Evaluate` would score the problem as wrong, and go on to the next.
             raise
 
     def cancel(self, reason: str) -> None:
@@ -92,7 +97,7 @@ def raise_if_halted() -> None:
     """Raise what stopped the run, if anything has."""
     for meter in active_meters():
         if meter._halt:
-            raise type(meter._halt)(*meter._halt.args)
+            raise _to_raise(type(meter._halt)(*meter._halt.args))
 
 
 def raise_if_spent(*limits: str) -> None:
@@ -104,7 +109,9 @@ def raise_if_spent(*limits: str) -> None:
                 reason = f"the limit on {name} ({getattr(meter.budget, name):,}) was reached"
                 for inner in meters[depth:]:
                     inner.stopped = reason
-                raise BudgetSpent(f"The budget is spent: {reason}.") if meter.fatal else LimitReachedError(reason)
+                if meter.fatal:
+                    raise _to_raise(BudgetSpent(f"The budget is spent: {reason}."))
+                raise LimitReachedError(reason)
 
 
 def admit() -> None:
@@ -156,8 +163,12 @@ def count_request(prompt: str, *, greedy: bool) -> None:
             meter.greedy_requests = None if meter._sampled else (meter.greedy_requests or 0) + digest
 
 
-def halt(error: RunStopped) -> RunStopped:
-    """Make every other thread of this run stop at its next call."""
+def halt(error: RunStopped) -> BaseException:
+    """Make every other thread of this run stop at its next call. Returns what this thread must raise."""
     for meter in active_meters():
         meter._halt = meter._halt or error
-    return error
+    return _to_raise(error)
+
+
+def _to_raise(error: RunStopped) -> BaseException:
+    return Unwinding(error) if any(meter.unwinds for meter in active_meters()) else error

@@ -25,6 +25,7 @@ from dspy.clients.model_metadata import _snapshot as model_table
 from dspy.clients.requests import CLIENT_KEYS, build_request
 from dspy.signatures.signature import infer_prefix
 from dspy.utils.caching import default_cache_dir
+from dspy.utils.parallelizer import ParallelExecutor
 
 __all__ = [
     "CLIENT_KEYS",
@@ -109,6 +110,15 @@ def chat_events(request: lm15.Request, lines: Iterator[bytes]) -> Iterator[Any]:
     dialect = lm15.OpenAIChatLM(api_key="unused")
     events = (event for sent in _sse.parse_sse(lines) for event in dialect.parse_stream_events(request, sent))
     return _result.coalesce_stream(filter(None, events), model=request.model)
+
+
+def cancel_enclosing_batches() -> None:
+    """Make each `dspy.Evaluate` or `dspy.Parallel` that called this thread start nothing more, and raise at its end."""
+    for frame, _ in traceback.walk_stack(None):
+        if frame.f_globals.get("__name__") == ParallelExecutor.__module__:
+            executor = frame.f_locals.get("self")
+            if isinstance(executor, ParallelExecutor):
+                executor.cancel_jobs.set()
 
 
 def error_body(error: BaseException) -> str:

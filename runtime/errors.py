@@ -60,12 +60,17 @@ class MetricError(MetareasonError):
     """A user's metric raised an error on one problem. A run records that, and goes on."""
 
 
-class RunStopped(BaseException):
-    """Nothing more can be asked of the model: a refused key, an unreachable server or a spent run budget.
-
-    It is no `Exception`, because `dspy.Evaluate` and the optimizers would swallow that and score it as wrong.
-    """
+class RunStopped(Exception):
+    """Nothing more can be asked of the model: a refused key, an unreachable server or a spent run budget."""
 
 
 class BudgetSpent(RunStopped):
     """The budget of a whole run or search is spent, or its caller has cancelled it."""
+
+
+class Unwinding(BaseException):
+    """Carries an `error` past every `except Exception`, up to the block that `stopping.stops_at_once` guards."""
+
+    def __init__(self, error: Exception) -> None:
+        super().__init__(error)
+        self.error = error

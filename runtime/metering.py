@@ -12,9 +12,11 @@ from dspy.utils.callback import BaseCallback
 from metareason.runtime.budget import active_meters, admit, charge
 from metareason.runtime.calls import MeteredAdapter
 from metareason.runtime.dspy_compat import is_cacheable
+from metareason.runtime.errors import LimitReachedError, Unwinding
 from metareason.runtime.models.profile import is_ours
 from metareason.runtime.prices import price
 from metareason.runtime.scope import scope, within
+from metareason.runtime.stopping import stops_at_once
 from metareason.runtime.usage import Usage
 
 
@@ -22,7 +24,7 @@ from metareason.runtime.usage import Usage
 def every_call_metered() -> Iterator[list[dspy.BaseLM]]:
     """Charge all calls in this block to the active meters, and list the models that were called. Blocks may nest.
 
-    The calls that no role makes count as the role `other`.
+    The calls that no role makes count as the role `other`. The block also `stops_at_once`.
     """
     callbacks = dspy.settings.callbacks
     direct = next((each for each in callbacks if isinstance(each, _DirectCalls)), None)
@@ -30,7 +32,7 @@ def every_call_metered() -> Iterator[list[dspy.BaseLM]]:
     if direct is None:
         direct = _DirectCalls()
         settings |= {"usage_tracker": direct, "callbacks": [*callbacks, direct]}
-    with dspy.context(**settings), _scope_applied_to_plain_lm():
+    with stops_at_once(), dspy.context(**settings), _scope_applied_to_plain_lm():
         yield direct.called
 
 
@@ -73,7 +75,10 @@ class _DirectCalls(BaseCallback):
 
     def on_lm_start(self, call_id: str, instance: Any, inputs: dict[str, Any]) -> None:
         self.called.append(instance)
-        admit()
+        try:
+            admit()
+        except LimitReachedError as error:  # DSPy would log a callback's error, and send the request.
+            raise Unwinding(error) from None
 
     def add_usage(self, model: str, usage: dict[str, Any]) -> None:
         if active_meters():

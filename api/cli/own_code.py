@@ -12,9 +12,14 @@ from types import ModuleType
 from typing import Any
 
 import dspy
+from pydantic import TypeAdapter, ValidationError
 
+from metareason.evaluate.problems import with_problem_budget
 from metareason.programs.storage.learned import has_settings
-from metareason.runtime.errors import InputError
+from metareason.runtime.budget import Budget
+from metareason.runtime.errors import InputError, RunStopped
+
+_LIMITS = {f"budget_{kind}": kind for kind in vars(Budget())}
 
 
 def load_named(option: str, text: str) -> Any:
@@ -29,8 +34,13 @@ def load_named(option: str, text: str) -> Any:
 
 
 def load_program(text: str, settings: Mapping[str, Any]) -> dspy.Module:
-    """The module that `FILE.py:NAME` is, or that this class or function builds from the settings."""
+    """The module that `FILE.py:NAME` is, or that this class or function builds from the settings.
+
+    A setting such as `budget_tokens` bounds each problem, even where the user's code does not take it.
+    """
     program = load_named("--program", text)
+    limits = {name: value for name, value in settings.items() if name in _LIMITS and not _takes(program, name)}
+    settings = {name: value for name, value in settings.items() if name not in limits}
     if isinstance(program, dspy.Module):
         if settings:
             raise InputError(f"{text} is already built, so it cannot be given {', '.join(settings)}. Name its class.")
@@ -39,7 +49,30 @@ def load_program(text: str, settings: Mapping[str, Any]) -> dspy.Module:
             program = program(**_arguments(program, settings))
     if not isinstance(program, dspy.Module):
         raise InputError(f"{text} must be a dspy.Module, or a class or function that builds one.")
-    return program
+    return with_problem_budget(program, _budget(limits)) if limits else program
+
+
+def _takes(build: Any, name: str) -> bool:
+    """Whether this class or function applies a limit itself."""
+    if isinstance(build, dspy.Module) or not callable(build):
+        return False
+    return (isinstance(build, type) and has_settings(build)) or name in _parameters(build)
+
+
+def _budget(limits: Mapping[str, Any]) -> Budget:
+    try:
+        return TypeAdapter(Budget).validate_python({_LIMITS[name]: value for name, value in limits.items()})
+    except ValidationError as error:
+        fault = error.errors()[0]
+        if not fault["loc"]:  # The budget itself refused a number.
+            raise fault["ctx"]["error"] from None
+        raise InputError(
+            f"The setting budget_{fault['loc'][0]} cannot be {fault['input']!r}: {fault['msg']}."
+        ) from None
+
+
+def _parameters(build: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    return inspect.signature(build.__init__ if isinstance(build, type) else build).parameters  # type: ignore[misc]
 
 
 def load_tools(file: str) -> dict[str, Any]:
@@ -77,7 +110,7 @@ def _arguments(build: Callable[..., Any], settings: Mapping[str, Any]) -> dict[s
     arguments = dict(settings)
     if isinstance(build, type) and has_settings(build):  # It reads text itself.
         return arguments
-    parameters = inspect.signature(build.__init__ if isinstance(build, type) else build).parameters  # type: ignore[misc]
+    parameters = _parameters(build)
     for name, value in settings.items():
         wanted = parameters.get(name)
         is_text = wanted and (wanted.annotation in (str, "str") or isinstance(wanted.default, str))
@@ -118,7 +151,7 @@ def _blaming(file: str, what: str) -> Iterator[None]:
     try:
         with redirect_stdout(sys.stderr):
             yield
-    except InputError:
+    except (InputError, RunStopped):
         raise
     except (Exception, SystemExit) as error:  # noqa: BLE001  A user's code may raise anything.
         path = str(Path(file).expanduser().resolve())

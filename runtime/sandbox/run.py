@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from ..errors import InputError
+from ..errors import InputError, RunStopped
 from .confine import is_complete
 from .imports import read_module
 from .launch import START_SECONDS
@@ -177,6 +177,8 @@ class _Run:
             raise EOFError
         try:
             return encode({"value": self._tools[name](*args, **kwargs)})
+        except RunStopped:
+            raise
         except Exception as error:
             logger.debug("The tool %s failed", name, exc_info=True)
             return encode({"error": shorten(f"{name} raised {type(error).__name__}: {error}")})

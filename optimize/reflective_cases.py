@@ -7,6 +7,7 @@ from typing import Any
 import dspy
 
 from metareason.evaluate.grading import Metric
+from metareason.evaluate.problems import as_given
 from metareason.evaluate.records import Record
 from metareason.optimize.calls import JudgedCall
 from metareason.runtime.dspy_compat import input_keys
@@ -15,7 +16,7 @@ from metareason.runtime.errors import InputError
 # The parts of a case, each a text or some texts by name. GEPA lays them out under headings.
 Case = dict[str, dict[str, str]]
 
-_NO_LABELS = {"problem", "task", "id", "subject", "level", "solution"}
+_NO_LABELS = {"problem", "question", "task", "id", "subject", "level", "solution"}
 _SHORTEST_CLIP = 40
 
 
@@ -26,8 +27,9 @@ def most_telling(calls: Sequence[JudgedCall]) -> JudgedCall:
 
 def case_of(call: JudgedCall, example: dspy.Example, record: Record, feedback: str) -> Case:
     """A call with its faults, the metric's `feedback`, the example's labels and any reference solution."""
-    inputs = input_keys(example)
-    labels = {name: value for name, value in example.items() if name not in inputs and name not in _NO_LABELS}
+    given = as_given(example)
+    unlabelled = {*input_keys(given), *_NO_LABELS}
+    labels = {name: value for name, value in given.items() if name not in unlabelled} | record.labels
     outcome = [f"The score was {record.score:g}."]
     if record.answer and record.answer not in map(str, call.outputs.values()):
         outcome.insert(0, f"The final answer was {record.answer}.")
@@ -37,7 +39,7 @@ def case_of(call: JudgedCall, example: dspy.Example, record: Record, feedback: s
         "On this reply": " ".join([*call.faults, *call.remarks]),
         "On the whole run": " ".join([*outcome, feedback]),
         **{f"The right {name}": value for name, value in labels.items()},
-        "A reference solution": example.get("solution"),
+        "A reference solution": None if "solution" in {*labels, *input_keys(given)} else given.get("solution"),
     }
     return {"Inputs": _texts(call.inputs), "Generated Outputs": _texts(call.outputs), "Feedback": _texts(said)}
 
@@ -50,7 +52,7 @@ def feedback_on(
         return record.feedback
     own_trace = [(predictor, call.inputs, dspy.Prediction(**call.outputs))]
     try:
-        given = metric(example, record.prediction, record.trace, name, own_trace)
+        given = metric(as_given(example), record.prediction, record.trace, name, own_trace)
     except Exception as error:  # noqa: BLE001  A user's metric may raise anything.
         raise InputError(f"The metric failed when asked about {name}: {type(error).__name__}: {error}") from None
     feedback = given.get("feedback") if isinstance(given, dspy.Example | dict) else None

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import dspy
 
 from metareason.evaluate.grading import Metric
+from metareason.evaluate.problems import as_given
 from metareason.evaluate.records import Record
 from metareason.metrics import Task
 from metareason.optimize.calls import demonstrations, verdicts_of_code
@@ -61,7 +62,7 @@ class RoleAlone(dspy.Module):
         call = self.role(**arguments)
         if marked(self.role.signature.output_fields, Stated):
             return Result(answer=answer_of(call, task), solution=call.working)
-        return dspy.Prediction(**call, answer=str(call.get("correct", call.get("calculation"))))
+        return call
 
 
 class Listing(NamedTuple):
@@ -140,10 +141,12 @@ def _conclusions(program: dspy.Module, role: Role, example: dspy.Example, record
     calls = [inputs for predictor, inputs, _ in record.trace if predictor is role]
     if calls:
         fit = demonstrations(program, example, record, good=record.score >= 1)[role.name]
-        case = example.copy(arguments=calls[0], task=example.get("task") or MATH).with_inputs("arguments", "task")
+        labels = {**as_given(example), "answer": example.get("answer")}
+        case = _posed(record, example.get("task") or MATH, calls[0], **labels)
         yield RoleCase(case, fit[0] if fit else None, record.score)
 
 
-def _posed(record: Record, task: Task, arguments: dict[str, Any], **labels: Any) -> dspy.Example:
-    example = dspy.Example(problem=record.problem, task=task, arguments=dict(arguments), **labels)
+def _posed(record: Record, task: Task, arguments: dict[str, Any], /, **labels: Any) -> dspy.Example:
+    """The example on which `RoleAlone` makes a call again."""
+    example = dspy.Example(labels, problem=record.problem, task=task, arguments=dict(arguments))
     return example.with_inputs("arguments", "task")

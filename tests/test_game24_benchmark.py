@@ -19,8 +19,8 @@ def game24(monkeypatch):
 
 def test_it_compiles_scores_unused_puzzles_resumes_and_prints_with_no_model(game24, tmp_path, monkeypatch, capsys):
     def generator(call):
-        *_, a, b = re.search(r"left are ([\d ]+)\.", call.last)[1].split()
-        return f"{b} + {a} = {int(b) + int(a)}\n77 + 1 = 78" if len(_) else "77 + 1 = 78\n88 + 1 = 89"
+        *others, a, b = re.search(r"left are ([\d ]+)\.", call.last)[1].split()
+        return f"{b} + {a} = {int(b) + int(a)}\n77 + 1 = 78" if others else "77 + 1 = 78\n88 + 1 = 89"
 
     def run(*arguments):
         files = ["--records", str(records), "--program", str(tmp_path / "p.json"), "--data-dir", str(tmp_path)]
@@ -40,7 +40,10 @@ def test_it_compiles_scores_unused_puzzles_resumes_and_prints_with_no_model(game
     kept, sent = [json.loads(line) for line in records.read_text().splitlines()], len(lm.engine.calls)
     samples = game24.samples_to_match(kept)
     assert samples > 1 and [row["arm"] for row in kept] == ["mdtoc"] * 2 + ["cot-sc"] * 2 * samples
-    assert "Of 12 proposed moves, 33% were legal" in first and "| cot-sc | 0 of 2 |" in first
+    proposed, legal = (sum(row["moves"][name] for row in kept[:2]) for name in ("proposed", "legal"))
+    assert legal and proposed - legal == sum(row["roles"]["rejected by code"] for row in kept[:2])
+    assert f"Of {proposed} proposed moves, {legal / proposed:.0%} were legal" in first
+    assert "| cot-sc | 0 of 2 |" in first
     assert first.endswith(run(*measuring)) and first.endswith(run()) and len(lm.engine.calls) == sent
 
     others = [file.read_text() for file in game24.FOLDER.glob("*.jsonl") if file != game24.RECORDS]

@@ -5,7 +5,7 @@ import json
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from pydantic import PydanticUserError
+from pydantic import PydanticUserError, TypeAdapter
 from pydantic_core import to_jsonable_python
 
 from metareason.metrics import Grade, MathTask, Task
@@ -111,7 +111,8 @@ def _plain_form(value: Any) -> Any:
 
 @functools.lru_cache(maxsize=256)
 def _typed_task(annotation: Any) -> TypedTask:
-    return TypedTask.of(annotation, "the answer")
+    schema = json.dumps(TypeAdapter(annotation).json_schema())
+    return TypedTask(json_schema=schema).validated_as(annotation)
 
 
 def _object_in(text: str | None) -> dict[str, Any]:

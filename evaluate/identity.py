@@ -19,6 +19,7 @@ from metareason.evaluate.problems import as_given, as_one_problem, problem_budge
 from metareason.evaluate.prompts import OPENINGS, TASKS, prompt_parts, task_prompts
 from metareason.evaluate.records import Header, Model
 from metareason.evaluate.source import sources_of
+from metareason.programs.adapter.prompts import inputs_text
 from metareason.programs.core.examples import NearestExamples
 from metareason.programs.core.nearest import plain_words
 from metareason.programs.core.program import Program
@@ -50,12 +51,15 @@ def compiled_on(program: dspy.Module, examples: Sequence[dspy.Example]) -> list[
     seen = set(trained_on(program))
     if not seen:
         return [False] * len(examples)
-    interface = getattr(program, "interface", None)
-    instruction = interface.signature.instructions if isinstance(program, Program) and interface else ""
+    interface = program.interface if isinstance(program, Program) else None
 
     def keys(example: dspy.Example) -> list[str]:
         # Earlier releases hashed one of these texts, with only its spacing evened out.
-        texts = [example["problem"], f"{instruction} {example['problem']}", as_one_problem(as_given(example)).problem]
+        given = as_given(example)
+        texts = [as_one_problem(given).problem]
+        if interface:
+            inputs = inputs_text(interface.signature, given) or texts[0]
+            texts = [inputs, f"{interface.signature.instructions} {inputs}"]
         return [problem_key(example), *(_hash(" ".join(str(text).split())) for text in texts)]
 
     return [not seen.isdisjoint(keys(example)) for example in examples]

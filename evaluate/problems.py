@@ -218,7 +218,8 @@ class Caller:
         if self.interface:
             text, attached = self.interface.pose(inputs)
             check_problem(text)
-            return f"{text}\n{_digest(repr(list(map(as_text, attached))))}" if attached else text
+            unseen = [*attached, *self.interface.task_for(inputs).turns]
+            return f"{text}\n{_digest(as_text(unseen))}" if unseen else text
         first = next(iter(inputs.values()), "")
         if self._takes_problem and "problem" in inputs:
             check_problem(inputs["problem"])

@@ -153,6 +153,13 @@ def test_images_tell_problems_apart():
         assert len({problem_key(each) for each in prepare(rows, program)}) == 2
 
 
+def test_earlier_turns_tell_problems_apart():
+    program = mr.Auto(signature=dspy.Signature("history: dspy.History, question -> reply"))
+    histories = [dspy.History(messages=[{"question": "Who?", "reply": name}]) for name in ("Ann", "Bob")]
+    rows = [{"history": history, "question": "And her age?"} for history in histories]
+    assert len({problem_key(each) for each in prepare(rows, program)}) == 2
+
+
 def scored(folder, scores):
     program = Returns(lambda n: dspy.Prediction(value=scores[n]))
     examples = marked([{"n": n} for n in range(len(scores))], "n")

@@ -70,6 +70,7 @@ def as_one_problem(given: dspy.Example) -> dspy.Example:
 def with_problem_budget(program: dspy.Module, budget: Budget) -> dspy.Module:
     """A shallow copy of any module, which a `Solver` holds to this budget on each problem."""
     bounded = copy.copy(program)
+    bounded.callbacks = getattr(program, "callbacks", [])  # DSPy leaves them out of a copy.
     bounded.metareason_budget = budget
     return bounded
 

@@ -163,9 +163,11 @@ class Totals:
     ) -> Summary:
         """The summary of the run whose `records` were added up."""
         n, sizes = header.n * header.epochs, epochs.sizes_to_show(header.epochs) if self.accuracy is not None else []
-        # They are read several times, and whole they might not fit in memory.
-        records = [each.model_copy(update=_WITHOUT_WORKING) for each in records]
-        _, low, high = epochs.mean_accuracy(records)
+        by_metric = METRIC in self._scores
+        if sizes or by_metric:  # They are read several times, and whole they might not fit in memory.
+            records = [each.model_copy(update=_WITHOUT_WORKING) for each in records]
+        accuracy = epochs.mean_accuracy(records)
+        score = epochs.mean_score(records) if by_metric else accuracy
         return Summary(
             folder=folder,
             n=n,
@@ -178,7 +180,7 @@ class Totals:
             unscored=self.outcomes[Outcome.UNSCORED],
             unfinished=n - self.outcomes.total(),
             accuracy=self.accuracy,
-            score=epochs.mean_score(records) if self.scored else None,
+            score=score if self.scored else None,
             judged=self.judged,
             scores=self.scores,
             usage=self.usage,
@@ -187,7 +189,7 @@ class Totals:
             trained_on=header.trained_on,
             stopped=stopped,
             epochs=header.epochs,
-            interval=Interval(low, high),
+            interval=Interval(accuracy.low, accuracy.high),
             pass_at={k: mean for k in sizes if (mean := epochs.pass_at(records, k))},
             majority_at={k: mean for k in sizes if (mean := epochs.majority_at(records, k))},
             abstained=self.abstained,

@@ -1,41 +1,30 @@
 """What makes two runs the same run."""
 
-import hashlib
 import inspect
 import json
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
 
 import dspy
-from pydantic_core import to_jsonable_python
 
 from metareason.data import fingerprint
-from metareason.evaluate.fields import as_json
 from metareason.evaluate.grading import BUILT_IN, Metric, grader_name
 from metareason.evaluate.problems import as_given, as_one_problem, problem_budget
 from metareason.evaluate.prompts import OPENINGS, TASKS, prompt_parts, task_prompts
 from metareason.evaluate.records import Header, Model
 from metareason.evaluate.source import sources_of
 from metareason.programs.adapter.prompts import inputs_text
-from metareason.programs.core.examples import NearestExamples
+from metareason.programs.core.conditions import ACCESS, prompt_of, settings_of, short_hash, stable_json
 from metareason.programs.core.nearest import plain_words
 from metareason.programs.core.program import Program
 from metareason.programs.core.role import Role
 from metareason.programs.storage.catalog import PROGRAMS
 from metareason.programs.storage.learned import modules_of, parts_of, predictors_of, trained_on
-from metareason.runtime.models.building import temperature_is_ours
-from metareason.runtime.models.profile import declared_profile
 
-# Any other text among a model's settings may be private, so only its hash is kept.
-_WORDED_SETTINGS = {"reasoning_effort", "effort", "verbosity", "stop", "rollout_id", "thinking"}
-# Keys and addresses may change during a run.
-_ACCESS = re.compile(r"(?i)key|token|secret|password|auth|credential|session|base|url|host|endpoint|proxy")
 OWN_CODE = "your own code"
 _ONCE_OUR_DEFAULTS = ("temperature", "max_tokens", "max_completion_tokens")
-_TRANSPORT_SETTINGS = {"timeout", "num_retries", "cache", "headers", "extra_headers"}
 
 
 def problem_key(example: dspy.Example) -> str:
@@ -43,7 +32,7 @@ def problem_key(example: dspy.Example) -> str:
 
     A compiled program lists these in `trained_on`.
     """
-    return _hash(plain_words(example["problem"]))
+    return short_hash(plain_words(example["problem"]))
 
 
 def compiled_on(program: dspy.Module, examples: Sequence[dspy.Example]) -> list[bool]:
@@ -60,7 +49,7 @@ def compiled_on(program: dspy.Module, examples: Sequence[dspy.Example]) -> list[
         if interface:
             inputs = inputs_text(interface.signature, given) or texts[0]
             texts = [inputs, f"{interface.signature.instructions} {inputs}"]
-        return [problem_key(example), *(_hash(" ".join(str(text).split())) for text in texts)]
+        return [problem_key(example), *(short_hash(" ".join(str(text).split())) for text in texts)]
 
     return [not seen.isdisjoint(keys(example)) for example in examples]
 
@@ -83,9 +72,9 @@ def describe_run(
         release=version("metareason"),
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         program=next((name for name, kind in PROGRAMS.items() if kind is type(program)), type(program).__name__),
-        settings=json.loads(_json(_settings(program))),
-        state={name: _hash(_json(_prompt(predictor))) for name, predictor in predictors.items()},
-        prompts={name: _hash(_json(part)) for name, part in parts.items()},
+        settings=json.loads(stable_json(_settings(program))),
+        state={name: short_hash(stable_json(prompt_of(predictor))) for name, predictor in predictors.items()},
+        prompts={name: short_hash(stable_json(part)) for name, part in parts.items()},
         adapter=type(dspy.settings.adapter).__name__ if dspy.settings.adapter else None,
         model=_describe_model(dspy.settings.lm) if dspy.settings.lm else None,
         role_models={name: _describe_model(lm) for name, lm in models.items() if lm and lm is not dspy.settings.lm},
@@ -154,7 +143,7 @@ def _prompt_changes(old: Header, new: Header, examples: Sequence[dspy.Example]) 
     if not old.prompts:
         # Format 1 kept no prompts, and ours have changed since. Those of a user's own predictors are DSPy's.
         return ["it was begun with the prompts of an earlier release"] if OPENINGS in new.prompts else []
-    prompts = new.prompts | {TASKS: _hash(_json(task_prompts(examples)))}
+    prompts = new.prompts | {TASKS: short_hash(stable_json(task_prompts(examples)))}
     if old.prompts.get(OWN_CODE, prompts[OWN_CODE]) != prompts[OWN_CODE]:
         return ["the code of your program, its tools or its task has changed"]
     # Releases differ in which parts they record.
@@ -180,23 +169,7 @@ def _model_of(predictor: dspy.Predict) -> dspy.BaseLM | None:
 
 
 def _describe_model(lm: dspy.BaseLM) -> Model:
-    left_to_us = {"temperature_is_default": True} if temperature_is_ours(lm) else {}
-    switches = {name: value for name, value in declared_profile(lm).chosen.items() if isinstance(value, bool)}
-    return Model(name=lm.model, settings=json.loads(_json(_sampling(lm.kwargs))) | switches | left_to_us)
-
-
-def _sampling(settings: Mapping[str, Any]) -> dict[str, Any]:
-    kept: dict[str, Any] = {}
-    for name, value in settings.items():
-        if value is None or name in _TRANSPORT_SETTINGS:
-            continue
-        if isinstance(value, int | float) or name in _WORDED_SETTINGS:
-            kept[name] = value
-        elif isinstance(value, Mapping) and (inner := _sampling(value)):
-            kept[name] = inner
-        elif isinstance(value, str | list | tuple) and not _ACCESS.search(str(name)):
-            kept[name] = f"#{_hash(_json(value))}"
-    return kept
+    return Model(name=lm.model, settings=settings_of(lm))
 
 
 def _settings(program: dspy.Module) -> dict[str, Any]:
@@ -216,7 +189,7 @@ def _worded_arguments(program: dspy.Module) -> dict[str, Any]:
     """The texts and lists that a user's constructor stored. They may be private, so only their hashes are kept."""
     stored = _stored_arguments(program)
     worded = [name for name, value in stored.items() if isinstance(value, str | list | tuple)]
-    return {f"the argument {name}": stored[name] for name in worded if not _ACCESS.search(name)}
+    return {f"the argument {name}": stored[name] for name in worded if not ACCESS.search(name)}
 
 
 def _stored_arguments(program: dspy.Module) -> dict[str, Any]:
@@ -227,22 +200,6 @@ def _stored_arguments(program: dspy.Module) -> dict[str, Any]:
 def _tool_names(module: dspy.Module) -> list[str]:
     tools = getattr(module, "tools", None)
     return list(tools) if isinstance(tools, Mapping) else []
-
-
-def _prompt(predictor: dspy.Predict) -> list[Any]:
-    fields = predictor.signature.fields
-    prompt = [
-        predictor.signature.instructions,
-        [[name, field.json_schema_extra.get("desc")] for name, field in fields.items()],
-        [{name: value for name, value in dict(demo).items() if name in fields} for demo in predictor.demos],
-        _sampling(predictor.config),
-    ]
-    if isinstance(nearest := getattr(predictor, "examples", None), NearestExamples):
-        embedder = nearest.index.embedder
-        model = getattr(embedder, "model", embedder)
-        ranked_by = model if isinstance(model, str) else getattr(model, "__name__", type(model).__name__)
-        prompt.append([as_json(nearest.rows), nearest.inputs, nearest.count, nearest.most_chars, ranked_by])
-    return prompt
 
 
 def _models(header: Header, with_judge: bool) -> dict[str, Any]:
@@ -260,16 +217,3 @@ def _changes(prefix: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> Ite
             before, after = ("unset" if side.get(name) is None else str(side[name]) for side in (old, new))
             short = len(before + after) < 200
             yield f"{prefix}{name} was {before}, and is now {after}" if short else f"{prefix}{name} has changed"
-
-
-def _json(value: Any) -> str:
-    # An object's own text often holds its address in memory, which differs on every run.
-    return json.dumps(value, sort_keys=True, default=lambda item: to_jsonable_python(item, fallback=_type_name))
-
-
-def _type_name(value: Any) -> str:
-    return type(value).__name__
-
-
-def _hash(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:12]

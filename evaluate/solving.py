@@ -81,6 +81,11 @@ class Solver:
         fields["labels"] = _beyond_answer(self.call.labels(example, fields.get("outputs", ())))
         return new_record(place, example, **fields, trace=trace)
 
+    def score(self, example: dspy.Example, returned: Any) -> float:
+        """The score of something that the program returned for this problem elsewhere."""
+        example, result, outputs = self._read(example, returned)
+        return new_record((0, 0), example, **self._grade(example, result, returned, outputs)).score
+
     def _solve(self, example: dspy.Example) -> Any:
         try:
             with stops_at_once():

@@ -1,132 +1,225 @@
-"""The course of an optimization: plan, score the start, search, score the candidate, keep the better."""
+"""The course of an optimization: learn candidates, race them, compare the winner with the start, and calibrate."""
 
-import contextvars
 import logging
 import re
 import sys
-import time
-from collections.abc import Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import dspy
 
 from metareason.evaluate.grading import Metric
-from metareason.evaluate.identity import problem_key
-from metareason.evaluate.problems import Caller, prepare
-from metareason.metrics import accuracy
-from metareason.optimize.candidates import Candidate, Candidates
-from metareason.optimize.options import Options, check_options
-from metareason.optimize.outcome import conclude
+from metareason.evaluate.problems import prepare
+from metareason.optimize.calibration import calibrate_on_records, uncalibrated
+from metareason.optimize.comparing import race, visible_gain
+from metareason.optimize.learners import Learner, learners_for
+from metareason.optimize.options import DEFAULT_BUDGET, Options, check_options
 from metareason.optimize.plan import Plan, check_budget, plan
-from metareason.optimize.searches import SEARCHES, Search
 from metareason.optimize.spending import compile_spending
-from metareason.optimize.splits import split
-from metareason.optimize.trials import Trials, raise_if_all_failed
+from metareason.optimize.splits import Splits, split
+from metareason.optimize.summary import Comparison, changes_between
+from metareason.optimize.training import Learned, Training, chosen_predictors, copy_of, mark_trained_on
 from metareason.programs.auto import Auto
-from metareason.programs.storage.learned import predictors_of, trained_on
+from metareason.programs.core.examples import examples_of
+from metareason.programs.core.nearest import Embedder
+from metareason.programs.storage.learned import predictors_of
 from metareason.runtime.branches import at_most
-from metareason.runtime.budget import Budget, Meter
+from metareason.runtime.budget import Meter, raise_if_halted
 from metareason.runtime.errors import BudgetSpent, InputError
 
 _logger = logging.getLogger("metareason.optimize")
-_RESERVE = 1.25
+
+# The learners share a part of the budget, and the race gets a part of what they leave. The comparison has the rest.
+_SHARE_OF_LEARNERS, _SHARE_OF_RACE = 1 / 2, 1 / 3
+_FEWEST_TO_DECIDE = 4  # Even if the candidate wins every one of fewer problems, that may be chance.
+_FIRST_PROBLEMS = 2
 
 
 def compile(
     program: dspy.Module,
     examples: Iterable[dspy.Example],
-    optimizer: str = "bootstrap",
+    optimizer: str = "auto",
     *,
     metric: Metric | None = None,
     mean_tokens: float | None = None,
     roles: Sequence[str] | str | None = None,
     teacher: dspy.BaseLM | None = None,
     reflection_model: dspy.BaseLM | None = None,
-    demos: int = 2,
+    embedder: Embedder | None = None,
+    demos: int | None = None,
     max_prompt_chars: int = 4000,
     trials: int | None = None,
-    held_out: int | None = None,
-    validation: int | None = None,
+    held_out: int | Sequence[dspy.Example] | None = None,
+    validation: int | Sequence[dspy.Example] | None = None,
     budget: Mapping[str, float] | None = None,
     concurrency: int = 8,
     seed: int = 0,
     dry_run: bool = False,
     progress: bool = True,
 ) -> dspy.Module:
-    """Tune a program's instructions and demonstrations, and keep them if it then solves more held-out problems.
+    """Learn from examples, and keep what was learned only if it is clearly better on held-out problems.
 
-    Returns a new program, with the starting prompts if none were better. Its `optimization` has both scores, what
-    changed, and the `candidate` that was tried. Raises `RunStopped` if a key is refused or a server is gone.
+    Returns a new program, with the starting prompts unless the verdict is `better`. Its `optimization` has the verdict,
+    both scores, what changed, and the `candidate` that was tried. Raises `RunStopped` if a key is refused or a server
+    is gone.
 
     Args:
-        program: One of ours, or your own module that takes a `problem` and returns an `answer`.
-        examples: Problems with answers. They are divided into training, validation and held-out problems.
-        optimizer: `bootstrap`, `random-search`, `mipro`, `gepa` or `simba`. Or `spending`, which leaves the prompts
-            alone, and fits when an `Auto` stops and how sure it is, by cross-validation on all the problems.
-        metric: A DSPy metric of `(gold, pred, trace=None)`. Only a full score counts. The default is accuracy.
+        program: Any DSPy module.
+        examples: Its inputs, with their labels. They are divided into training, validation and held-out problems.
+        optimizer: `auto` tries the learners that suit the program. `examples`, `methodologies`, `bootstrap` and `gepa`
+            each try one kind, and `random-search`, `mipro` and `simba` are DSPy's. `spending` leaves the prompts alone,
+            and fits when an `Auto` stops and how sure it is, by cross-validation on all the problems.
+        metric: A DSPy metric of `(gold, pred, trace=None)`, with any real values. By default, outputs are compared
+            with the example's fields of the same names.
         mean_tokens: For `spending`: aim at the most accuracy on this many tokens for an average problem.
         roles: The roles to tune. The default is all.
-        teacher: A stronger model that plays every role while demonstrations are gathered.
+        teacher: A stronger model that writes working and functions.
         reflection_model: The model that writes instructions. The default is the teacher, or else DSPy's model.
-        demos: The most demonstrations of a role.
+        embedder: A `dspy.Embedder` that finds the nearest examples, in place of TF-IDF.
+        demos: The most examples that a call is shown. The default is 8 labelled ones, 3 worked or 2 fixed.
         max_prompt_chars: The most characters of a role's instruction and demonstrations together.
-        trials: The effort of the search. What a trial is, and the default, depend on the optimizer.
-        held_out: The problems of the final comparison. The default is a third, up to 30.
-        validation: The problems on which the search ranks candidates. The default is half of the rest, up to 16.
-        budget: Limits on the `calls`, `tokens`, `dollars` or `seconds` of the whole, the comparison included.
+        trials: The effort of a learner. What a trial is, and the default, depend on the learner.
+        held_out: The problems of the final comparison, or their number. The default is up to half of the examples.
+        validation: The problems on which candidates race, or their number. The default is a quarter as many.
+        budget: Limits on the `calls`, `tokens`, `dollars` or `seconds` of the whole, the comparison included. The
+            default is 20,000 calls and 5,000,000 tokens.
         concurrency: The most requests in flight.
-        seed: The seed of the division and of the search.
+        seed: The seed of the division and of the learners.
         dry_run: Tell the plan, call no model, and return a copy of the program. See its `optimization.plan`.
         progress: Whether to print the plan and each stage on standard error. Otherwise they are logged.
 
     Example:
-        >>> tuned = compile(MDToC(), load("gsm8k", "train"), optimizer="gepa")
+        >>> tuned = compile(dspy.ChainOfThought("ticket -> team"), examples)
         >>> print(tuned.optimization)
     """
-    call, examples = Caller(program), prepare(examples, program)
-    if isinstance(program, Auto) and any(example.task.tools() for example in examples):
-        program = program.deepcopy()  # The task's tools call for roles that it may not have built.
-        for example in examples:
-            program.add_parts_for(example.task)
     options = check_options(
         optimizer=optimizer,
-        metric=metric or accuracy,
+        metric=metric,
         mean_tokens=mean_tokens,
         roles=[roles] if isinstance(roles, str) else roles,
         teacher=teacher,
         reflection_model=reflection_model,
+        embedder=embedder,
         demos=demos,
         max_prompt_chars=max_prompt_chars,
         trials=trials,
         held_out=held_out,
         validation=validation,
-        budget=budget or {},
+        budget=budget or DEFAULT_BUDGET,
         concurrency=concurrency,
         seed=seed,
     )
+    problems = prepare(examples, program)
+    start = copy_of(program)
+    if isinstance(start, Auto):  # A task's tools call for roles that it may not have built.
+        for task in dict.fromkeys(example.task for example in problems if example.task.tools()):
+            start.add_parts_for(task)
+    chosen_predictors(start, options.roles)
     say = _print if progress else _logger.info
-    if options.optimizer == "spending":
-        with dspy.context(lm=_main_model(program), trace=None), at_most(options.concurrency):
-            return compile_spending(program, examples, options, say, dry_run)
-    kind, candidates = SEARCHES[options.optimizer], Candidates(program, options)
-    splits = split(program, examples, options, validates=kind.validates)
-    for example in (*splits.held_out, *splits.validation, *splits.train):
-        call.arguments(example)
-    with dspy.context(lm=_main_model(program), trace=None), at_most(options.concurrency):
-        search = kind(Trials(candidates, options, say), splits, options)
-        planned = _announce(search, options)
+    with dspy.context(lm=_main_model(start), trace=None), at_most(options.concurrency):
+        if options.optimizer == "spending":
+            return compile_spending(start, problems, options, say, dry_run)
+        learners = learners_for(start, problems, options)
+        splits = split(start, problems, options, validates=len(learners) > 1 or any(e.validates for e in learners))
+        summary = Comparison(optimizer=options.optimizer, plan=_announce(start, learners, splits, options, say))
         if dry_run:
-            copy = candidates.build({})
-            copy.optimization = conclude(search, planned, {}, [], [], Meter(), "it was a dry run")
-            return copy
-        # GEPA would keep Ctrl-C waiting until a whole batch is done, so the work has a thread of its own.
-        pool = ThreadPoolExecutor(1)
-        try:
-            with Meter(options.budget, fatal=True).running() as meter:
-                return pool.submit(contextvars.copy_context().run, _optimize, search, planned, meter).result()
-        finally:
-            pool.shutdown(wait=False)
+            start.optimization, summary.stopped = summary, "it was a dry run"
+            return start
+        with Meter(options.budget, fatal=True).running() as meter:
+            training = Training(splits.train, splits.validation, options, say)
+            return _optimize(start, learners, training, splits.held_out, summary, meter)
+
+
+def _optimize(
+    start: dspy.Module,
+    learners: list[Learner],
+    training: Training,
+    held_out: list[dspy.Example],
+    summary: Comparison,
+    meter: Meter,
+) -> dspy.Module:
+    _check_that_it_runs(start, training, held_out[:_FIRST_PROBLEMS])
+    learned = _learn(uncalibrated(start), learners, training, meter.share(_SHARE_OF_LEARNERS))
+    summary.notes += learned.notes
+
+    if learned.candidates:
+        with meter.share(_SHARE_OF_RACE).running():
+            summary.learner = race(learned.candidates, training)
+        candidate = learned.candidates[summary.learner]
+        training.say(f"Comparing the candidate ({summary.learner}) with the start on the held-out problems.")
+        summary.judge(*training.run_each([start, candidate], held_out))
+        summary.changes = changes_between(start, candidate)
+        summary.candidate = copy_of(candidate)
+        mark_trained_on(summary.candidate, [*training.train, *training.validation, *held_out])
+    else:
+        training.say("Scoring the start on the held-out problems.")
+        summary.judge(training.run_each([start], held_out)[0], [])
+        summary.notes.append("No learner found anything to try.")
+
+    kept = copy_of(summary.candidate if summary.improved else start)
+    records = training.records_of(candidate if summary.improved else start)
+    summary.notes += calibrate_on_records(kept, records, held_out[0].task)
+    summary.unchanged = [
+        name for name in chosen_predictors(start, training.options.roles) if name not in summary.changes
+    ]
+    summary.usage, summary.paid, summary.stopped = meter.usage, meter.paid, meter.stopped or "finished"
+    if meter.stopped:
+        summary.notes.append(f"Stopped early: {meter.stopped}.")
+    if summary.before.n < len(held_out):
+        summary.notes.append(f"Only {summary.before.n:,} of the {len(held_out):,} held-out problems were compared.")
+    if any(examples_of(each) or each.demos for each in predictors_of(kept).values()):
+        summary.notes.append("The program, and so its saved file, holds training rows with their answers.")
+    kept.optimization = summary
+    return kept
+
+
+def _learn(start: dspy.Module, learners: list[Learner], training: Training, meter: Meter) -> Learned:
+    """What the learners find. Each may spend an equal part of what those before it have left."""
+    found = Learned()
+    with meter.running():
+        for place, learner in enumerate(learners):
+            training.say(f"Learning: {learner.name}.")
+            with meter.share(1 / (len(learners) - place)).running() as own:
+                try:
+                    learned = learner.learn(start, training)
+                except BudgetSpent:
+                    learned = Learned()
+                raise_if_halted()  # DSPy's optimizers swallow errors, and being cancelled is not reaching a limit.
+            found.candidates.update(learned.candidates)
+            found.notes.extend(learned.notes)
+            if own.stopped:
+                found.notes.append(f"The learner of {learner.name} spent its share of the budget, and ended early.")
+    return found
+
+
+def _check_that_it_runs(program: dspy.Module, training: Training, examples: list[dspy.Example]) -> None:
+    """A program, a model or a metric that cannot work at all must not pass for a program that is merely wrong."""
+    records = training.run(program, examples)
+    if records and all(record.metric_failed for record in records):
+        raise InputError(f"No answer could be scored. {records[0].error}")
+    errors = [record.exception for record in records if record.exception]
+    if errors and len(errors) == len(records):
+        raise errors[0]
+
+
+def _announce(
+    program: dspy.Module, learners: list[Learner], splits: Splits, options: Options, say: Callable[[str], Any]
+) -> Plan:
+    held_out = len(splits.held_out)
+    raced = len(learners) * len(splits.validation) if len(learners) > 1 else 0
+    runs = sum(learner.most_runs(splits, options) for learner in learners) + raced + 2 * held_out
+    planned = plan(program, splits.train, runs, options.budget)
+    check_budget(planned, 2 * min(held_out, _FEWEST_TO_DECIDE))
+    gain = visible_gain(held_out)
+    visible = f"They can show a gain of about {gain * 100:.0f} points or more."
+    if gain > 1:
+        visible = "They are too few to show any but a sweeping gain, so expect no verdict. Give more examples."
+    say(
+        f"Plan: {options.optimizer}, trying {', '.join(learner.name for learner in learners) or 'nothing'}.\n"
+        f"Problems: {len(splits.train):,} for training, {len(splits.validation):,} for validation, "
+        f"{held_out:,} held out. {visible}\n{planned}"
+    )
+    return planned
 
 
 def _print(message: str) -> None:
@@ -139,84 +232,3 @@ def _main_model(program: dspy.Module) -> dspy.BaseLM:
     if not isinstance(lm, dspy.BaseLM):
         raise InputError('No model is set. Call dspy.configure(lm=metareason.lm("local")) first.')
     return lm
-
-
-def _announce(search: Search, options: Options) -> Plan:
-    splits, planned, say = search.splits, plan(search, search.effort), search.trials.progress
-    trials = f"{search.effort:,} trial{'s' * (search.effort > 1)}"
-    say(
-        f"Plan: {options.optimizer}, up to {trials}, tuning {', '.join(search.student.roles)}.\n"
-        f"Problems: {len(splits.train):,} for training, {len(splits.validation):,} for validation, "
-        f"{len(splits.held_out):,} held out.\n"
-        f"At most {planned.runs:,} runs of the program: {planned.estimate}."
-    )
-    if warning := check_budget(options.budget, planned, plan(search, 1)):
-        say(warning)
-    return planned
-
-
-def _optimize(search: Search, planned: Plan, meter: Meter) -> dspy.Module:
-    trials, held_out = search.trials, search.splits.held_out
-    trials.progress("Scoring the starting program on the held-out problems.")
-    started = time.monotonic()
-    before = trials.run_all({}, held_out)
-    raise_if_all_failed(before)
-    trials.forget_scores()
-
-    chosen: Candidate = {}
-    stopped = meter.stopped
-    if share := _share_of_search(meter, time.monotonic() - started, planned.growth):
-        trials.progress("Searching.")
-        chosen, stopped = _search(search, share)
-    chosen = trials.heard(chosen)  # Nothing has tested the new prompt of a role that was never called.
-    # If the search prefers the start, its best rival can still be read.
-    rival = chosen or next(filter(None, map(trials.heard, trials.ranking(search.splits.validation))), {})
-    if chosen:
-        trials.progress("Scoring the candidate on the held-out problems.")
-    after = trials.run_all(chosen, held_out) if chosen else []
-    if not any(run and run.fair for run in after):
-        raise_if_all_failed(after)
-    stopped = meter.stopped or stopped or (None if share else "too little of the budget was left to search")
-    outcome = conclude(search, planned, rival, before, after, meter, stopped)
-    kept = _program(trials, chosen if outcome.improved else {})
-    outcome.candidate = _program(trials, rival) if rival else None
-    kept.optimization = outcome
-    return kept
-
-
-def _program(trials: Trials, candidate: Candidate) -> dspy.Module:
-    program = trials.candidates.build(candidate)
-    if candidate:
-        used = sorted(map(problem_key, trials.used.values()))
-        program.trained_on = list(dict.fromkeys([*trained_on(program), *used]))
-    return program
-
-
-def _share_of_search(meter: Meter, seconds: float, growth: float) -> Budget | None:
-    """What the search may spend, once the start is scored and enough is set aside to score the candidate."""
-    spent = {"calls": meter.usage.calls, "tokens": meter.usage.tokens, "dollars": meter.usage.cost, "seconds": seconds}
-    share: dict[str, Any] = {}
-    for unit, limit in vars(meter.budget).items():
-        if limit is not None:
-            used = spent[unit] or 0
-            reserve = used * _RESERVE * (1 if unit == "calls" else growth)
-            left = max(limit - used - reserve, (limit - used) / 4)
-            share[unit] = round(left, 6) if unit in ("dollars", "seconds") else int(left)
-    return Budget(**share) if all(left > 0 for left in share.values()) else None
-
-
-def _search(search: Search, share: Budget) -> tuple[Candidate, str | None]:
-    """The search's choice, and the limit that it ran into, if any."""
-    with Meter(share, fatal=True).running() as meter:
-        try:
-            chosen = search.run()
-        except BudgetSpent:
-            if not meter.stopped:  # It was cancelled.
-                raise
-            search.trials.settle()
-            chosen = search.best_so_far()
-    if search.tally.errors and not search.tally.usable:
-        raise search.tally.errors[0]
-    if not chosen and (error := search.trials.is_failing(2)):
-        raise error
-    return chosen, meter.stopped and "the search spent its share of the budget"

@@ -81,16 +81,22 @@ def calibrate(policy: Policy, runs: Runs, aim: Aim) -> Policy:
     open_ = np.isfinite(standings.lead)
     if not open_.any():
         return policy
-    evidence = {name: values[open_] for name, values in standings.evidence.items() if name != "base"}
-    means = {name: float(np.average(values, weights=counts[open_])) for name, values in evidence.items()}
+    evidence = {name: values[open_] for name, values in standings.evidence.items()}
+    return policy.model_copy(update={"odds": fit_odds(evidence, standings.leaders[open_] > 0, counts[open_])})
+
+
+def fit_odds(evidence: Mapping[str, Floats], right: Flags | Floats, counts: Floats) -> dict[str, float]:
+    """The odds under which this evidence best tells whether the leader is right. Each case weighs its count."""
+    varying = {name: values for name, values in evidence.items() if name != "base"}
+    means = {name: float(np.average(values, weights=counts)) for name, values in varying.items()}
     default = Policy().odds
-    centred = {name: values - means[name] for name, values in evidence.items() if np.ptp(values) > ROUNDING}
+    centred = {name: values - means[name] for name, values in varying.items() if np.ptp(values) > ROUNDING}
     prior = default | {"base": sum(default[name] * means.get(name, 1) for name in default)}
-    centred["base"] = np.ones(open_.sum())
+    centred["base"] = np.ones(len(counts))
     spreads = np.array([_BASE_SPREAD if name == "base" else _ODDS_SPREAD for name in centred])
-    odds = _logistic(centred, standings.leaders[open_] > 0, counts[open_], prior, spreads)
+    odds = _logistic(centred, right, counts, prior, spreads)
     odds["base"] -= sum(odds.get(name, 0) * mean for name, mean in means.items())
-    return policy.model_copy(update={"odds": odds})
+    return odds
 
 
 def calibration_weights(standings: Standings, policy: Policy, budget_tokens: int | None = None) -> Floats:
@@ -157,7 +163,11 @@ def _share_of_a_problem(runs: Runs) -> float:
 
 
 def _logistic(
-    features: Mapping[str, Floats], labels: Flags, counts: Floats, prior: Mapping[str, float], spread: float | Floats
+    features: Mapping[str, Floats],
+    labels: Flags | Floats,
+    counts: Floats,
+    prior: Mapping[str, float],
+    spread: float | Floats,
 ) -> dict[str, float]:
     """Logistic regression that is drawn towards `prior` and not towards 0, so that little data changes little."""
     if not (features and counts.any()):

@@ -9,21 +9,20 @@ from pathlib import Path
 import dspy
 from pydantic import TypeAdapter, ValidationError
 
+from metareason.evaluate.failing import ErrorStreak
 from metareason.evaluate.folder import replacing
 from metareason.evaluate.grading import Metric
 from metareason.evaluate.identity import problem_key
 from metareason.evaluate.loop import in_order
 from metareason.evaluate.problems import Caller, prepare
 from metareason.evaluate.solving import Solver
-from metareason.metrics import accuracy
-from metareason.optimize.options import is_right
+from metareason.optimize.training import MOST_FAILURES_IN_A_ROW
 from metareason.programs.auto import Auto
 from metareason.programs.core.attempts import Attempt
 from metareason.programs.core.policy import Policy
-from metareason.runtime.budget import Budget, halt
-from metareason.runtime.errors import InputError, ModelError, RunStopped
-
-_MOST_FAILURES_IN_A_ROW = 5
+from metareason.programs.core.result import Result
+from metareason.runtime.budget import Budget
+from metareason.runtime.errors import InputError, ModelError
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,7 @@ def draw(
     program: Auto,
     examples: Sequence[dspy.Example],
     *,
-    metric: Metric = accuracy,
+    metric: Metric | None = None,
     concurrency: int = 8,
     progress: Callable[[str], None] = lambda message: None,
 ) -> list[Row]:
@@ -64,26 +63,28 @@ def draw(
 
     A problem on which the model failed, or that the budget did not reach, has no row.
     """
-    problems = prepare(examples)
-    solver, finished = Solver(Caller(exhaustive(program, problems[0]))), itertools.count(1)
-    failures: list[ModelError] = []
+    problems = prepare(examples, program)
+    solver, finished = Solver(Caller(exhaustive(program, problems[0])), metric=metric), itertools.count(1)
+    errors = ErrorStreak(min(MOST_FAILURES_IN_A_ROW, len(problems)))
+
+    def is_right(example: dspy.Example, answer: str) -> bool:
+        outputs = program.interface.outputs(answer) if program.interface else {}
+        return solver.score(example, Result(**{"answer": answer, "best_guess": answer, **outputs})) >= 1
 
     def row_of(example: dspy.Example) -> Row | None:
         record = solver(example)
         if (done := next(finished)) % 10 == 0:
             progress(f"  {done} problems done")
+        errors.add(record)
         if isinstance(record.exception, ModelError):
-            failures.append(record.exception)
-            if len(failures) >= min(_MOST_FAILURES_IN_A_ROW, len(problems)):
-                raise halt(RunStopped(f"{len(failures)} problems in a row failed. {record.exception}"))
             return None
+        if record.metric_failed:
+            raise InputError(f"The metric failed. {record.error}")
         if record.exception:
             raise record.exception
-        failures.clear()
         attempts = [replace(each, greedy_requests=None, solution="", steps=()) for each in record.prediction.attempts]
         answers = dict.fromkeys(each.answer for each in attempts if each.answer)
-        right = [answer for answer in answers if is_right(metric, example, dspy.Prediction(answer=answer))]
-        return Row(problem_key(example), attempts, right)
+        return Row(problem_key(example), attempts, [answer for answer in answers if is_right(example, answer)])
 
     return [row for row in in_order(row_of, problems, concurrency) if row]
 

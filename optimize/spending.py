@@ -1,28 +1,26 @@
 """The `spending` optimizer: draw a pool, fit a policy, and keep it only if it does better on held-out problems."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
 
 import dspy
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 from scipy import stats
 
-from metareason.optimize.candidates import Candidates
 from metareason.optimize.fitting import FOLDS, TOLERANCE, Aim, calibrate, fit, folds, training_runs
 from metareason.optimize.options import Options
-from metareason.optimize.outcome import Difference, describe_use
-from metareason.optimize.plan import Plan, plan_runs
+from metareason.optimize.plan import plan
 from metareason.optimize.pool import Row, draw, exhaustive
 from metareason.optimize.replay import Replay, plain_vote, replay
 from metareason.optimize.splits import usable
+from metareason.optimize.summary import Gain, Optimization
+from metareason.optimize.training import copy_of
 from metareason.programs.auto import Auto
 from metareason.programs.core.policy import Policy
 from metareason.programs.storage.learned import trained_on
 from metareason.runtime.budget import Meter
 from metareason.runtime.errors import InputError
-from metareason.runtime.usage import Usage
 
 _MEAN_SLACK = 1.05
 
@@ -56,7 +54,7 @@ class Fit(BaseModel):
     before: Replayed
     after: Replayed
     whole_vote: Replayed
-    difference: Difference
+    difference: Gain
 
 
 def fit_pool(pool: Sequence[Row], aim: Aim | None = None, start: Policy | None = None, seed: int = 0) -> Fit:
@@ -84,60 +82,43 @@ def fit_pool(pool: Sequence[Row], aim: Aim | None = None, start: Policy | None =
         before=Replayed.of(old),
         after=Replayed.of(new),
         whole_vote=Replayed.of(whole),
-        difference=Difference(accuracy=gain, interval=(gain - margin, gain + margin)),
+        difference=Gain(accuracy=gain, interval=(gain - margin, gain + margin)),
     )
 
 
-class Planned(BaseModel):
-    """The `optimization` of a dry run."""
+class SpendingOptimization(Fit, Optimization):
+    """The `optimization` of a program whose spending was fitted."""
 
-    optimizer: str = "spending"
-    plan: Plan
-
-
-class SpendingOutcome(Fit, Planned):
-    """The `optimization` of a program whose spending was fitted. As a string it is a summary."""
-
-    model_config = ConfigDict(arbitrary_types_allowed=True)
-
-    usage: Usage
-    paid: Usage
-    stopped: str
-    notes: list[str]
     pool: list[Row] = Field(exclude=True, repr=False)
-    candidate: dspy.Module = Field(exclude=True, repr=False)
 
-    def __deepcopy__(self, memo: dict[int, Any] | None = None) -> "SpendingOutcome":
-        return self
-
-    def __str__(self) -> str:
+    def findings(self) -> list[str]:
         lines = [f"{self.before.n} problems, each scored by a policy that was fitted on others:"]
         for name, score in (("Whole vote", self.whole_vote), ("Start", self.before), ("Candidate", self.after)):
             lines.append(
                 f"  {name:<10} {score.accuracy:.1%}, {score.tokens:,.0f} tokens a problem, "
                 f"calibration error {score.calibration_error:.3f}"
             )
-        gain, low, high = (100 * value for value in (self.difference.accuracy, *self.difference.interval))
-        lines.append(f"  Difference {gain:+.1f} points ({low:+.1f} to {high:+.1f})")
-        kept = "Kept the candidate." if self.improved else "Kept the starting policy, and calibrated its confidence."
-        return "\n".join([*lines, "", describe_use(self.usage, self.paid), *self.notes, kept])
+        return [*lines, f"  Difference {self.difference}"]
+
+    def conclusion(self) -> str:
+        return "Kept the candidate." if self.improved else "Kept the starting policy, and calibrated its confidence."
 
 
 def compile_spending(
-    program: dspy.Module, examples: Iterable[dspy.Example], options: Options, say: Callable[[str], None], dry_run: bool
+    program: dspy.Module, examples: Sequence[dspy.Example], options: Options, say: Callable[[str], None], dry_run: bool
 ) -> dspy.Module:
     """A copy of the program with its spending fitted to DSPy's current model."""
     if not isinstance(program, Auto):
         raise InputError(f"spending fits the policy of auto, and {type(program).__name__} has none. Compile an Auto.")
-    problems, copies = usable(examples), Candidates(program, options)
+    problems = usable(examples, options)
     if len(problems) < FOLDS:
         raise InputError(f"spending needs at least {FOLDS} different problems with answers, and has {len(problems)}.")
     drawing = exhaustive(program, problems[0])
-    planned = plan_runs(drawing, problems)
-    say(f"Plan: spending, {drawing.attempts} attempts at each of {len(problems):,} problems: {planned.estimate}.")
+    planned = plan(program, problems, len(problems), options.budget, calls_a_run=drawing.attempts)
+    say(f"Plan: spending, {drawing.attempts} attempts at each of {len(problems):,} problems.\n{planned}")
     if dry_run:
-        copy = copies.build({})
-        copy.optimization = Planned(plan=planned)
+        copy = copy_of(program)
+        copy.optimization = Optimization(optimizer="spending", plan=planned, stopped="it was a dry run")
         return copy
 
     with Meter(options.budget, fatal=True).running() as meter:
@@ -147,7 +128,7 @@ def compile_spending(
     say("Fitting.")
     aim = Aim(program.budget.tokens, options.mean_tokens)
     found = fit_pool(pool, aim, program.policy_for(problems[0].task), options.seed)
-    kept, candidate = (_following(copies.build({}), each, pool) for each in (found.policy, found.candidate_policy))
+    kept, candidate = (_following(copy_of(program), each, pool) for each in (found.policy, found.candidate_policy))
     tokens = (found.after if found.improved else found.before).tokens
     over = aim.mean_tokens and tokens > aim.mean_tokens * _MEAN_SLACK
     notes = {
@@ -156,8 +137,9 @@ def compile_spending(
         "No attempt was right, so there was nothing to learn.": not any(row.right for row in pool),
         f"It takes {tokens:,.0f} tokens a problem, which is over mean_tokens.": over,
     }
-    kept.optimization = SpendingOutcome(
+    kept.optimization = SpendingOptimization(
         **dict(found.model_copy(update={"policy": kept.policy})),
+        optimizer="spending",
         plan=planned,
         usage=meter.usage,
         paid=meter.paid,
@@ -170,8 +152,9 @@ def compile_spending(
 
 
 def _following(program: Auto, policy: Policy, pool: Sequence[Row]) -> Auto:
-    answered = any(each.answer for row in pool for each in row.attempts)  # Or nothing has calibrated it.
-    program.policy = policy.model_copy(update={"model": program.ways.model_name(policy.order) if answered else None})
-    program.settings = program.settings | {"policy": program.policy.model_dump(mode="json")}
+    if any(each.answer for row in pool for each in row.attempts):
+        program.follow_calibrated(policy)
+    else:
+        program.policy = policy.model_copy(update={"model": None, "fitted_on": None})
     program.trained_on = list(dict.fromkeys([*trained_on(program), *sorted(row.id for row in pool)]))
     return program

@@ -4,10 +4,13 @@ import functools
 import logging
 from typing import Annotated, Unpack
 
+import dspy
 from pydantic import BeforeValidator, Field
 
 from metareason.metrics import Task
 from metareason.programs.core.attempts import Attempt
+from metareason.programs.core.briefing import briefing
+from metareason.programs.core.conditions import prompt_of, sampling, settings_of, short_hash, stable_json
 from metareason.programs.core.interpreter import GivenTools
 from metareason.programs.core.policy import Policy
 from metareason.programs.core.program import MATH, Program, can_prove
@@ -16,6 +19,7 @@ from metareason.programs.core.settings import Common, Count, configured
 from metareason.programs.ways import PART_OF_WAY, Way, Ways, name_of
 from metareason.runtime.branches import fan_out
 from metareason.runtime.budget import active_meters
+from metareason.runtime.calls import users_adapter
 from metareason.runtime.errors import StopReason
 
 WayList = Annotated[
@@ -110,17 +114,36 @@ class Auto(Program):
         votes = self.attempts if has_own_way else self.most_votes(self.attempts, different=len(set(policy.order)))
         return policy.highest_confidence(votes)
 
+    def follow_calibrated(self, policy: Policy) -> None:
+        """Follow a policy whose odds were fitted on the model, the sampling and the prompts that it has now."""
+        fitted = {"model": self.ways.model_name(policy.order), "fitted_on": self._conditions(policy)}
+        self.policy = policy.model_copy(update=fitted)
+
     def _is_calibrated(self, policy: Policy) -> bool:
-        """Whether the policy was fitted on the model that its ways now call."""
+        """Whether the policy was fitted on the model that its ways now call, with this sampling and these prompts."""
         if policy.model is None:
             return False
         running = self.ways.model_name(policy.order)
         if running != policy.model:
-            _warn_once_of_another_model(policy.model, running)
-        return running == policy.model
+            _warn_once(f"was fitted on {policy.model}, not {running}")
+            return False
+        if policy.fitted_on not in (None, self._conditions(policy)):
+            _warn_once("was fitted with other sampling or other prompts")
+            return False
+        return True
+
+    def _conditions(self, policy: Policy) -> str:
+        """A hash of all that a calibration depends on, beside the model's name. A seed is none of it."""
+        options, adapter = briefing().options, users_adapter()
+        called = self.ways.roles_of(policy.order)
+        models = [options.get("lm") or role.model for role in called] or [dspy.settings.lm]
+        settings = [settings_of(lm) | sampling(options.get("config") or {}) for lm in models if lm]
+        unseeded = [{name: each[name] for name in each.keys() - {"seed", "rollout_id"}} for each in settings]
+        shaping = [self.settings.get(name) for name in ("signature", "methodologies", "checks")]
+        return short_hash(stable_json([unseeded, list(map(prompt_of, called)), shaping, type(adapter).__name__]))
 
 
 @functools.cache
-def _warn_once_of_another_model(fitted: str, running: str) -> None:
-    message = "This program's spending was fitted on %s, not %s, so its confidence is not calibrated. Fit it again."
-    logging.getLogger(__name__).warning(message, fitted, running)
+def _warn_once(difference: str) -> None:
+    message = "This program's policy %s, so its confidence is not calibrated. Compile it again."
+    logging.getLogger(__name__).warning(message, difference)

@@ -81,6 +81,11 @@ class Ways(dspy.Module):
         working = workings.get(step.answer or "", "")
         return Attempt("review", step.answer, meter.usage.tokens, signals, solution=working, steps=[step])
 
+    def roles_of(self, ways: Sequence[str]) -> list[Role]:
+        """The roles that these ways call."""
+        names = sorted({PART_OF_WAY.get(way, "") for way in ways} & self.parts.keys())
+        return [role for name in names for role in roles(self.parts[name])]
+
     def model_name(self, ways: Sequence[str]) -> str:
         """The model that these ways call. If there are several, all are named."""
         models = set()

@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 from metareason.runtime.dspy_compat import cancel_enclosing_batches
 from metareason.runtime.errors import BudgetSpent, InputError, LimitReachedError, RunStopped, Unwinding
@@ -74,6 +75,13 @@ class Meter:
     def cancel(self, reason: str) -> None:
         """Refuse every further call with `BudgetSpent`. Any thread may call this."""
         self._halt = self._halt or BudgetSpent(reason)
+
+    def share(self, part: float) -> "Meter":
+        """A meter for some of the work under this one, whose limits are this part of what is left."""
+        left = {name: self._left(name) * part for name, limit in vars(self.budget).items() if limit is not None}
+        limits: dict[str, Any] = {name: max(round(amount, 6), 1e-6) for name, amount in left.items()}
+        limits |= {name: math.ceil(limits[name]) for name in ("calls", "tokens") if name in limits}
+        return Meter(Budget(**limits), fatal=self.fatal)
 
     def _left(self, name: str) -> float:
         limit = getattr(self.budget, name)

@@ -1,10 +1,13 @@
 """Showing each call the training rows that are nearest to its inputs."""
 
+import functools
+import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import dspy
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
 from metareason.programs.core.nearest import Embedder, TextIndex, plain_words
@@ -30,7 +33,19 @@ class NearestExamples:
     def __deepcopy__(self, memo: dict[int, Any]) -> "NearestExamples":
         return self
 
-    def nearest(self, inputs: Row) -> list[dspy.Example]:
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """A hash of all that decides what a call is shown."""
+        embedder = getattr(self.index.embedder, "model", self.index.embedder)
+        ranked_by = embedder if isinstance(embedder, str) else getattr(embedder, "__name__", type(embedder).__name__)
+        return hashlib.sha256(
+            _as_json([self.rows, self.inputs, self.count, self.most_chars, ranked_by]).encode(errors="replace")
+        ).hexdigest()
+
+    def nearest(self, inputs: Row) -> list[Row]:
         """The demonstrations for a call, with the nearest last. The problem itself is never among them."""
         query = text_of(inputs, self.inputs)
         itself = plain_words(query)
@@ -42,9 +57,9 @@ class NearestExamples:
                 found.append(self.rows[place])
         shown, room = [], self.most_chars
         for row in found:
-            size = len(text_of(row, list(row)))
+            size = size_of(row)
             if size <= room:
-                shown.append(dspy.Example(**row))
+                shown.append(row)
                 room -= size
         return shown[::-1]
 
@@ -63,7 +78,12 @@ class ExamplePredict(dspy.Predict):
     def _with_demos(self, inputs: dict[str, Any]) -> dict[str, Any]:
         if self.examples is None or "demos" in inputs:
             return inputs
-        return inputs | {"demos": [*self.demos, *self.examples.nearest(inputs)]}
+        fields = self.signature.fields
+        rows = self.examples.nearest(inputs)
+        nearest = [
+            dspy.Example({name: as_typed(value, fields.get(name)) for name, value in row.items()}) for row in rows
+        ]
+        return inputs | {"demos": [*self.demos, *nearest]}
 
 
 def give_examples(predictor: dspy.Predict, examples: NearestExamples) -> None:
@@ -76,6 +96,16 @@ def give_examples(predictor: dspy.Predict, examples: NearestExamples) -> None:
     predictor.examples = examples
 
 
+def examples_of(predictor: dspy.Predict) -> NearestExamples | None:
+    """The rows of which a predictor is shown the nearest, if it has any."""
+    return predictor.examples if isinstance(predictor, ExamplePredict) else None
+
+
+def size_of(row: Row) -> int:
+    """The characters of a demonstration."""
+    return len(text_of(row, [name for name in dict(row) if name not in ("augmented", "task")]))
+
+
 def text_of(row: Row, fields: Sequence[str]) -> str:
     """The values of these fields as one text."""
     values = (row[name] for name in fields if row.get(name) is not None)
@@ -84,3 +114,14 @@ def text_of(row: Row, fields: Sequence[str]) -> str:
 
 def _as_json(value: Any) -> str:
     return json.dumps(to_jsonable_python(value, fallback=str), ensure_ascii=False)
+
+
+def as_typed(value: Any, field: Any) -> Any:
+    """A JSON value as the field's own type, such as a Pydantic model, if that loses nothing."""
+    if field is None or field.annotation is str:
+        return value
+    try:
+        typed = TypeAdapter(field.annotation).validate_python(value)
+    except (ValidationError, PydanticUserError):
+        return value
+    return typed if json.dumps(to_jsonable_python(typed)) == json.dumps(value) else value

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
@@ -38,6 +38,7 @@ class Standing:
         votes: How many votes each answer has, the leader first.
         scores: The weight of those votes, where an average vote weighs 1.
         lead: The leader's score less the runner-up's.
+        evidence: What a policy's `odds` weigh, by name.
     """
 
     answer: str | None
@@ -46,6 +47,7 @@ class Standing:
     lead: float
     confidence: float
     proved: bool = False
+    evidence: dict[str, float] = field(default_factory=dict)
 
 
 class Policy(BaseModel):
@@ -60,6 +62,7 @@ class Policy(BaseModel):
             `base`, the mean of each signal, and the logarithms of one more than the `agreeing` votes, the `dissenting`
             votes and the `unanswered` attempts.
         model: The model that `odds` were calibrated on.
+        fitted_on: A hash of the sampling and the prompts that they were calibrated with.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
@@ -71,6 +74,7 @@ class Policy(BaseModel):
     weights: dict[str, float] = _DEFAULT_WEIGHTS
     odds: dict[str, float] = _DEFAULT_ODDS
     model: str | None = None
+    fitted_on: str | None = Field(default=None, exclude_if=lambda hashed: hashed is None)
 
     def next_ways(
         self, attempts: Sequence[Attempt], task: Task, most: int, min_confidence: float | None = None
@@ -145,7 +149,8 @@ class Policy(BaseModel):
         proved = [each.vote for each in voters if each.signals.get("proved")]
         leader = proved[0] if proved and proved[0] else leader
         ranking = sorted(tally.ranking(), key=lambda answer: answer != leader)
-        means = {name: fmean(each.signals.get(name, 0) for each in voters) for name in self.odds}
+        signals = {name for each in voters for name in each.signals}
+        means = {name: fmean(each.signals.get(name, 0) for each in voters) for name in signals}
         evidence = means | vote_evidence(tally.votes[leader], len(voters), len(attempts))
         return Standing(
             answer=leader,
@@ -154,6 +159,7 @@ class Policy(BaseModel):
             lead=lead,
             confidence=1.0 if proved else float(self.confidence(evidence)),
             proved=bool(proved),
+            evidence=evidence,
         )
 
     def log_weight(self, features: Mapping[str, Numbers]) -> Numbers:

@@ -1,19 +1,19 @@
 """Finding a program's parts and predictors, and moving what they have learned into and out of a saved file."""
 
-import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import dspy
-from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
+from metareason.programs.core.examples import NearestExamples, as_typed, examples_of, give_examples
+from metareason.programs.core.nearest import Embedder
 from metareason.programs.core.program import Program
 from metareason.programs.core.role import Role
 from metareason.programs.methodologies import Methodology
-from metareason.programs.storage.saved_file import SavedField, SavedRole
+from metareason.programs.storage.saved_file import SavedExamples, SavedField, SavedRole
 from metareason.runtime.dspy_compat import infer_prefix
 from metareason.runtime.errors import InputError
 
@@ -108,9 +108,40 @@ def teach(predictor: dspy.Predict, saved: SavedRole) -> None:
     predictor.signature = signature.with_instructions(f"\n{saved.instructions}")
     predictor.fields = dict(saved.decisions)
     predictor.demos = [
-        dspy.Example({name: _typed(value, signature.fields.get(name)) for name, value in demo.items()})
+        dspy.Example({name: as_typed(value, signature.fields.get(name)) for name, value in demo.items()})
         for demo in saved.demonstrations
     ]
+
+
+def examples_in(program: dspy.Module) -> list[SavedExamples]:
+    """The program's nearest examples. Rows that several predictors share stand once."""
+    found: dict[int, SavedExamples] = {}
+    for name, predictor in predictors_of(program).items():
+        examples = examples_of(predictor)
+        if examples is None:
+            continue
+        if id(examples) in found:
+            found[id(examples)].roles.append(name)
+            continue
+        found[id(examples)] = SavedExamples(
+            roles=[name],
+            inputs=examples.inputs,
+            count=examples.count,
+            most_chars=examples.most_chars,
+            needs_embedder=examples.index.embedder is not None,
+            rows=examples.rows,
+        )
+    return list(found.values())
+
+
+def restore_examples(program: dspy.Module, saved: SavedExamples, embedder: Embedder | None) -> None:
+    """Give saved rows to those of their roles that the program has."""
+    if saved.needs_embedder and embedder is None:
+        raise InputError("Its examples were found by an embedder. Supply the same one: load(path, embedder=...).")
+    examples = NearestExamples(saved.rows, saved.inputs, saved.count, saved.most_chars, embedder)
+    for name, predictor in predictors_of(program).items():
+        if name in saved.roles:
+            give_examples(predictor, examples)
 
 
 def _wording(name: str, field: Any) -> SavedField:
@@ -120,14 +151,3 @@ def _wording(name: str, field: Any) -> SavedField:
 
 def _derived(name: str) -> dict[str, str]:
     return {"prefix": f"{infer_prefix(name)}:", "desc": f"${{{name}}}"}
-
-
-def _typed(value: Any, field: Any) -> Any:
-    """A JSON value as the field's own type, such as a Pydantic model, if that loses nothing."""
-    if field is None or field.annotation is str:
-        return value
-    try:
-        typed = TypeAdapter(field.annotation).validate_python(value)
-    except (ValidationError, PydanticUserError):
-        return value
-    return typed if json.dumps(to_jsonable_python(typed)) == json.dumps(value) else value

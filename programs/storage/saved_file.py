@@ -9,8 +9,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from metareason.runtime.errors import InputError
 from metareason.runtime.files import read_limited, whole_file
 
-FORMAT_VERSION = 1
-LARGEST_FILE = 50_000_000
+# Version 2 added nearest examples, functions of methodologies, and what compiling found. Version 1 has none of them.
+FORMAT_VERSION = 2
+LARGEST_FILE = 200_000_000
 
 
 class _Entry(BaseModel):
@@ -33,6 +34,31 @@ class SavedRole(_Entry):
     decisions: dict[str, Any] = {}
 
 
+class SavedExamples(_Entry):
+    """The training rows of which each of these `roles` is shown the nearest. An embedder is not saved."""
+
+    roles: list[str] = Field(min_length=1)
+    inputs: list[str]
+    count: int = Field(ge=1)
+    most_chars: int = Field(ge=1)
+    needs_embedder: bool = False
+    rows: list[dict[str, Any]]
+
+
+class SavedOptimization(BaseModel):
+    """The `optimization` of a loaded program: the figures that compiling found. As a string it is their summary."""
+
+    model_config = ConfigDict(extra="allow")
+
+    summary: str
+
+    def __str__(self) -> str:
+        return self.summary
+
+    def saved(self) -> "SavedOptimization":
+        return self
+
+
 class SavedModule(_Entry):
     """What builds a module again. Tools are only named."""
 
@@ -51,7 +77,9 @@ class SavedProgram(SavedModule, _Header):
     """A whole file. `parts` are our modules inside a user's own class, by their attribute."""
 
     parts: dict[str, SavedModule] = {}
+    optimization: SavedOptimization | None = None
     roles: dict[str, SavedRole]
+    examples: list[SavedExamples] = []
     trained_on: list[str] = []
 
 

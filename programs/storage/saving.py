@@ -12,6 +12,7 @@ from pydantic_core import to_jsonable_python
 from metareason.programs.auto import Auto
 from metareason.programs.concept_tree import ConceptTree
 from metareason.programs.core.interpreter import GivenTools, Toolbox, Tools
+from metareason.programs.core.nearest import Embedder
 from metareason.programs.core.program import Program
 from metareason.programs.core.role import Role, assign_models
 from metareason.programs.majority_review import MajorityReview
@@ -20,12 +21,14 @@ from metareason.programs.methodology_loop import MethodologyLoop
 from metareason.programs.storage.auto_ways import is_inside_ways, restore_ways, with_todays_paths
 from metareason.programs.storage.catalog import PROGRAMS
 from metareason.programs.storage.learned import (
+    examples_in,
     has_settings,
     learned_by,
     menu_line,
     modules_of,
     parts_of,
     predictors_of,
+    restore_examples,
     teach,
     trained_on,
     with_menu,
@@ -38,6 +41,7 @@ from metareason.programs.storage.saved_file import (
     read_saved,
     write_saved,
 )
+from metareason.programs.storage.stock_modules import STOCK_CLASSES, describe_stock, stock_arguments
 from metareason.programs.verified_calculation import VerifiedCalculation
 from metareason.runtime.dspy_compat import DecisionState, mark_uncompiled
 from metareason.runtime.errors import InputError
@@ -53,14 +57,20 @@ _CUSTOM = "custom:"
 
 
 def save(program: dspy.Module, path: str | Path) -> None:
-    """Write a program's class, settings, methodologies, instructions and demonstrations as one JSON file.
+    """Write a program's class, settings, prompts and examples as one JSON file, with what compiling found.
 
-    It holds no model, key, address or code. An existing file is replaced in one step.
+    It holds no model, key or address, and no code but its methodologies' functions. An existing file is replaced in
+    one step.
     """
     if not isinstance(program, dspy.Module):
         raise InputError(f"Only a program can be saved, not {type(program).__name__}. Call save(program, path).")
     parts = {name: _describe(part) for name, part in parts_of(program).items()}
-    whole = parts.pop("", None) or SavedModule(class_name=_class_name(type(program)), settings={})
+    whole = (
+        parts.pop("", None)
+        or describe_stock(program)
+        or SavedModule(class_name=_class_name(type(program)), settings={})
+    )
+    optimization: Any = vars(program).get("optimization")
     saved = SavedProgram(
         format="metareason-program",
         version=FORMAT_VERSION,
@@ -68,6 +78,8 @@ def save(program: dspy.Module, path: str | Path) -> None:
         **dict(whole),
         parts=parts,
         roles={name: learned_by(name, predictor) for name, predictor in predictors_of(program).items()},
+        examples=examples_in(program),
+        optimization=optimization.saved() if hasattr(optimization, "saved") else None,
         trained_on=trained_on(program),
     )
     write_saved(saved, path)
@@ -80,6 +92,7 @@ def load(
     tools: GivenTools = None,
     *,
     cls: type[dspy.Module] | None = None,
+    embedder: Embedder | None = None,
     **settings: Any,
 ) -> dspy.Module:
     """Build a saved program. Raises `InputError`, naming the fault, if it cannot be built whole.
@@ -89,6 +102,7 @@ def load(
         models: A model for some roles, by the role's name. The others use DSPy's.
         tools: The functions that the program had when it was saved, as a list or by name.
         cls: The program's class, if it is your own.
+        embedder: The one that found its nearest examples, if it was compiled with one.
         **settings: Settings that replace the saved ones. For your own class, its constructor's arguments. A new
             `preset` replaces the saved sizes, and new `methodologies` the instructions of the selector and reasoners.
 
@@ -100,7 +114,11 @@ def load(
     saved, given = with_todays_paths(read_saved(path)), Toolbox(tools)
     try:
         kind = _class_of(saved, cls)
+        if saved.class_name in STOCK_CLASSES and "signature" not in settings:
+            settings = stock_arguments(saved) | settings
         program = kind(**_arguments(kind, saved, given)) if has_settings(kind) else _own(kind, saved, given, settings)
+        if not (has_settings(kind) and "signature" in settings):
+            _check_validators(program)
         roles = restore_ways(program, saved.roles)
         _check_roles(program, roles)
     except InputError as error:
@@ -114,7 +132,13 @@ def load(
         changed = kind(**arguments | settings)
         restore_ways(changed, roles)
         program = _carry_over(program, changed, new_methodologies="methodologies" in settings)
+    for examples in saved.examples:
+        if lost := [name for name in examples.roles if name not in saved.roles]:
+            raise InputError(f"{path}: Its examples are for a role {lost[0]!r}, which it lacks.")
+        restore_examples(program, examples, embedder)
     assign_models(program, models or {})
+    if saved.optimization and not (settings and has_settings(kind)):  # It says nothing of other settings.
+        program.optimization = saved.optimization
     if saved.trained_on:
         program.trained_on = saved.trained_on
     return program
@@ -139,8 +163,8 @@ def _class_of(saved: SavedProgram, cls: type[dspy.Module] | None) -> type[dspy.M
         if not (isinstance(cls, type) and issubclass(cls, dspy.Module)):
             raise InputError(f"cls must be a subclass of dspy.Module, not {cls!r}.")
         return cls
-    if saved.class_name in _CLASSES:
-        return _CLASSES[saved.class_name]
+    if saved.class_name in _CLASSES | STOCK_CLASSES:
+        return (_CLASSES | STOCK_CLASSES)[saved.class_name]
     if saved.class_name.startswith(_CUSTOM):
         name = saved.class_name.removeprefix(_CUSTOM)
         raise InputError(f"It holds your own class {name!r}. Load it in Python, with metareason.load(path, cls=...).")
@@ -195,6 +219,12 @@ def _own(kind: type[dspy.Module], saved: SavedProgram, tools: Tools, arguments: 
     for _, module in modules_of(program):
         mark_uncompiled(module)
     return program
+
+
+def _check_validators(program: dspy.Module) -> None:
+    for part in parts_of(program).values():
+        if part.interface:
+            part.interface.check_validators()
 
 
 def _check_roles(program: dspy.Module, roles: Mapping[str, SavedRole]) -> None:

@@ -26,7 +26,7 @@ def server():
 @pytest.fixture
 def optimize(server, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "data.jsonl").write_text("".join(json.dumps(each.toDict()) + "\n" for each in problems(12)))
+    (tmp_path / "data.jsonl").write_text("".join(json.dumps(each.toDict()) + "\n" for each in problems(32)))
     server.requests.clear()
     fixed = ["--program", "cot", "--model", "small", "--api-base", server.url, "--no-cache", "--out", "p.json"]
     return lambda *arguments: run(["optimize", "data.jsonl", *fixed, *arguments])
@@ -35,16 +35,17 @@ def optimize(server, tmp_path, monkeypatch):
 def test_it_prints_the_plan_both_scores_and_the_changes(optimize, capsys):
     assert optimize() == 0
     out, err = capsys.readouterr()
-    assert err.startswith("Plan: bootstrap") and "Bootstrapped" not in out + err
+    assert err.startswith("Plan: auto") and "The default budget of 20,000 calls" in err
     for said in (
-        "demonstrations: 0 -> 2",
+        "the nearest are shown: 0 -> 12",
         "Start ",
-        "4/4 = 100.0% (51.0% to 100.0%)",
+        "16/16 = 100.0% (80.6% to 100.0%)",
         "tokens a problem",
         "Difference +",
+        "holds training rows",
     ):
         assert said in out
-    assert len(mr.load("p.json").solver.demos) == 2
+    assert len(mr.load("p.json").solver.examples) == 12
 
 
 def test_json_is_one_object_with_the_usage_that_the_server_saw(optimize, server, capsys):
@@ -53,7 +54,7 @@ def test_json_is_one_object_with_the_usage_that_the_server_saw(optimize, server,
     result = json.loads(out)
     assert result["improved"] and result["usage"]["calls"] == len(server.requests)
     assert result["changes"]["solver"]["instructions"][1].startswith(TIP)
-    assert TIP in err and "\x1b" not in err
+    assert "\x1b" not in err
 
 
 def test_the_candidate_and_the_methodologies_are_written(optimize):
@@ -65,13 +66,13 @@ def test_the_candidate_and_the_methodologies_are_written(optimize):
 
 def test_a_saved_program_can_be_optimized_again(optimize):
     assert optimize() == 0 and optimize("--program", "p.json", "--out", "again.json") == 0
-    assert len(mr.load("again.json").solver.demos) == 2
+    assert len(mr.load("again.json").solver.examples) == 12
 
 
 def test_a_dry_run_spends_and_writes_nothing(optimize, server, tmp_path, capsys):
     assert optimize("--dry-run", "--json") == 0
     out, err = capsys.readouterr()
-    assert json.loads(out)["plan"]["runs"] == 16 and "At most 16 runs" in err and not server.requests
+    assert json.loads(out)["plan"]["runs"] == 52 and "At most 52 runs" in err and not server.requests
     assert not (tmp_path / "p.json").exists()
 
 

@@ -163,7 +163,7 @@ def test_from_the_command_line_to_eval_and_again_from_the_cache_and_the_pool(tmp
     assert (result.answer, result.calibrated) == ("70301", True) and result.confidence > 0.8
     assert "Case" not in (tmp_path / "pool.jsonl").read_text()
     refitted = fit_pool(read_pool("pool.jsonl"), start=Policy()).policy
-    assert refitted.model_dump(mode="json") == first["policy"] | {"model": None}
+    assert refitted == Policy(**first["policy"] | {"model": None, "fitted_on": None})
 
 
 def compile_with(lm, program=None, count=6, **options):

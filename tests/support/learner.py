@@ -8,7 +8,7 @@ import metareason as mr
 from support.scripted import scripted
 
 TIP = "Mind the gap."
-OPTIMIZERS = {"bootstrap": 4, "random-search": 1, "mipro": 3, "gepa": 2, "simba": 1}  # With their trials.
+OPTIMIZERS = {"auto": 4, "bootstrap": 4, "random-search": 1, "mipro": 3, "gepa": 2, "simba": 1}  # With their trials.
 
 
 def problems(count=24):
@@ -54,9 +54,9 @@ def learner(**scripts):
 
 
 def tune(program, optimizer, lm, examples=None, **options):
-    """A small search. With this seed, each part of the eight problems has as many hard ones as easy ones."""
-    small = {"held_out": 2, "validation": 2, "demos": 1, "concurrency": 1, "progress": False, "seed": 4}
+    """A small search."""
+    small = {"held_out": 12, "validation": 2, "demos": 1, "concurrency": 1, "progress": False, "seed": 0}
     with dspy.context(lm=lm):
         return mr.compile(
-            program, examples or problems(8), optimizer, **{"trials": OPTIMIZERS[optimizer], **small, **options}
+            program, examples or problems(20), optimizer, **{"trials": OPTIMIZERS.get(optimizer), **small, **options}
         )

@@ -1,4 +1,4 @@
-"""Tune a program's prompts on problems with answers, compare it with the start on held-out ones, and save the better.
+"""Learn from problems with answers, compare the result with the start on held-out ones, and save the better.
 
 The same command, run again, takes every reply that was already paid for from the cache.
 """
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
     from metareason.programs import MethodologyLoop
 
-PURPOSE = "tune a program's prompts or spending on problems with answers"
+PURPOSE = "compile a program on problems with answers"
 _SIZES = ("demos", "max_prompt_chars", "trials", "held_out", "validation", "seed", "mean_tokens")
 
 
@@ -38,9 +38,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("search").add_argument
     add(
         "--optimizer",
-        default="bootstrap",
+        default="auto",
         metavar="NAME",
-        help="bootstrap (default), random-search, mipro, gepa, simba; spending for auto's stop and confidence",
+        help="auto (default), examples, methodologies, bootstrap, gepa, random-search, mipro, simba or spending",
     )
     add("--mean-tokens", type=count, metavar="N", help="for spending: the most accuracy on N tokens a mean problem")
     add(
@@ -49,13 +49,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="ROLE,...",
         help="the roles to tune, or a group such as solver (default: all)",
     )
-    add("--teacher", metavar="NAME", help="a stronger model that writes the demonstrations")
+    add("--teacher", metavar="NAME", help="a stronger model that writes working and functions")
     add("--reflection-model", metavar="NAME", help="the model that writes instructions (default: teacher, or --model)")
-    add("--demos", type=int, metavar="N", help="the most demonstrations of a role (default: 2)")
+    add("--demos", type=int, metavar="N", help="the most examples in a call (default: 8 labelled, 3 worked, 2 fixed)")
     add("--max-prompt-chars", type=count, metavar="N", help="a role's instruction and demonstrations (default: 4000)")
     add("--trials", type=count, metavar="N", help="the effort of the search (the default depends on the optimizer)")
-    add("--held-out", type=count, metavar="N", help="problems for the comparison (default: a third, up to 30)")
-    add("--validation", type=count, metavar="N", help="problems that rank candidates (default: up to 16)")
+    add("--held-out", type=count, metavar="N", help="problems for the comparison (default: up to half)")
+    add("--validation", type=count, metavar="N", help="problems on which candidates race (default: a quarter as many)")
     options.add_metric_option(add)
     options.add_budget_option(add)
     add("--dry-run", action="store_true", help="print the plan and stop")

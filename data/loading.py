@@ -9,10 +9,12 @@ import dspy
 
 from metareason.data.benchmarks import REGISTRY, Options
 from metareason.data.choices import ANSWER_KINDS
-from metareason.data.own import Columns, from_file, from_rows
+from metareason.data.fields import Fields, examples_for
+from metareason.data.own import ANSWER_NAMES, PROBLEM_NAMES, Columns
 from metareason.data.rows import check_size, with_data
 from metareason.data.sources import download, hub_rows
 from metareason.data.splits import carve, without_repeats
+from metareason.data.tables import read_table
 from metareason.runtime.errors import InputError
 
 BENCHMARKS = tuple(REGISTRY)
@@ -30,6 +32,7 @@ def load(
     context_columns: Sequence[str] = (),
     answer_kind: str | None = None,
     passages: str = "supporting",
+    fields: Fields | None = None,
 ) -> list[dspy.Example]:
     """Load problems as examples whose inputs are `problem` and `task`.
 
@@ -48,6 +51,8 @@ def load(
         answer_kind: How the answers to multiple-choice questions name an option: by its `label`, by its `text`, or by
             an index from 0 or 1 (`index0`, `index1`). It is needed only if the file could mean more than one of these.
         passages: What HotpotQA's `search` looks through: the `supporting` facts or `all` passages.
+        fields: A program's own inputs and outputs. The examples of a file or a hub data set then have those in place
+            of `problem`, `task` and `answer`, each read as its type from the column of its name.
 
     Raises:
         InputError: The name, an option or the file cannot be used.
@@ -72,17 +77,19 @@ def load(
             return examples
         raise InputError(f"The {split} split of {name} has no problems in {folder or 'its source'}.")
     if name.startswith("hf:"):
-        return _from_hub(name, split, columns)
+        return _from_hub(name, split, columns, fields)
     path = Path(__file__).with_name("sample.jsonl") if name == "sample" else Path(os.path.expanduser(name))
     if not os.path.isfile(path):
         raise InputError(
             f"{name!r} is neither a file nor a data set. Give a file, hf:owner/name, or one of "
             f"sample, {', '.join(BENCHMARKS)}."
         )
-    return from_file(path, columns)
+    names = [*filter(None, [problem_column, answer_column]), *(fields.inputs if fields else ())]
+    table = read_table(path, [*names, *PROBLEM_NAMES, *ANSWER_NAMES])
+    return examples_for(str(path), table.rows, columns, fields, semicolons=table.delimiter == ";")
 
 
-def _from_hub(name: str, split: str, columns: Columns) -> list[dspy.Example]:
+def _from_hub(name: str, split: str, columns: Columns, fields: Fields | None) -> list[dspy.Example]:
     match = _HUB_NAME.fullmatch(name)
     if not match:
         raise InputError(f"{name!r} is not of the form hf:owner/name or hf:owner/name:config.")
@@ -92,7 +99,7 @@ def _from_hub(name: str, split: str, columns: Columns) -> list[dspy.Example]:
     def read(part: str) -> list[dspy.Example]:
         source = f"{name} ({part})"
         check_size(source, rows=len(splits[part]))
-        return from_rows(source, with_data(hub_rows(source, splits[part])), columns)
+        return examples_for(source, with_data(hub_rows(source, splits[part])), columns, fields)
 
     if len(splits) == 1:
         return read(next(iter(splits)))

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection
 from typing import Any
 
-from metareason.data.rows import Row, Unusable, is_empty, key
+from metareason.data.rows import Row, Unusable, is_empty, is_named, key
 
 logger = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ def without_margins(rows: list[Row]) -> list[Row]:
 
 def table_width(where: str, header: list[Any], names: Collection[str]) -> int:
     """How many of a sheet's columns belong to the table, which reaches at least to the last of `names`."""
-    width = 1 + max(index for index, cell in enumerate(header) if key(cell) in names)
+    width = 1 + max(index for index, cell in enumerate(header) if is_named(cell, names))
     for index in range(width, len(header)):
         if is_empty(header[index]):
             continue

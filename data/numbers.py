@@ -1,4 +1,4 @@
-"""Gold answers that are written with a decimal comma."""
+"""Numbers that are written with a decimal comma, or with separators between their thousands."""
 
 import logging
 import re
@@ -10,13 +10,29 @@ _AMOUNT = re.compile(r"([-−+]?[€$£]? ?)(\d[\d.,' ]*\d)([eE][-+]?\d+| ?[%€
 _COMMA = re.compile(r"(\d+|[1-9]\d{0,2}([.' ]\d{3})+),\d+|[1-9]\d{0,2}(\.\d{3})+")
 _POINT = re.compile(r"(\d+|[1-9]\d{0,2}([,' ]\d{3})+)\.\d+|[1-9]\d{0,2}(,\d{3})+")
 _HARDLY_A_LIST = re.compile(r"-?0,\d+|.*\..*,.*")
+_CURRENCY = re.compile(r"(?:\A|(?<=\A[-+]))[€$£] ?| ?[€$£]\Z")
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([' ]\d{3})+")
 _MOST_NAMED = 5
 
 
-def has_decimal_comma(texts: Iterable[str]) -> bool:
-    """Whether some number can only have a decimal comma, and none can only have a decimal point."""
-    marks = set(map(_marks, texts))
-    return "," in marks and "." not in marks
+def decimal_mark(texts: Iterable[str]) -> str | None:
+    """The point or comma that some of these numbers must have as their decimal mark, unless others need the other."""
+    marks = set(map(_marks, texts)) & {",", "."}
+    return marks.pop() if len(marks) == 1 else None
+
+
+def plain_number(text: str, mark: str | None) -> str:
+    """A number without its currency sign and thousands separators, and with a decimal point. Other text is unchanged.
+
+    Raises `ValueError` if it has two readings, and `mark`, its file's decimal mark, is not known.
+    """
+    text = _CURRENCY.sub("", text.replace("−", "-"))
+    marks = _marks(text)
+    if marks == ",." and mark is None:
+        raise ValueError("its point or comma may mark decimals or thousands. Leave out the separator, or add a decimal")
+    if "," in marks and mark != "." and (marks == "," or mark == ","):
+        return _with_point(text)
+    return re.sub("[,' ]", "", text) if "." in marks or _GROUPED.fullmatch(text) else text
 
 
 def with_decimal_points(answers: Sequence[str], places: Sequence[str], semicolons: bool) -> list[str]:
@@ -24,7 +40,7 @@ def with_decimal_points(answers: Sequence[str], places: Sequence[str], semicolon
 
     Spreadsheets separate cells with semicolons where the comma marks decimals. Elsewhere 2,5 may well be a list.
     """
-    if semicolons and has_decimal_comma(answers):
+    if semicolons and decimal_mark(answers) == ",":
         place, first = next((place, text) for place, text in zip(places, answers, strict=True) if _marks(text) == ",")
         logger.warning("%s: %r is read as %s, and the other answers likewise.", place, first, _with_point(first))
         return [_with_point(text) if _marks(text) else text for text in answers]

@@ -7,7 +7,6 @@ import shlex
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import dspy
 
@@ -16,8 +15,8 @@ from metareason.data.chats import problem_text
 from metareason.data.choices import choice_columns, choice_task, gold_labels, with_options
 from metareason.data.examples import example, split_answer
 from metareason.data.numbers import with_decimal_points
-from metareason.data.rows import Row, is_empty, key
-from metareason.data.tables import PROMPT_NAMES, read_table
+from metareason.data.rows import Row, check_length, is_empty, key
+from metareason.data.tables import PROMPT_NAMES
 from metareason.metrics import ChoiceTask, MathTask
 from metareason.metrics.answers.tolerance import read_tolerance
 from metareason.runtime.errors import InputError
@@ -29,7 +28,7 @@ ANSWER_NAMES = ("answer", "solution")
 ID_NAMES = ("id", "unique_id")
 _SUBJECT_NAMES = ("subject", "category", "topic", "type")
 _LEVEL_NAMES = ("level", "difficulty")
-_OPTIONAL_NAMES = ("solution", "tolerance", *ID_NAMES, *_SUBJECT_NAMES, *_LEVEL_NAMES)
+LABEL_NAMES = (*ID_NAMES, *_SUBJECT_NAMES, *_LEVEL_NAMES)
 # What a column's name says: that it surely holds the answers, that it may, or that it may hold their working.
 _SURE_ANSWER = re.compile(r"(reward_model\.)?ground[ _]?truth|(final|correct|gold|expected)[ _]?answer|answer[ _]?key")
 _LIKELY_ANSWER = re.compile(
@@ -97,10 +96,11 @@ class Question:
         spelled = {key(name): name.strip() for name, _ in row.own}
         context = {spelled.get(column, column): cell_text(row, column, any_type=True) for column in self.context}
         lines = "\n".join(f"{name}: {text}" for name, text in context.items() if text)
+        check_length(row, len(lines) + len(problem))
         return f"{lines}\n\n{problem}".lstrip()
 
     def note_unused(
-        self, source: object, rows: list[Row], used: Collection[str | None], by: str = "the model"
+        self, source: object, rows: list[Row], used: Collection[str | None], by: str = "the model", advice: str = ""
     ) -> list[str]:
         """Warn of the columns that hold something, and are neither shown nor among `used`.
 
@@ -112,16 +112,11 @@ class Question:
         unused = [column for column in filled if column not in objects and not f"{column}.".startswith(taken)]
         revealing = [column for column in unused if _LIKELY_ANSWER.search(column) or _LIKELY_WORKING.search(column)]
         if harmless := [column for column in unused if column not in revealing]:
-            advice = "To show it a column, add --context-column NAME."
+            advice = advice or "To show it a column, add --context-column NAME."
             logger.warning("%s: %s does not see %s. %s", source, by, listing(harmless), advice)
         if revealing:
             logger.warning("%s: %s does not see %s, which may give the answer away.", source, by, listing(revealing))
         return revealing
-
-
-def from_file(path: Path, named: Columns) -> list[dspy.Example]:
-    table = read_table(path, [*filter(None, [named.problem, named.answer]), *PROBLEM_NAMES, *ANSWER_NAMES])
-    return from_rows(str(path), table.rows, named, semicolons=table.delimiter == ";")
 
 
 def from_rows(source: str, rows: list[Row], named: Columns, semicolons: bool = False) -> list[dspy.Example]:
@@ -131,13 +126,10 @@ def from_rows(source: str, rows: list[Row], named: Columns, semicolons: bool = F
     solved = [_answer_and_working(row, question, answer_column) for row in rows]
     golds = [gold for gold, _ in solved]
     question = question.with_choices(rows, golds)
-    revealing = question.note_unused(source, rows, (answer_column, *_OPTIONAL_NAMES))
+    revealing = question.note_unused(source, rows, (answer_column, "solution", "tolerance", *LABEL_NAMES))
     if named.answer is None:
         _offer_answer_column(source, answer_column, revealing)
 
-    ids = [_label(row, *ID_NAMES) for row in rows]
-    if not all(ids) or len(set(ids)) < len(ids):
-        ids = [str(number) for number in range(1, len(rows) + 1)]
     tasks = [question.task(row) for row in rows]
     places = [row.where for row in rows]
     golds = with_decimal_points(gold_labels(places, tasks, golds, named.answer_kind), places, semicolons)
@@ -146,7 +138,7 @@ def from_rows(source: str, rows: list[Row], named: Columns, semicolons: bool = F
     has_solution = "solution" not in (question.problem, answer_column)
 
     examples = []
-    for id, row, task, gold, (_, working) in zip(ids, rows, tasks, golds, solved, strict=True):
+    for id, row, task, gold, (_, working) in zip(row_ids(rows), rows, tasks, golds, solved, strict=True):
         if not (problem := question.text(row)):
             raise InputError(f"{row.where} has no {question.problem!r}. Fill it in or remove the row.")
         tolerance = _tolerance(row, semicolons) if gold and has_tolerance else None
@@ -156,22 +148,42 @@ def from_rows(source: str, rows: list[Row], named: Columns, semicolons: bool = F
             gold or None,
             task or MathTask(tolerance=tolerance),
             solution=(has_solution and _label(row, "solution")) or working,
-            subject=_label(row, *_SUBJECT_NAMES),
-            level=_label(row, *_LEVEL_NAMES).removeprefix("Level "),
+            **row_labels(row),
         )
         examples.append(item)
     _warn_of_doubts(rows, examples, answer_column)
     return examples
 
 
-def _answer_column(source: str, rows: list[Row], question: Question, named: str | None) -> str | None:
+def row_ids(rows: list[Row]) -> list[str]:
+    """The rows' own ids if each has a different one, or else their numbers."""
+    ids = [_label(row, *ID_NAMES) for row in rows]
+    is_usable = all(ids) and len(set(ids)) == len(ids)
+    return ids if is_usable else [str(number) for number in range(1, len(rows) + 1)]
+
+
+def row_labels(row: Row, without: Collection[str] = ()) -> dict[str, str]:
+    """The subject and level by which reports group a row. The columns `without` mean something else."""
+    subject = _label(row, *(name for name in _SUBJECT_NAMES if name not in without))
+    level = _label(row, *(name for name in _LEVEL_NAMES if name not in without))
+    return {"subject": subject, "level": level.removeprefix("Level ")}
+
+
+def usual_answer_column(rows: list[Row], taken: Collection[str], context: Collection[str] = ()) -> str | None:
     """The key of the column of answers. One such as `final_answer` goes before solutions that mark no answer."""
-    columns = columns_of(rows)
-    sure = [column for column in columns if _SURE_ANSWER.fullmatch(column) and column not in question.context]
+    columns = [column for column in columns_of(rows) if column not in taken]
+    sure = [column for column in columns if _SURE_ANSWER.fullmatch(column) and column not in context]
     usual = [*ANSWER_NAMES, *sure]
     if sure and not all(split_answer(_label(row, "solution"))[1] for row in rows):
         usual.remove("solution")
-    answer = find_column(source, columns, named, (name for name in usual if name != question.problem))
+    return next((name for name in usual if name in columns), None)
+
+
+def _answer_column(source: str, rows: list[Row], question: Question, named: str | None) -> str | None:
+    if named is None:
+        answer = usual_answer_column(rows, [question.problem], question.context)
+    else:
+        answer = find_column(source, columns_of(rows), named)
     if answer in (question.problem, *question.context):
         part = "problem" if answer == question.problem else "context"
         raise InputError(f"{source}: the column {answer!r} cannot be both the {part} and the answer.")

@@ -3,6 +3,7 @@
 import io
 import json
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -89,13 +90,15 @@ def parquet_bytes(columns: Mapping[str, list[Any]], after: pyarrow.Table | None 
 
 
 def _array(values: list[Any]) -> pyarrow.Array:
-    """A column of one type. Where the values share none, it is text."""
-    try:
-        return pyarrow.array(list(map(_typed, values)))
-    except (pyarrow.ArrowException, OverflowError, ValueError):
-        return pyarrow.array(
-            [None if value is None else as_text(value).encode(errors="replace") for value in values], "string"
-        )
+    """A column of one type. Where the values share none, as objects with different keys do not, it is text."""
+    with suppress(pyarrow.ArrowException, OverflowError, ValueError):
+        typed = list(map(_typed, values))
+        array = pyarrow.array(typed)
+        keeps_objects = "struct<" not in str(array.type) or array.to_pylist() == typed
+        if keeps_objects and "struct<>" not in str(array.type):  # Parquet cannot store an object with no keys.
+            return array
+    texts = [None if value is None else as_text(value).encode(errors="replace") for value in values]
+    return pyarrow.array(texts, "string")
 
 
 def _typed(value: Any) -> Any:

@@ -14,6 +14,7 @@ from metareason.runtime.errors import InputError
 
 MAX_BYTES = 100_000_000
 MAX_ROWS = 100_000
+MAX_PROBLEM = 1_000_000  # The characters that one row gives a program.
 VISIBLE = re.compile(r"[^\s\ufeff]")
 
 _DEEPEST_NAME = 4
@@ -113,6 +114,16 @@ def key(name: Any) -> str:
     return " ".join(str(name).replace("\ufeff", "").split()).casefold()
 
 
+def loose_key(name: Any) -> str:
+    """A column's name as it is matched to a field's, so that `Stated total:` and `statedTotal` are `stated_total`."""
+    return re.sub(r"[ _-]", "", key(name).rstrip(":?* "))
+
+
+def is_named(cell: Any, names: Iterable[str]) -> bool:
+    """Whether a cell is the header of one of these columns. With a colon it is more likely to be a title."""
+    return not key(cell).endswith(":") and loose_key(cell) in map(loose_key, names)
+
+
 def is_empty(value: Any) -> bool:
     return value is None or (isinstance(value, str) and not VISIBLE.search(value))
 
@@ -145,6 +156,11 @@ def check_size(source: object, *, size: int = 0, rows: int = 0) -> None:
         raise InputError(f"{source} holds more than the limit of {MAX_BYTES // 10**6} MB. Split it into parts.")
     if rows > MAX_ROWS:
         raise InputError(f"{source} has more than the limit of {MAX_ROWS:,} rows. Split it into parts.")
+
+
+def check_length(row: Row, characters: int) -> None:
+    if characters > MAX_PROBLEM:
+        raise InputError(f"{row.where}: The problem has {characters:,} characters, and the limit is {MAX_PROBLEM:,}.")
 
 
 def read_bytes(path: Path) -> bytes:

@@ -60,7 +60,8 @@ def carve(examples: Iterable[dspy.Example], split: str) -> list[dspy.Example]:
 
 
 def _plain(item: dspy.Example) -> str:
-    return " ".join(item.problem.casefold().split())
+    texts = [str(value) for name, value in item.inputs().items() if isinstance(value, str) or name != "task"]
+    return " ".join(" ".join(texts).casefold().split())
 
 
 def _runs(item: dspy.Example) -> set[tuple[str, ...]]:

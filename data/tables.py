@@ -22,6 +22,7 @@ from metareason.data.rows import (
     collect,
     format_of,
     is_empty,
+    is_named,
     key,
     read_bytes,
     with_data,
@@ -152,7 +153,7 @@ def _first_sheet(path: Path, names: Collection[str]) -> Table:
 
 
 def _is_header(cells: Iterable[Any], names: Collection[str]) -> bool:
-    return any(key(cell) in names for cell in cells)
+    return any(is_named(cell, names) for cell in cells)
 
 
 def _no_header(path: Path, names: Collection[str], first: str) -> InputError:

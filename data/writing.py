@@ -5,14 +5,14 @@ import gzip
 import io
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from metareason.data.cells import as_json, as_text
-from metareason.data.numbers import has_decimal_comma
-from metareason.data.rows import Number, Table, format_of, is_empty, key, suffix_of
+from metareason.data.numbers import decimal_mark
+from metareason.data.rows import Number, Table, format_of, is_empty, key, loose_key, suffix_of
 from metareason.runtime.errors import InputError, MetareasonError
 from metareason.runtime.files import whole_file
 
@@ -43,7 +43,8 @@ def write_table(table: Table, out: Path, columns: Mapping[str, Sequence[Any]]) -
     suffix, as in `answer_2`. Returns the names that they were given.
     """
     check_output(table.path, out)
-    names = _free_names(columns, taken=table.header)
+    # A new `stated_total` beside the user's `Stated total` would later be taken for that column.
+    names = free_names(columns, taken=table.header, key=loose_key)
     added = {row.number: cells for row, *cells in zip(table.rows, *columns.values(), strict=True)}
     write = {"csv": _csv, "json": _json, "parquet": _parquet, "xlsx": _xlsx}[format_of(out)]
     data = write(table, out, names, added)
@@ -51,7 +52,8 @@ def write_table(table: Table, out: Path, columns: Mapping[str, Sequence[Any]]) -
     return names
 
 
-def _free_names(wanted: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
+def free_names(wanted: Iterable[str], taken: Iterable[str], key: Callable[[str], str] = key) -> list[str]:
+    """The wanted names, each with a suffix if its `key` is taken."""
     used, names = set(map(key, taken)), []
     for name in wanted:
         others = (f"{name}_{number}" for number in count(2))
@@ -94,7 +96,7 @@ def _grid(table: Table, names: list[str], added: Added) -> Iterator[tuple[list[A
 def _named_columns(table: Table, names: list[str], added: Added) -> dict[str, list[Any]]:
     """Every column under a name of its own, for the formats that need one."""
     header, rows = _own_cells(table)
-    own = _free_names((name or f"column_{index}" for index, name in enumerate(header, 1)), taken=names)
+    own = free_names((name or f"column_{index}" for index, name in enumerate(header, 1)), taken=names)
     lines = [cells + added.get(number, [None] * len(names)) for number, cells in rows.items()]
     return {name: [line[index] for line in lines] for index, name in enumerate(own + names)}
 
@@ -102,7 +104,7 @@ def _named_columns(table: Table, names: list[str], added: Added) -> dict[str, li
 def _csv(table: Table, out: Path, names: list[str], added: Added) -> bytes:
     delimiter = table.delimiter if suffix_of(out) == suffix_of(table.path) else None
     delimiter = delimiter or ("\t" if suffix_of(out) == ".tsv" else ",")
-    comma = delimiter == ";" and has_decimal_comma(str(cell) for row in table.rows for _, cell in row.own)
+    comma = delimiter == ";" and decimal_mark(str(cell) for row in table.rows for _, cell in row.own) == ","
     # A CSV file's own -3 + x or +44 20 is left as it was. It is only kept from running anything.
     own_formula = _FORMULA_THAT_CALLS if format_of(table.path) == "csv" else _FORMULA
     text = io.StringIO()

@@ -1,4 +1,4 @@
-"""An OpenAI-compatible chat server for a program."""
+"""A server for programs: as OpenAI-compatible models, and with their own inputs and outputs."""
 
 from metareason.server.app import create_app
 

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
+from metareason.data.fields import Fields
 from metareason.evaluate.records import Record
+from metareason.program_fields import is_answered
 from metareason.runtime.errors import StopReason
 from metareason.server.question import PROSE, unboxed
 
@@ -16,15 +18,17 @@ class ServedResult:
 
     Attributes:
         tags: The fields that a DSPy client expects: one for the answer, perhaps after one for the working.
+        fields: The program's own fields, if the request gave its inputs by name.
     """
 
     record: Record
     tags: list[str]
+    fields: Fields | None = None
 
     @property
     def ending(self) -> str:
         """`answered`, `abstained`, `no_answer`, or `prose`, which needs no short answer."""
-        if self.record.answer is None:
+        if not is_answered(self.fields, self.record):
             return "abstained" if self.record.abstained else "no_answer"
         return "prose" if self.record.answer == PROSE else "answered"
 

@@ -1,21 +1,25 @@
-"""Reading a request as a problem: what the chat and the responses routes share."""
+"""Reading a request: its body, its options, and a conversation as a problem."""
 
 import asyncio
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from fastapi import Request
 from pydantic import BaseModel, Field, ValidationError
+from pydantic_core import from_json, to_json
 from starlette.requests import ClientDisconnect
 
+from metareason.data.values import ATTACHMENT_MARK
 from metareason.metrics import Task, task_from_dict
-from metareason.programs.core.program import LONGEST_PROBLEM, check_problem
+from metareason.programs.core.program import check_problem
 from metareason.runtime.budget import Budget
 from metareason.runtime.errors import InputError
 from metareason.server.errors import ApiError
 from metareason.server.question import with_transcript
 
 LARGEST_BODY = 1_000_000
+LONGEST_TEXT = 100_000
 _SECONDS_TO_SEND = 60
+_MOST_FAULTS = 5
 
 _Count = Annotated[int, Field(gt=0, strict=True)]
 _Amount = Annotated[float, Field(gt=0, strict=True, allow_inf_nan=False)]
@@ -40,14 +44,9 @@ class Message(BaseModel):
         return "\n".join(part.text for part in self.content)
 
 
-class Asked(BaseModel):
-    """The fields that both routes read. The rest, such as `temperature`, are ignored."""
+class Options(BaseModel):
+    """What a request to any route may set."""
 
-    param: ClassVar[str]
-    """The field that holds the conversation."""
-
-    model: str | None = None
-    stream: bool | None = None
     seed: Annotated[int, Field(strict=True)] | None = None
     store: bool | None = None
     task: dict[str, Any] | None = None
@@ -56,12 +55,6 @@ class Asked(BaseModel):
     budget_dollars: _Amount | None = None
     budget_seconds: _Amount | None = None
     min_confidence: Annotated[float, Field(ge=0, le=1, strict=True)] | None = None
-    # To ignore a field such as this would be to return a reply of another shape than the client asked for.
-    tool_choice: Literal["auto", "none"] | None = None
-
-    def conversation(self) -> list[Message]:
-        """One message or more."""
-        raise NotImplementedError
 
     def budget(self) -> Budget:
         """What it may spend. Its seconds are kept by the server's clock, which starts before the program's."""
@@ -76,6 +69,22 @@ class Asked(BaseModel):
         except (InputError, TypeError) as error:
             raise ApiError(400, f"The task cannot be used: {error}", "invalid_value", "task") from None
 
+
+class Asked(Options):
+    """The fields that the chat and the responses routes both read. The rest, such as `temperature`, are ignored."""
+
+    param: ClassVar[str]
+    """The field that holds the conversation."""
+
+    model: str | None = None
+    stream: bool | None = None
+    # To ignore a field such as this would be to return a reply of another shape than the client asked for.
+    tool_choice: Literal["auto", "none"] | None = None
+
+    def conversation(self) -> list[Message]:
+        """One message or more."""
+        raise NotImplementedError
+
     def problem(self) -> str:
         """The last message, after a transcript of the earlier ones."""
         *earlier, (role, problem) = [(each.role, each.text(self.param)) for each in self.conversation()]
@@ -83,17 +92,22 @@ class Asked(BaseModel):
             message = "The last message must be the user's, and hold the problem."
             raise ApiError(400, message, "invalid_value", self.param)
         problem = with_transcript([f"{role.capitalize()}: {text}" for role, text in earlier if text.strip()], problem)
-        if len(problem) > LONGEST_PROBLEM:
-            message = f"The messages have {len(problem):,} characters, and the limit is {LONGEST_PROBLEM:,}."
-            raise ApiError(400, message, "context_length_exceeded", self.param)
+        check_length("messages", len(problem), self.param)
         return check_problem(problem)
 
 
-Body = TypeVar("Body", bound=Asked)
+def check_length(what: str, characters: int, param: str | None) -> None:
+    """Raise `ApiError` if a request has more text than the server takes."""
+    if characters > LONGEST_TEXT:
+        message = f"The {what} have {characters:,} characters, and the limit is {LONGEST_TEXT:,}."
+        raise ApiError(400, message, "context_length_exceeded", param)
 
 
-async def read_body(request: Request, kind: type[Body]) -> Body:
-    """The request's body. Reading stops at the limit on its size."""
+Body = TypeVar("Body", bound=BaseModel)
+
+
+async def read_body(request: Request, kind: type[Body], strict: bool = False) -> Body:
+    """The request's body. Reading stops at the limit on its size. With `strict`, `"5"` is not a number."""
     too_large = ApiError(413, f"The request is over the limit of {LARGEST_BODY:,} bytes.", "request_too_large")
     if int(request.headers.get("content-length", 0)) > LARGEST_BODY:
         raise too_large
@@ -107,15 +121,26 @@ async def read_body(request: Request, kind: type[Body]) -> Body:
     except (TimeoutError, ClientDisconnect):
         raise ApiError(408, f"The request did not arrive whole within {_SECONDS_TO_SEND} seconds.") from None
     try:
-        return kind.model_validate_json(body.decode("utf-8-sig"))
+        text = body.decode("utf-8-sig")
+        parsed = kind.model_validate_json(text, strict=strict or None)
     except UnicodeError:
         raise ApiError(400, "The request is not UTF-8 text.", "invalid_value") from None
     except ValidationError as error:
-        raise _invalid(error) from None
+        raise _invalid(error, _MOST_FAULTS if strict else 1) from None
+    except TypeError as error:  # `dspy.Image` and its like raise this of a key that they do not take.
+        raise ApiError(400, f"The request cannot be read: {error!s:.200}", "invalid_value") from None
+    for name, value in from_json(text).items():
+        if ATTACHMENT_MARK.encode() in to_json(value):
+            message = f"{name:.100}: It holds {ATTACHMENT_MARK}, which DSPy would take for an attached file."
+            raise ApiError(400, message, "invalid_value", name[:100])
+    return parsed
 
 
-def _invalid(error: ValidationError) -> ApiError:
-    fault = error.errors()[0]
-    place = list(map(str, fault["loc"]))
-    message = f"{'.'.join(place) or 'The request'}: {fault['msg']}."
-    return ApiError(400, message, "invalid_value", place[0] if place else None)
+def _invalid(error: ValidationError, most: int) -> ApiError:
+    """An error that names the first few fields at fault."""
+    faults = error.errors()[:most]
+    places = [[f"{part!s:.100}" for part in fault["loc"]] for fault in faults]
+    said = [
+        f"{'.'.join(place) or 'The request'}: {fault['msg']:.300}." for place, fault in zip(places, faults, strict=True)
+    ]
+    return ApiError(400, " ".join(said), "invalid_value", places[0][0] if places[0] else None)

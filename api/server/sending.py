@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import suppress
 from typing import Any, Protocol
 
@@ -28,11 +28,20 @@ class Writer(Protocol):
 
 
 class LiveResponse(Response):
-    """The reply to one request. It is worked out while it is being sent, and only while the client is there."""
+    """The reply to one request. It is worked out while it is being sent, and only while the client is there.
 
-    def __init__(self, workers: Workers, order: Order, writer: Writer) -> None:
+    It is a stream of the events that `events` writes, if that is given, and otherwise the body that `whole` gives.
+    """
+
+    def __init__(
+        self,
+        workers: Workers,
+        order: Order,
+        whole: Callable[[ServedResult], dict[str, Any]],
+        events: Writer | None = None,
+    ) -> None:
         super().__init__()
-        self._workers, self._order, self._writer = workers, order, writer
+        self._workers, self._order, self._whole, self._writer = workers, order, whole, events
         self._steps: asyncio.Queue[Step | None] = asyncio.Queue()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -44,15 +53,15 @@ class LiveResponse(Response):
 
         async def reply() -> None:
             try:
-                if self._order.asked.stream:
-                    await (await self._stream(solving)).stream_response(send)
+                if self._writer:
+                    await (await self._stream(solving, self._writer)).stream_response(send)
                 else:
-                    body = json.dumps(self._writer.whole(await solving))
+                    body = json.dumps(self._whole(await solving))
                     await Response(body, media_type="application/json")(scope, receive, send)
             except ApiError as error:
                 await error.response()(scope, receive, send)
 
-        solving = asyncio.create_task(self._workers.solve(self._order, watch if self._order.asked.stream else None))
+        solving = asyncio.create_task(self._workers.solve(self._order, watch if self._writer else None))
         solving.add_done_callback(lambda _: self._steps.put_nowait(None))
         # The body has been read, so the only message left to receive is that the client has gone.
         replying, leaving = asyncio.create_task(reply()), asyncio.ensure_future(receive())
@@ -65,25 +74,27 @@ class LiveResponse(Response):
         if replying.done():
             replying.result()
 
-    async def _stream(self, solving: asyncio.Task[ServedResult]) -> StreamingResponse:
+    async def _stream(self, solving: asyncio.Task[ServedResult], writer: Writer) -> StreamingResponse:
         """The stream opens at the first step, so that an early failure still gets its HTTP status."""
         first = await self._next()
         if solving.done():
             solving.result()
         headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
-        return StreamingResponse(self._events(first, solving), headers=headers, media_type="text/event-stream")
+        return StreamingResponse(self._events(first, solving, writer), headers=headers, media_type="text/event-stream")
 
-    async def _events(self, step: str | None, solving: asyncio.Task[ServedResult]) -> AsyncIterator[str]:
-        yield "".join(self._writer.opening())
+    async def _events(
+        self, step: str | None, solving: asyncio.Task[ServedResult], writer: Writer
+    ) -> AsyncIterator[str]:
+        yield "".join(writer.opening())
         while step is not None:
-            yield self._writer.step(step) if step else ": working\n\n"
+            yield writer.step(step) if step else ": working\n\n"
             step = await self._next()
         try:
             answer = await solving
         except ApiError as error:
-            yield self._writer.failure(error)
+            yield writer.failure(error)
         else:
-            yield "".join(self._writer.closing(answer))
+            yield "".join(writer.closing(answer))
 
     async def _next(self) -> str | None:
         """The next step's text, an empty one if none comes for a while, or None at the end."""

@@ -3,17 +3,21 @@
 import asyncio
 import contextvars
 import copy
+import json
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import astuple, dataclass, replace
+from typing import Any
 
 import dspy
 
 from metareason.evaluate.problems import Caller
+from metareason.evaluate.records import Record
 from metareason.evaluate.solving import Solver
 from metareason.metrics import Task
+from metareason.program_fields import fields_of, outputs_of
 from metareason.programs.core.program import Program, check_task
 from metareason.programs.core.steps import Step
 from metareason.programs.storage.catalog import PROGRAMS
@@ -27,46 +31,80 @@ from metareason.server.errors import ApiError, explain
 from metareason.server.log import logger, request_id
 from metareason.server.monitoring import Metrics
 from metareason.server.question import OpenTask, dspy_fields
-from metareason.server.requests import Asked
+from metareason.server.requests import Options
 
 Watch = Callable[[tuple[int, ...], Step], None]
 
 
 @dataclass(frozen=True)
 class Order:
-    """One request's work. `model` is the name that its program is served under."""
+    """One request's work.
+
+    Attributes:
+        model: The name that its program is served under.
+        param: The request's field that holds the problem, or None if the request gave the program's own inputs.
+    """
 
     model: str
-    program: dspy.Module
+    call: Caller
     example: dspy.Example
-    asked: Asked
+    options: Options
     clock: Clock
+    param: str | None
 
 
-def order_for(asked: Asked, model: str, program: dspy.Module, clock: Clock) -> Order:
-    """The work that a request asks for. Raises `ApiError` if it cannot be done."""
-    task = asked.named_task()
-    example = example_for(program, asked.problem(), task)
+def order_for_text(problem: str, param: str, options: Options, model: str, program: dspy.Module, clock: Clock) -> Order:
+    """The work on a problem that is one text, from the field `param`. Raises `ApiError` if it cannot be done."""
+    task = options.named_task()
+    try:
+        example = example_for(program, problem, task)
+    except InputError as error:
+        message = f"{error} A conversation is only one text, so post the inputs to /v1/programs/{model}."
+        raise ApiError(400, message, "unsupported_value", "model") from None
     if task and "task" not in Caller(program).arguments(example):
-        raise ApiError(400, f"The model {model!r} takes no task.", "unsupported_value", "task")
-    if isinstance(program, Program):
-        # The program plans by its own budget, so it is told the lower one.
-        shared, program = program, copy.copy(program)
-        program.callbacks, program.budget = shared.callbacks, _lower(shared.budget, asked.budget())
-        if asked.min_confidence is not None:
-            program.min_confidence = asked.min_confidence
-        try:
-            program.check_min_confidence(check_task(task))
-        except InputError as error:
-            raise ApiError(400, str(error), "unsupported_value", "min_confidence") from None
-    elif asked.min_confidence:
-        raise ApiError(400, f"The model {model!r} takes no min_confidence.", "unsupported_value", "min_confidence")
-    return Order(model, program, example, asked, clock)
+        raise _takes_no("task", model)
+    return Order(model, Caller(_with_options(program, options, model)), example, options, clock, param)
+
+
+def order_for_inputs(inputs: dict[str, Any], options: Options, model: str, program: dspy.Module, clock: Clock) -> Order:
+    """The work on a program's own inputs. Raises `ApiError` if it cannot be done."""
+    call = Caller(_with_options(program, options, model))
+    try:
+        example = call.prepare(dspy.Example(inputs).with_inputs(*inputs))
+    except InputError as error:
+        raise ApiError(400, str(error), "invalid_value") from None
+    return Order(model, call, example, options, clock, None)
+
+
+def _with_options(program: dspy.Module, options: Options, model: str) -> dspy.Module:
+    """The program under a request's own budget and threshold."""
+    if not isinstance(program, Program):
+        if options.min_confidence:
+            raise _takes_no("min_confidence", model)
+        return program
+    own = copy.copy(program)
+    # The program plans by its own budget, so it is told the lower one.
+    own.callbacks, own.budget = program.callbacks, _lower(program.budget, options.budget())
+    if options.min_confidence is not None:
+        own.min_confidence = options.min_confidence
+    try:
+        own.check_min_confidence(check_task(options.named_task()))
+    except InputError as error:
+        raise ApiError(400, str(error), "unsupported_value", "min_confidence") from None
+    return own
+
+
+def _takes_no(option: str, model: str) -> ApiError:
+    return ApiError(400, f"The model {model!r} takes no {option}.", "unsupported_value", option)
 
 
 def example_for(program: dspy.Module, problem: str, task: Task | None = None) -> dspy.Example:
     """The problem as a run would hold it. Raises `InputError` if the program needs more than a request can give."""
-    caller = Caller(program)
+    caller, fields = Caller(program), fields_of(program)
+    if fields and (needed := [name for name in fields.required if _is_attachment(fields.inputs[name].annotation)]):
+        raise InputError(f"It needs {needed[0]}, which is not text.")
+    if fields and len(fields.required) > 1 and not fields.takes_one_text:
+        raise InputError(f"It needs {', '.join(fields.required)}.")
     # A user's own module may take no task, or have a default of its own.
     if task is None and (type(program) in PROGRAMS.values() or caller.requires("task")):
         task = OpenTask()
@@ -74,6 +112,10 @@ def example_for(program: dspy.Module, problem: str, task: Task | None = None) ->
     example = dspy.Example(given).with_inputs(*given)
     caller.arguments(example)
     return example
+
+
+def _is_attachment(annotation: Any) -> bool:
+    return any(kind.extract_custom_type_from_annotation(annotation) for kind in (dspy.Image, dspy.Audio, dspy.File))
 
 
 def _lower(a: Budget, b: Budget) -> Budget:
@@ -121,7 +163,7 @@ class Workers:
         self._metrics.queue_seconds.observe(time.monotonic() - order.clock.arrived)
         if (seconds := order.clock.seconds_left()) <= 0:
             raise _waited_too_long()
-        meter, ending = Meter(replace(_lower(self._budget, order.asked.budget()), seconds=seconds)), "failed"
+        meter, ending = Meter(replace(_lower(self._budget, order.options.budget()), seconds=seconds)), "failed"
         try:
             with self._metrics.solving.track_inprogress(), within(watch=watch), client.running():
                 answer = _run(order, meter)
@@ -135,19 +177,29 @@ class Workers:
 
 
 def _run(order: Order, meter: Meter) -> ServedResult:
-    asked = order.asked
-    may_keep = scope().cache and asked.store is not False
+    options = order.options
+    may_keep = scope().cache and options.store is not False
     try:
         with meter.running(), within(cache=may_keep):
-            record = Solver(Caller(order.program), seed=asked.seed)(order.example)
+            record = Solver(order.call, seed=options.seed)(order.example)
     except NoPriceError as error:
-        if asked.budget_dollars:
+        if options.budget_dollars:
             raise ApiError(400, str(error), "unsupported_value", "budget_dollars") from None
         raise
     if record.exception:
         raise record.exception
     if record.stop_reason is StopReason.CONTEXT:
-        raise ApiError(400, f"No answer was reached: {record.stopped}.", "context_length_exceeded", asked.param)
+        raise ApiError(400, f"No answer was reached: {record.stopped}.", "context_length_exceeded", order.param)
+    return _served(order, record)
+
+
+def _served(order: Order, record: Record) -> ServedResult:
+    fields = fields_of(order.call.program)
+    if order.param is None:
+        return ServedResult(record, [], fields)
+    outputs = outputs_of(fields, record)
+    if record.answer is not None and len(outputs) > 1 and "answer" not in outputs and fields and fields.declared:
+        record = record.model_copy(update={"answer": json.dumps(outputs, ensure_ascii=False)})  # So that none is lost.
     return ServedResult(record, dspy_fields(order.example.problem))
 
 

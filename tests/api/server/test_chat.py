@@ -12,7 +12,6 @@ import pytest
 
 import metareason as mr
 from metareason.programs.baselines import CoT, SelfConsistency
-from metareason.runtime.errors import InputError
 from support.everyone import WORKING, answers_42
 from support.scripted import CutOff, Refusal, chat_server, scripted
 from support.serving import ASKED, ask, in_process, post, remote, wait_until
@@ -225,11 +224,6 @@ def test_an_own_module_is_called_and_read_as_in_a_run(result, working):
     client = in_process(Returns(result), scripted())
     assert post(client).json()["choices"][0]["message"]["content"] == f"{working}The answer is: 42"
     assert post(client, task={"kind": "math"}).json()["error"]["param"] == "task"
-
-
-def test_a_module_that_no_request_could_call_is_refused_at_the_start():
-    with pytest.raises(InputError, match="needs context, question"):
-        in_process(dspy.Predict("context, question -> answer"), scripted())
 
 
 @pytest.mark.parametrize(

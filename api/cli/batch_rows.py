@@ -9,13 +9,13 @@ from typing import Any
 
 import dspy
 
-from metareason.data.cells import cell_text, columns_of
-from metareason.data.chats import problem_text
+from metareason.data.fields import Fields, InputColumns, is_question_table
 from metareason.data.own import ID_NAMES, PROBLEM_NAMES, Columns, Question
-from metareason.data.rows import Row, Table, key
-from metareason.data.tables import PROMPT_NAMES, read_table
+from metareason.data.rows import Row, Table
+from metareason.data.tables import read_table
 from metareason.evaluate.problems import prepare_one
-from metareason.programs.core.program import Program, check_problem
+from metareason.program_fields import fields_of
+from metareason.programs.core.program import check_problem
 from metareason.runtime.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -31,11 +31,11 @@ class Problem:
 
 def read_problems(source: Path, named: Columns, program: dspy.Module) -> tuple[Table, list[Problem | InputError]]:
     """The table, and each row's problem or why it cannot be asked. One bad row does not hold up the others."""
-    interface = program.interface if isinstance(program, Program) else None
-    fields = interface.signature.input_fields if interface else {}
-    required = {name: field.is_required() for name, field in fields.items()}
-    table = read_table(source, [named.problem] if named.problem else [*PROBLEM_NAMES, *required])
-    inputs_of = _row_reader(table, named, required)
+    fields = fields_of(program)
+    table = read_table(
+        source, [named.problem] if named.problem else [*(fields.inputs if fields else ()), *PROBLEM_NAMES]
+    )
+    inputs_of = _row_reader(table, named, fields)
     rows: list[Problem | InputError] = []
     for row in table.rows:
         try:
@@ -51,32 +51,18 @@ def read_problems(source: Path, named: Columns, program: dspy.Module) -> tuple[T
     return table, rows
 
 
-def _row_reader(table: Table, named: Columns, required: dict[str, bool]) -> Callable[[Row], dict[str, Any]]:
-    """The function that gives the program's inputs for a row.
-
-    If there are columns named like all that a signature requires, they are its inputs, unless the user names others.
-    """
-    columns = columns_of(table.rows)
-    found = [name for name in required if key(name) in columns]
-    if named != Columns() or not found or any(required[name] and name not in found for name in required):
-        question = Question.find(table.path, table.rows, named).with_choices(table.rows)
-        question.note_unused(table.path, table.rows, used=ID_NAMES)
-        return partial(_question_inputs, question)
-    first, *others = map(key, found)
-    Question(first, tuple(others)).note_unused(table.path, table.rows, used=ID_NAMES)
-    return partial(_signature_inputs, {name: required[name] for name in found})
+def _row_reader(table: Table, named: Columns, fields: Fields | None) -> Callable[[Row], dict[str, Any]]:
+    """The function that gives the program's inputs for a row."""
+    if fields and (fields.takes_one_text or not is_question_table(table.rows, named, fields)):
+        inputs = InputColumns(table.path, table.rows, named, fields, semicolons=table.delimiter == ";")
+        inputs.note_unused(table.path, table.rows, used=ID_NAMES, outputs=fields.outputs)
+        return inputs.read
+    question = Question.find(table.path, table.rows, named).with_choices(table.rows)
+    question.note_unused(table.path, table.rows, used=ID_NAMES)
+    return partial(_question_inputs, question)
 
 
 def _question_inputs(question: Question, row: Row) -> dict[str, Any]:
     problem = check_problem(question.text(row))
     task = question.task(row)
     return {"problem": problem, "task": task} if task else {"problem": problem}
-
-
-def _signature_inputs(required: dict[str, bool], row: Row) -> dict[str, str]:
-    cells = {}
-    for name in required:
-        read = problem_text if key(name) in (*PROBLEM_NAMES, *PROMPT_NAMES) else cell_text
-        cells[name] = read(row, key(name), any_type=True)
-    check_problem("".join(cells.values()))
-    return {name: text for name, text in cells.items() if text or required[name]}

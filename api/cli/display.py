@@ -3,13 +3,16 @@
 import re
 import textwrap
 import threading
+from collections.abc import Mapping
 from typing import Any, TextIO
 
 from rich.console import Console
 from rich.text import Text
 
 from metareason.cli import plain
+from metareason.data.cells import as_text
 from metareason.evaluate.records import Record
+from metareason.programs.adapter.prompts import label
 from metareason.programs.core.steps import Step
 from metareason.runtime.usage import Usage, cut_off_advice
 
@@ -69,12 +72,11 @@ def describe_usage(usage: Usage) -> str:
     return f"{calls}, {tokens}{thinking}{cost}"
 
 
-def print_record(record: Record, model: str) -> None:
-    """The answer, the tally and the usage."""
+def print_record(record: Record, outputs: Mapping[str, Any], model: str) -> None:
+    """The outputs, the tally and the usage."""
     confidence, usage, paid = record.confidence, record.usage, record.paid
     kind = "" if record.calibrated else " (not calibrated)"
     rows = {
-        "Answer": record.answer or "none",
         "Best guess": None if record.answer else record.best_guess,
         "Confidence": "" if confidence is None else f"{confidence:.0%}{kind}",
         "Votes": ", ".join(f"{answer} ({count})" for answer, count in record.votes.items()),
@@ -83,4 +85,6 @@ def print_record(record: Record, model: str) -> None:
         "Cut off": f"{usage.cut_off:,} of the replies. {cut_off_advice(usage)}" if usage.cut_off else "",
         "Paid": describe_usage(paid) + "; the rest came from the cache" if paid.calls < usage.calls else "",
     }
-    print("\n" + "\n".join(f"{name}: {plain(text)}" for name, text in rows.items() if text))
+    lines = [f"{label(name)}: {'none' if value is None else as_text(value)}" for name, value in outputs.items()]
+    lines += [f"{name}: {text}" for name, text in rows.items() if text]
+    print(plain("\n".join(["", *lines])))

@@ -16,6 +16,8 @@ from metareason.runtime.errors import InputError, MetareasonError
 if TYPE_CHECKING:
     import dspy
 
+    from metareason.data.fields import Fields
+
 DEFAULT_PROGRAM = "auto"
 _OWN_CODE = re.compile(r"\.py(:\w*)?$")
 
@@ -102,13 +104,15 @@ def take(
     return list(examples[: args.first]) if args.first else sample(examples, args.limit, args.seed, folder, program)
 
 
-def load_split(args: argparse.Namespace, split: str | None = None) -> list["dspy.Example"]:
-    """All the problems of the split that the data options name, or of another."""
+def load_split(
+    args: argparse.Namespace, split: str | None = None, fields: "Fields | None" = None
+) -> list["dspy.Example"]:
+    """All the problems of the split that the data options name, or of another, for a program with these `fields`."""
     from metareason.data import load
 
     columns = {"problem_column": args.problem_column, "answer_column": args.answer_column}
     columns |= {"context_columns": args.context_column, "answer_kind": args.answer_kind}
-    return load(args.data, split or args.split, args.data_dir, passages=args.passages, **columns)
+    return load(args.data, split or args.split, args.data_dir, passages=args.passages, fields=fields, **columns)
 
 
 def _training_examples(args: argparse.Namespace) -> list["dspy.Example"] | None:
@@ -128,15 +132,34 @@ def _training_examples(args: argparse.Namespace) -> list["dspy.Example"] | None:
     return chosen or None
 
 
-def build_program(args: argparse.Namespace, examples: "Sequence[dspy.Example] | None" = None) -> "dspy.Module":
-    """The program that the options name, with its per-role models.
+def build_program(args: argparse.Namespace) -> "dspy.Module":
+    """The program that the options name, with its per-role models."""
+    return _with_role_models(_construct(args), args)
 
-    Given the `examples` that it will be run on, few-shot draws on their training split, and a baseline that needs
-    annotations which they lack is refused.
+
+def build_with_split(
+    args: argparse.Namespace, loaded: "dict[str, list[dspy.Example]] | None" = None
+) -> tuple["dspy.Module", list["dspy.Example"]]:
+    """The program, and all the problems of the split, whose columns are matched to the program's fields.
+
+    Few-shot draws on the training split, and a baseline that needs annotations which the problems lack is refused.
+    Calls that share the dictionary `loaded` read the data once for all programs with the same fields.
     """
-    from metareason.cli.own_code import load_program, load_tools
+    from metareason.program_fields import fields_of
     from metareason.programs.baselines.single import Helped
-    from metareason.programs.core.role import assign_models, roles_named
+
+    program = _construct(args, has_data=True)
+    fields = fields_of(program)
+    loaded, shape = {} if loaded is None else loaded, f"{args.program} {fields}" if fields else ""
+    if shape not in loaded:
+        loaded[shape] = load_split(args, fields=fields)
+    if isinstance(program, Helped):
+        program.check_tasks([example.get("task") for example in loaded[shape]])
+    return _with_role_models(program, args), loaded[shape]
+
+
+def _construct(args: argparse.Namespace, has_data: bool = False) -> "dspy.Module":
+    from metareason.cli.own_code import load_program, load_tools
     from metareason.programs.storage.catalog import PROGRAMS
 
     settings = read_settings(args.set)
@@ -144,16 +167,18 @@ def build_program(args: argparse.Namespace, examples: "Sequence[dspy.Example] | 
         if not _takes_tools(args):
             raise InputError(f"{args.program} takes no tools. Leave out --tools, or use a program such as auto or com.")
         settings["tools"] = load_tools(args.tools)
-    if args.program == "few-shot" and examples is not None and "examples" not in settings:
+    if args.program == "few-shot" and has_data and "examples" not in settings:
         settings["examples"] = _training_examples(args)
     if args.program in PROGRAMS:
-        program = PROGRAMS[args.program](**settings)
-    elif _OWN_CODE.search(args.program):
-        program = load_program(args.program, settings)
-    else:
-        program = _load_saved(args.program, settings)
-    if isinstance(program, Helped) and examples:
-        program.check_tasks([example.get("task") for example in examples])
+        return PROGRAMS[args.program](**settings)
+    if _OWN_CODE.search(args.program):
+        return load_program(args.program, settings)
+    return _load_saved(args.program, settings)
+
+
+def _with_role_models(program: "dspy.Module", args: argparse.Namespace) -> "dspy.Module":
+    from metareason.programs.core.role import assign_models, roles_named
+
     names = role_models(args)
     for role in names:  # Before any weights are fetched.
         roles_named(program, role)

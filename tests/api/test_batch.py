@@ -101,7 +101,7 @@ def test_a_program_with_a_signature_answers_and_resumes(model, inputs):
     write(1, 2)
     for more, answers in [(["--limit", "1"], ["1", ""]), ([], ["1", "2"]), ([], ["1", "2"])]:
         assert cli.run([*BATCH, "--program", "typed.json", *more]) == 0
-        assert column("answer") == answers
+        assert column("total") == answers
     assert asked(model) == [1, 2]
 
 
@@ -109,7 +109,7 @@ def test_columns_named_like_a_signatures_inputs_are_those_inputs(model, caplog):
     mr.save(CoT(signature="terms, order -> total: int"), "typed.json")
     Path("in.csv").write_text("Order,Terms,Clerk\nRepeat #4.,Net 30,Ann\n,,Bo\nRepeat #5.,,Cy\n")
     assert cli.run([*BATCH, "--program", "typed.json", "--concurrency", "1"]) == 0
-    assert (column("answer"), column("note")[1]) == (["4", "", "5"], "Skipped: The problem is empty.")
+    assert (column("total"), column("note")[1]) == (["4", "", "5"], "Skipped: The problem is empty.")
     assert "Terms: Net 30\n\nOrder: Repeat #4." in model.calls[0].last
     assert "does not see 'clerk'." in caplog.text
 
@@ -129,7 +129,7 @@ def test_a_chats_last_reply_is_not_shown(model, program):
     chat = [{"role": "user", "content": "Repeat #4."}, {"role": "assistant", "content": "It is #9."}]
     Path("in.jsonl").write_text(json.dumps({"prompt": chat}))
     assert cli.run(["batch", "in.jsonl", "--out", "out.csv", "--program", program]) == 0
-    assert column("answer") == ["4"]
+    assert column("answer" if program == "cot" else "total") == ["4"]
     assert "#9" not in model.calls[0].prompt
 
 

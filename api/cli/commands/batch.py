@@ -5,7 +5,7 @@ import json
 import sys
 from collections import Counter
 from contextlib import redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,22 +18,23 @@ if TYPE_CHECKING:
 
     from metareason.cli.batch_folder import BatchFolder
     from metareason.cli.batch_rows import Problem
+    from metareason.data.fields import Fields
     from metareason.data.rows import Table
     from metareason.evaluate.records import Record
     from metareason.runtime.usage import Usage
 
 PURPOSE = "answer a table of problems, and write it back"
 
-_COLUMNS = ("answer", "confidence", "working", "note")
+_OUR_COLUMNS = ("confidence", "working", "note")
 _STATES = ("answered", "no_answer", "errors", "unfinished", "skipped")
 
 
 @dataclass(frozen=True)
 class _RowAnswer:
-    """What became of one row: one of `_STATES`, and its cell in each of `_COLUMNS`."""
+    """What became of one row: one of `_STATES`, its outputs by name, and its cell in each of `_OUR_COLUMNS`."""
 
     state: str
-    answer: str | None = None
+    outputs: dict[str, Any] = field(default_factory=dict)
     confidence: float | None = None
     working: str | None = None
     note: str | None = None
@@ -57,6 +58,7 @@ def execute(args: argparse.Namespace) -> int:
     from metareason.cli.run_summary import mostly_errors
     from metareason.data.own import Columns
     from metareason.data.writing import check_output
+    from metareason.program_fields import fields_of
 
     source, out = Path(args.file).expanduser(), Path(args.out).expanduser()
     check_output(source, out)
@@ -69,17 +71,17 @@ def execute(args: argparse.Namespace) -> int:
         paid, stopped = _answer(program, problems[: args.limit], folder, args)
     except (KeyboardInterrupt, RunStopped):
         if folder.records():
-            _write(table, rows, folder)
+            _write(table, rows, folder, fields_of(program))
             print(plain(f"metareason: {out} has the answers so far. The same command resumes."), file=sys.stderr)
         raise
-    results, names = _write(table, rows, folder)
+    results, names = _write(table, rows, folder, fields_of(program))
     counts = Counter(result.state for result in results)
     if args.json:
-        files = {"out": str(out), "folder": str(folder.path), "columns": dict(zip(_COLUMNS, names, strict=True))}
+        files = {"out": str(out), "folder": str(folder.path), "columns": names}
         totals = {"n": len(results), **{state: counts[state] for state in _STATES}}
         print(json.dumps({**files, **totals, "paid": paid.model_dump(), "stopped": stopped}))
     else:
-        print(plain(_summary(counts, paid, out, names)))
+        print(plain(_summary(counts, paid, out, list(names.values()))))
     if counts["errors"]:
         row, first = next(pair for pair in zip(table.rows, results, strict=True) if pair[1].state == "errors")
         said = f"{counts['errors']:,} of {len(results):,} rows ended in an error. The same command tries them again."
@@ -116,38 +118,47 @@ def _answer(
 
 
 def _write(
-    table: "Table", rows: list["Problem | InputError"], folder: "BatchFolder"
-) -> tuple[list[_RowAnswer], list[str]]:
-    """Write the output. Returns each row's result, and the names that the new columns got."""
-    from metareason.data.writing import write_table
+    table: "Table", rows: list["Problem | InputError"], folder: "BatchFolder", fields: "Fields | None"
+) -> tuple[list[_RowAnswer], dict[str, str]]:
+    """Write the output. Returns each row's result, and the name that each new column got in the table."""
+    from metareason.data.writing import free_names, write_table
 
     records = folder.records()
     results = [
         _RowAnswer("skipped", note=f"Skipped: {row}")
         if isinstance(row, InputError)
-        else _row_answer(records.get(row.text))
+        else _row_answer(records.get(row.text), fields)
         for row in rows
     ]
-    columns: dict[str, list[Any]] = {name: [getattr(result, name) for result in results] for name in _COLUMNS}
+    declared = fields.outputs if fields and fields.declared else ()
+    outputs = dict.fromkeys([*declared, *(name for result in results for name in result.outputs)] or ["answer"])
+    columns = {name: [result.outputs.get(name) for result in results] for name in outputs}
+    for ours, name in zip(_OUR_COLUMNS, free_names(_OUR_COLUMNS, taken=outputs), strict=True):
+        columns[name] = [getattr(result, ours) for result in results]
     folder.check_output_is_ours()  # It may have been edited while the model worked.
     names = write_table(table, folder.out, columns)
     folder.note_output()
-    return results, names
+    return results, dict(zip(columns, names, strict=True))
 
 
-def _row_answer(record: "Record | None") -> _RowAnswer:
+def _row_answer(record: "Record | None", fields: "Fields | None") -> _RowAnswer:
+    from metareason.program_fields import is_answered, outputs_of
+
     if record is None:
         return _RowAnswer("unfinished", note="Not answered yet.")
     if record.error is not None:
         return _RowAnswer("errors", note=f"Error: {record.error}")
     confidence = None if record.confidence is None else round(record.confidence, 4)
-    if record.answer is not None:
-        return _RowAnswer("answered", record.answer, confidence, record.solution or None)
+    if is_answered(fields, record):
+        outputs = outputs_of(fields, record)
+        if len(outputs) > 1 and outputs.get("reasoning") == record.solution:
+            del outputs["reasoning"]  # It is the working.
+        return _RowAnswer("answered", outputs, confidence, record.solution or None)
     if record.best_guess is not None:
         note = f"Not confident enough. The best guess is {record.best_guess}"
     else:
         note = f"No answer: {record.stopped or 'the model gave none'}"
-    return _RowAnswer("no_answer", None, confidence, record.solution or None, note)
+    return _RowAnswer("no_answer", {}, confidence, record.solution or None, note)
 
 
 def _summary(counts: Counter[str], paid: "Usage", out: Path, names: list[str]) -> str:

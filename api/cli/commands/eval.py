@@ -4,7 +4,6 @@ import argparse
 import json
 import os
 import sys
-from collections.abc import Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -39,20 +38,26 @@ def configure(parser: argparse.ArgumentParser, out: str = "the run folder, which
 def execute(args: argparse.Namespace) -> int:
     from metareason.cli.run_summary import report_trouble, summary, summary_to_json
 
-    point = build_point(args, options.load_split(args))
+    point = build_point(args)
     with redirect_stdout(sys.stderr):  # Ray and a user's code may print, and the output must hold only the result.
         result = point.run(dict(args.budget))
     print(json.dumps(summary_to_json(result)) if args.json else summary(result))
     return report_trouble(result)
 
 
-def build_point(args: argparse.Namespace, split: Sequence["dspy.Example"], server: str | None = None) -> "Point":
-    """Build all that the options name. `server` replaces --api-base for the main model alone."""
+def build_point(
+    args: argparse.Namespace, server: str | None = None, loaded: "dict[str, list[dspy.Example]] | None" = None
+) -> "Point":
+    """Build all that the options name. `server` replaces --api-base for the main model alone.
+
+    The points of a sweep share `loaded`, so that they read the data once.
+    """
     from metareason.evaluate.sweep import Point
 
     if not args.out.strip():
         raise InputError("The run folder's name is empty.")
-    program, folder = options.build_program(args, split), Path(args.out).expanduser()
+    program, split = options.build_with_split(args, loaded)
+    folder = Path(args.out).expanduser()
     how = {
         "metric": options.load_metric(args),
         "judge": model_options.build_model(args, args.judge) if args.judge else None,

@@ -1,6 +1,7 @@
 """Score a program at several settings, each in a run folder of its own. Runs share their samples through the cache."""
 
 import argparse
+import hashlib
 import itertools
 import json
 import re
@@ -16,13 +17,18 @@ from metareason.cli.commands import eval as eval_command
 from metareason.runtime.errors import InputError
 
 if TYPE_CHECKING:
+    import dspy
+
     from metareason.evaluate.totals import Summary
 
 PURPOSE = "score a program at several settings"
 _MOST_RUNS = 100
+_LONGEST_NAME = 255  # What file systems allow a folder.
+_UP_TO_A_SEMICOLON = re.compile(r"""(?:'[^']*'|"[^"]*"|[^;])+""")
 # Any other key is a setting of the program.
 _OPTIONS = {"program": str, "model": str, "thinking": str, "temperature": float, "max_tokens": positive(int)}
 _OVER_HELP = f"the values of a setting, or of {', '.join(_OPTIONS)}; when repeated, every combination is run"
+_OVER_HELP += "; put semicolons between signatures"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -36,11 +42,11 @@ def execute(args: argparse.Namespace) -> int:
     if not args.out.strip():
         raise InputError("The folder's name is empty.")
     grid, servers = _without_servers(_grid(args))
-    split = options.load_split(args)
     arguments = [_options_at(values, args) for values in grid]
     options.share_tools(arguments)
     # All are built first, so that a bad value is met before anything is spent.
-    points = [eval_command.build_point(at, split, server) for at, server in zip(arguments, servers, strict=True)]
+    loaded: dict[str, list[dspy.Example]] = {}
+    points = [eval_command.build_point(at, server, loaded) for at, server in zip(arguments, servers, strict=True)]
     results, code = run_in_turn(points, [_label(values) for values in grid], dict(args.budget))
     done = list(zip(grid, results, strict=False))
     if args.json:
@@ -55,7 +61,7 @@ def _grid(args: argparse.Namespace) -> list[dict[str, str]]:
     given = {key.replace("-", "_").lower(): text for key, text in pairs("--over", args.over).items()}
     if len(given) < len(args.over):
         raise InputError("--over names a key twice. List all its values at once, as in samples=1,2,4.")
-    values = {key: list(dict.fromkeys(part.strip() for part in text.split(","))) for key, text in given.items()}
+    values = {key: _values(key, text) for key, text in given.items()}
     for key, listed in values.items():
         if not all(listed):
             raise InputError(f"--over {key} has an empty value. List them as in samples=1,2,4.")
@@ -65,6 +71,16 @@ def _grid(args: argparse.Namespace) -> list[dict[str, str]]:
     if len(combinations) > _MOST_RUNS:
         raise InputError(f"A sweep has at most {_MOST_RUNS} runs.")
     return [dict(zip(values, each, strict=True)) for each in combinations]
+
+
+def _values(key: str, text: str) -> list[str]:
+    """The different values that one --over lists. A signature has commas of its own, so semicolons part signatures."""
+    if key != "signature":
+        return list(dict.fromkeys(part.strip() for part in text.split(",")))
+    signatures = [part.strip() for part in _UP_TO_A_SEMICOLON.findall(text)] or [""]
+    if any(signature.count("->") > 1 for signature in signatures):
+        raise InputError('Put a semicolon between signatures, as in --over signature="a -> c; a, b -> c".')
+    return list(dict.fromkeys(signatures))
 
 
 def _without_servers(points: list[dict[str, str]]) -> tuple[list[dict[str, str]], list[str | None]]:
@@ -88,7 +104,10 @@ def _options_at(point: Mapping[str, str], args: argparse.Namespace) -> argparse.
     # With the program in the name, the sweeps of several programs can share a folder.
     program = [] if "program" in point else [Path(at.program).name]
     names = [*program, *(f"{key}={value}" for key, value in point.items())]
-    at.out = str(Path(args.out) / quote("_".join(names), safe="="))
+    name = quote("_".join(names), safe="=")
+    if len(name) > _LONGEST_NAME:
+        name = f"{name[:100]}_{hashlib.sha256(name.encode()).hexdigest()[:12]}"
+    at.out = str(Path(args.out) / name)
     return at
 
 

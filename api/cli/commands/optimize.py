@@ -70,8 +70,8 @@ def execute(args: argparse.Namespace) -> None:
     from metareason.runtime.scope import within
 
     _check_outputs(args)
-    examples = options.take(options.load_split(args), args)
-    program = options.build_program(args, examples)
+    program, split = options.build_with_split(args)
+    examples = options.take(split, args)
     if args.methodologies_out:
         _loop_of(program)
     models = {

@@ -71,6 +71,8 @@ def order_for_inputs(inputs: dict[str, Any], options: Options, model: str, progr
     call = Caller(_with_options(program, options, model))
     try:
         example = call.prepare(dspy.Example(inputs).with_inputs(*inputs))
+        if call.interface:
+            call.interface.task_for(inputs)  # A history that cannot be used is the client's fault too.
     except InputError as error:
         raise ApiError(400, str(error), "invalid_value") from None
     return Order(model, call, example, options, clock, None)

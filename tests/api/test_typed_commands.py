@@ -146,3 +146,11 @@ def test_batch_resumes_from_records_that_hold_only_an_answer(model, capsys):
     records.write_text("".join(f"{json.dumps(line)}\n" for line in lines))
     printed(capsys, *command)
     assert (Path("out.jsonl").read_text(), len(model.calls)) == (written, 2)
+
+
+def test_rows_that_differ_only_in_their_history_are_both_asked(model, capsys):
+    rows = [{"history": {"messages": [{"question": said}]}, "question": "And?"} for said in ("One.", "Two.")]
+    Path("in.json").write_text(json.dumps(rows))
+    signature = "signature=history: dspy.History, question -> team, code"
+    printed(capsys, "batch", "in.json", "--out", "out.csv", "--program", "cot", "--set", signature)
+    assert sorted("One." in call.prompt for call in model.calls) == [False, True]

@@ -216,3 +216,13 @@ def test_a_chat_loses_none_of_a_predictors_outputs():
     lm = scripted(default="<team>billing</team><refund>12</refund>")
     reply = post(in_process(dspy.Predict("ticket -> team, refund: int"), lm)).json()
     assert reply["choices"][0]["message"]["content"] == 'The answer is: {"team": "billing", "refund": 12}'
+
+
+def test_a_history_arrives_as_turns():
+    lm = scripted(default=r"\boxed{4}")
+    client = in_process(CoT(signature="history: dspy.History, question -> total: int"), lm)
+    earlier = {"messages": [{"question": "I have 3 pens.", "total": 3}]}
+    assert client.post(ROUTE, json={"history": earlier, "question": "And one more?"}).json()["total"] == 4
+    assert "I have 3 pens." in lm.engine.calls[0].prompt
+    refused = client.post(ROUTE, json={"history": {"messages": [{"said": "Hello."}]}, "question": "And?"})
+    assert (refused.status_code, "history" in refused.json()["error"]["message"]) == (400, True)

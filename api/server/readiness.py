@@ -11,7 +11,7 @@ from typing import Any
 import dspy
 
 from metareason.programs.core.role import Role
-from metareason.runtime.errors import BranchError, RunStopped
+from metareason.runtime.errors import BranchError
 from metareason.runtime.models.profile import declared_profile
 from metareason.server.log import logger
 
@@ -61,7 +61,7 @@ class Readiness:
             for model in self._models:
                 with suppress(BranchError):  # A reply that is cut off or unusable is a reply.
                     self._probe(greeting="Hello.", lm=model, config=_settings(model))
-        except (Exception, RunStopped) as error:  # noqa: BLE001  A user's own engine may raise anything.
+        except Exception as error:  # noqa: BLE001  A user's own engine may raise anything.
             logger.error("Not ready: %s", error)
             ready = False
         self._stale_at = time.monotonic() + SECONDS_KEPT[ready]

@@ -23,7 +23,7 @@ from metareason.programs.core.steps import Step
 from metareason.programs.storage.catalog import PROGRAMS
 from metareason.runtime.branches import at_most
 from metareason.runtime.budget import Budget, Meter
-from metareason.runtime.errors import InputError, NoPriceError, RunStopped, StopReason
+from metareason.runtime.errors import InputError, NoPriceError, StopReason
 from metareason.runtime.scope import scope, within
 from metareason.server.answer import ServedResult
 from metareason.server.clock import Clock
@@ -171,7 +171,7 @@ class Workers:
                 answer = _run(order, meter)
             ending = answer.ending
             return answer
-        except (Exception, RunStopped) as error:  # noqa: BLE001  Any failure must cost only its own request.
+        except Exception as error:  # noqa: BLE001  Any failure must cost only its own request.
             raise explain(error) from None
         finally:
             self._metrics.count_problem(order.model, ending, meter.paid)

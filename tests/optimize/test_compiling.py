@@ -42,7 +42,7 @@ def test_dspys_optimizers_take_an_ordinary_module_with_its_own_fields(optimizer)
     def route(call):
         return reply(call, tickets()[tickets_number(call)].team if call.messages[1:] else "billing")
 
-    lm = scripted(default=lambda call: route(call) if "<ticket>" in call.system else "<none/>")
+    lm = scripted(default=route)
     writer = learner()
     options = {} if optimizer == "random-search" else {"reflection_model": writer}
     assert tune(dspy.ChainOfThought(Route), optimizer, lm, tickets(30), validation=5, **options).optimization.improved

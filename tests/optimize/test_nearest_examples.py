@@ -71,7 +71,8 @@ def test_the_default_learns_house_rules_and_the_saved_file_keeps_them(name, tmp_
     assert "30/30 = 100.0%" in str(loaded.optimization) and loaded.optimization.verdict == "better"
     assert len(json.loads((tmp_path / "p.json").read_text())["examples"]) == 1
     mr.save(loaded, tmp_path / "again.json")
-    assert (tmp_path / "again.json").read_text() == (tmp_path / "p.json").read_text()
+    again = mr.load(tmp_path / "again.json", **arguments)
+    assert (prompts_of(again), str(again.optimization)) == (prompts_of(tuned), str(loaded.optimization))
 
 
 @pytest.mark.parametrize("name", ["chain-of-thought", "auto"])

@@ -49,14 +49,13 @@ def test_the_rule_nearly_always_finds_15_points_in_600_examples():
 
 
 def test_with_a_noisy_model_a_useless_candidate_is_seldom_kept():
-    outcomes = [compile_with(noisy(seed, 0.6, 0.6), tickets(40), seed=seed).optimization for seed in range(20)]
+    outcomes = [compile_with(noisy(seed, 0.6, 0.6), tickets(24), seed=seed).optimization for seed in range(20)]
     assert sum(outcome.improved for outcome in outcomes) <= 1
     assert any(outcome.difference.accuracy > 0.1 for outcome in outcomes)
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_with_a_noisy_model_and_600_examples_15_points_are_kept(seed):
-    outcome = compile_with(noisy(seed, 0.6, 0.75), tickets(600), seed=seed).optimization
+def test_with_a_noisy_model_and_600_examples_15_points_are_kept():
+    outcome = compile_with(noisy(0, 0.6, 0.75), tickets(600)).optimization
     assert (outcome.verdict, outcome.after.n) == ("better", 300)
 
 

@@ -35,7 +35,7 @@ def reply(call, team):
     """In the form of DSPy's adapter, or of ours."""
     if call.role != "other":
         return f"Team: {team}"
-    reasoning = "<reasoning>\nIt is plain.\n</reasoning>\n" if "<reasoning>" in call.system else ""
+    reasoning = "<plan>\nIt is plain.\n</plan>\n" if "<plan>" in call.system else ""
     return f"{reasoning}<team>\n{team}\n</team>"
 
 

@@ -1,0 +1,206 @@
+import random
+import re
+from types import SimpleNamespace
+
+import dspy
+import pytest
+
+import metareason as mr
+from metareason.data.examples import example
+from metareason.optimize.methodologies import can_learn_methodologies, learn_methodologies, methodologies_text
+from metareason.optimize.methodologies.calculating import values_of
+from metareason.optimize.methodologies.cases import Cases
+from metareason.optimize.methodologies.conventions import Convention
+from metareason.optimize.methodologies.proposals import read_proposal
+from metareason.optimize.training import Training
+from metareason.programs.methodologies import parse_methodologies
+from metareason.runtime.budget import Budget, Meter
+from support.scripted import scripted
+
+# For each kind: its question, its true answer, and the body that the model writes for it.
+KINDS = {
+    "operating_margin": ("Income is {} and revenue {}. Find the operating margin.", lambda a, b: 100 * a / b, "a / b"),
+    "current_ratio": ("With assets {} and debts {}, what is the current ratio?", lambda a, b: a / b, "a / b"),
+    "crate_count": ("Pack {} jars, {} per crate. Give the crate count.", lambda a, b: -(-a // b), "a / b"),
+    "option_price": ("Spot {}, strike {}: option price, please.", lambda a, b: a**0.7 + b**0.3, "a - b"),
+}
+
+
+def rows(kinds=KINDS, each=8):
+    draw, made = random.Random(1), []
+    for number in range(each):
+        for name in kinds:
+            question, answer, _ = KINDS[name]
+            a, b = draw.randint(5000, 9000), draw.randint(13, 47)
+            made.append(example(f"{name}-{number}", question.format(a, b), str(round(answer(a, b), 2))))
+    return made
+
+
+def asked(call):
+    """The kind and the numbers of the problem that a prompt is about."""
+    problem = re.split(r"(?m)^Problem: ", call.last)[-1].partition("\n")[0]
+    name = next(name for name in KINDS if name.replace("_", " ") in problem)
+    return name, ", ".join(re.findall(r"\d+", problem))
+
+
+def write(call, bodies=None):
+    name, numbers = asked(call)
+    body = (bodies or {}).get(name, KINDS[name][2])
+    return f"```python\ndef calculate_{name}(a, b):\n    return {body}\n\nprint(calculate_{name}({numbers}))\n```"
+
+
+def describe(call):
+    words = asked(call)[0].replace("_", " ")
+    return f"Name: {words.capitalize()}\nWhen: the {words} is asked for.\nWhat: Divide.\nUnits: any"
+
+
+def model(**scripts):
+    roles = {"function_writer": write, "describer": describe, "caller": lambda call: "{}({})".format(*asked(call))}
+    return scripted(**{**roles, "confirmer": "Fits: yes", **scripts})
+
+
+def learn(train, lm, program=None, **options):
+    options = SimpleNamespace(**{"metric": None, "teacher": None, "concurrency": 4, **options})
+    with dspy.context(lm=lm):
+        learned = learn_methodologies(program or mr.Auto(), Training(train, [], options, lambda message: None))
+    candidate = learned.candidates.get("methodologies")
+    entries = {each.name: each for each in candidate.methodologies()} if candidate else {}
+    return SimpleNamespace(program=candidate, entries=entries, notes=" ".join(learned.notes), engine=lm.engine)
+
+
+@pytest.fixture(scope="module")
+def learned():
+    train = rows()
+    train[-4].answer = "77.7"
+    return learn(train, model())
+
+
+def test_each_formula_gets_one_entry_with_the_scale_and_rounding_that_its_answers_show(learned):
+    assert list(learned.entries) == ["Crate count", "Current ratio", "Operating margin"]
+    assert learned.entries["Operating margin"].function.endswith("return round(a / b * 100, 2)")
+    assert "math.ceil" in learned.entries["Crate count"].function
+    assert [str(each.record) for each in learned.entries.values()] == [
+        *("held on 8 of 8 problems", "held on 8 of 8 problems", "held on 7 of 8 problems")
+    ]
+    assert parse_methodologies(methodologies_text(learned.program)) == learned.program.methodologies()
+
+
+def test_the_candidate_answers_a_new_problem_in_one_call(learned):
+    with dspy.context(lm=model()):
+        result = learned.program(problem="Income is 1 and revenue 3. Find the operating margin.")
+    assert (result.answer, result.usage.calls) == ("33.33", 1)
+
+
+def test_the_notes_name_what_was_not_learned_and_the_label_in_doubt(learned):
+    assert "which you could write: option price" in learned.notes
+    assert "operating_margin-7 is labelled 77.7" in learned.notes
+
+
+def test_more_rows_of_learned_kinds_cost_no_more_calls():
+    few, many = (learn(rows(["operating_margin", "current_ratio"], each), model()) for each in (20, 50))
+    assert len(many.engine.calls) <= len(few.engine.calls) <= 8
+    assert many.entries["Current ratio"].record.held == 50
+
+
+def test_its_requests_do_not_depend_on_the_concurrency():
+    one, many = (learn(rows(each=4), model(), concurrency=count) for count in (1, 8))
+    assert sorted(call.prompt for call in one.engine.calls) == sorted(call.prompt for call in many.engine.calls)
+
+
+def test_a_function_that_fits_only_its_own_problem_is_repaired():
+    def writer(call):
+        divisor = asked(call)[1].split(", ")[1]
+        return write(call, {"current_ratio": "a / b" if "Mend it" in call.last else f"a / {divisor} + 0 * b"})
+
+    [entry] = learn(rows(["current_ratio"]), model(function_writer=writer)).entries.values()
+    assert entry.function.endswith("round(a / b, 2)") and entry.record.is_verified
+
+
+def test_it_gives_up_early_on_problems_that_share_no_formula():
+    draw = random.Random(0)
+    words = ["".join(draw.choices("abcdefghijklmnop", k=7)) for _ in range(40)]
+    train = [example(word, f"The {word} of 7 is what?", str(7 * (20 + place))) for place, word in enumerate(words)]
+
+    def writer(call):
+        word = re.findall(r"The (\w+) of", call.last)[-1]
+        return f"```python\ndef {word}(x):\n    return x * {20 + words.index(word)}\n{word}(7)\n```"
+
+    found = learn(train, model(function_writer=writer, caller="None"))
+    assert found.program is None and "gave up early" in found.notes
+    assert len(found.engine.calls_of("function_writer")) <= 8
+
+
+def test_a_spent_budget_leaves_what_was_learned():
+    with Meter(Budget(calls=6), fatal=True).running():
+        found = learn(rows(), model(), concurrency=1)
+    assert found.entries and "budget" in found.notes and len(found.engine.calls) == 6
+
+
+def test_it_uses_the_teacher_solutions_and_the_users_entries_and_says_so():
+    function = "def current_ratio(a, b):\n    return round(a / b, 2)  # Ours."
+    program = mr.Auto(
+        methodologies=parse_methodologies(f"## Ours\nWhen: current ratio\nWhat: So.\n```\n{function}\n```")
+    )
+    train = [each.copy(solution="Divide them.") for each in rows(["operating_margin", "current_ratio"])]
+    teacher = model()
+    found = learn(train, model(), program, teacher=teacher)
+    assert found.entries["Ours"].function == function and found.entries["Ours"].record.held == 8
+    assert program.methodologies()[0].record is None
+    assert all("Divide them." in call.last for call in teacher.engine.calls_of("function_writer"))
+    assert not found.engine.calls_of("function_writer") and len(found.entries) == 2
+    assert all(source in found.notes for source in ("worked solutions", "the teacher", "your own entries"))
+
+
+def test_a_typed_program_learns_under_a_metric():
+    train = [dspy.Example(question=each.problem, ratio=float(each.answer)) for each in rows(["current_ratio"])]
+    program = mr.Auto(signature="question -> ratio: float")
+    lm = model(
+        function_writer=lambda call: write(SimpleNamespace(last=call.last.removeprefix("Question: "))),
+        describer="Name: Ratio\nWhen: always\nWhat: Divide.",
+    )
+    found = learn(train, lm, program, metric=lambda gold, pred: gold.ratio == pred.ratio)
+    assert found.entries["Ratio"].record.held == 8
+
+
+@pytest.mark.parametrize(
+    ("program", "answer"),
+    [(mr.Auto(), "billing"), (mr.Auto(), "See 3 of them"), (dspy.Predict("problem -> answer"), "4")],
+)
+def test_it_asks_nothing_where_it_cannot_serve(program, answer):
+    train = [example(str(number), f"Ticket {number}", answer) for number in range(9)]
+    found = learn(train, model(), program)
+    assert not can_learn_methodologies(program, train)
+    assert found.program is None and not found.engine.calls and "No methodologies were sought" in found.notes
+
+
+@pytest.mark.parametrize(
+    ("code", "fault"),
+    [
+        ("def f(a, b):\n    return 12.34 + 0 * a\nf(617, 50)", "holds the answer"),
+        ("def f(a):\n    return a * 1\nf(0.1234)", "holds the answer"),
+        ("def f(a, b):\n    return 617 / 50\nf(617, 50)", "does not depend"),
+        ("def f(a, b):\n    return 617 / 50 + a - a\nf(617, 50)", "does not depend"),
+        ("def f(a):\n    return a\nf(617 / 50)", "does not depend"),
+        ("def f(a, b):\n    return a + b\nf(617, 50)", "It gives 667"),
+        ("def f(a, b):\n    return c\nf(617, 50)", "NameError"),
+        ("def f(a, b:", "did not parse"),
+        ("617 / 50", "must be a function"),
+        ("x = 617\ny = 5 * 10\ndef f(x, y):\n    return round(x / y / 100, 2)\nz = f(x, y=y)\nprint(z)", ""),
+    ],
+)
+def test_a_proposal_must_earn_the_answer(code, fault):
+    [case] = Cases(mr.Auto(), [example("1", "Divide 617 by 50.", "12.34")], None).all
+    proposal = read_proposal(f"```python\n{code}\n```", case, 2)
+    assert fault in proposal.fault and bool(fault) == bool(proposal.fault)
+    if not fault:
+        assert (proposal.source, proposal.call) == ("def f(x, y):\n    return x / y / 100", "f(x=617, y=5 * 10)")
+
+
+@pytest.mark.parametrize("rounding", ["", "round", "half up", "ceil", "floor"])
+def test_a_convention_that_is_written_into_a_function_does_what_was_tested(rounding):
+    draw = random.Random(0)
+    values = [draw.randint(-99999, 99999) / 1000 for _ in range(200)]
+    for power in (0, 2, -3):
+        convention = Convention(power, rounding, 2)
+        source = convention.written_into("def f(x):\n    return x + 0")
+        assert values_of(source, [f"f({value})" for value in values]) == list(map(convention.apply, values))

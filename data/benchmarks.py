@@ -235,6 +235,13 @@ def _champ_example(problem: Cells, notes: Cells) -> dspy.Example:
     )
 
 
+def _shop(options: Options, split: str) -> Iterator[dspy.Example]:
+    """Three house rules of an invented bicycle shop, written by a model. Only the worked solutions state them."""
+    for _, row in json_values(Path(__file__).with_name("shop.jsonl")):
+        if row["split"] == split:
+            yield example(row["id"], row["problem"], row["answer"], solution=row["solution"], subject=row["subject"])
+
+
 REGISTRY = {
     "champ": Benchmark(_champ, 270, trains_on_math=True),
     "math500": Benchmark(_math500, 500, trains_on_math=True),
@@ -246,4 +253,5 @@ REGISTRY = {
     "aime2025": Benchmark(_aime2025, 30, trains_on_math=True),
     "arc": Benchmark(_arc, 1172, has_validation=True),
     "hotpotqa": Benchmark(_hotpotqa, _HOTPOTQA_TEST),
+    "shop": Benchmark(_shop, 12, has_validation=True),
 }

@@ -2,6 +2,8 @@
 
 import functools
 import logging
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated, Unpack
 
 from pydantic import BeforeValidator, Field
@@ -13,16 +15,21 @@ from metareason.programs.core.policy import Policy
 from metareason.programs.core.program import MATH, Program, can_prove
 from metareason.programs.core.result import Result
 from metareason.programs.core.settings import Common, Count, configured
+from metareason.programs.function_caller import FUNCTION_ODDS, VERIFIED, FunctionCaller
+from metareason.programs.methodologies import Methodology, read_methodologies
 from metareason.programs.ways import PART_OF_WAY, Way, Ways, name_of
 from metareason.runtime.branches import fan_out
 from metareason.runtime.budget import active_meters
-from metareason.runtime.errors import StopReason
+from metareason.runtime.errors import InputError, StopReason
 
 WayList = Annotated[
     list[str | Way],
     Field(min_length=1),
     BeforeValidator(lambda ways: ways.replace(",", " ").split() if isinstance(ways, str) else ways),
 ]
+
+_MOST_ATTEMPTS_WITH_FUNCTION = 3
+_WEIGHT_OF_VERIFIED = 10  # As a logarithm. Attempts that lack a house rule agree with each other, and must not win.
 
 
 class Auto(Program):
@@ -37,10 +44,15 @@ class Auto(Program):
         policy: When to stop, and how to weigh. `compile(..., optimizer="spending")` fits one to your model. If
             `ways` names others than its `order`, `ways` is followed and the confidence is not calibrated.
         tools: Functions that programs may call, as for `MethodologyLoop`.
+        methodologies: A Markdown file or a list of entries with functions, written by you or learned by `compile`.
+            The model is first asked to call one. A call of a verified function settles the answer, and that of any
+            other is one vote. Where none fits, the attempts are made as usual.
 
     Example:
         >>> Auto(min_confidence=0.8)(problem="How many primes are below 30?").confidence
     """
+
+    functions: FunctionCaller | None = None
 
     @configured
     def __init__(
@@ -51,6 +63,7 @@ class Auto(Program):
         review: bool = False,
         policy: Policy | None = None,
         tools: GivenTools = None,
+        methodologies: Path | list[Methodology] | None = None,
         **common: Unpack[Common],
     ) -> None:
         super().__init__(**common)
@@ -63,14 +76,62 @@ class Auto(Program):
         self.add_parts_for(MATH)
         if review:
             self.ways.add_part("reviewer")
+        del self.settings["methodologies"]  # A program with none keeps the identity that its run folders know.
+        if methodologies is not None:
+            is_list = isinstance(methodologies, list)
+            self.use_methodologies(methodologies if is_list else read_methodologies(methodologies))
+
+    def use_methodologies(self, entries: Sequence[Methodology]) -> None:
+        """Replace its methodologies. Raises `InputError` if none of them has a function."""
+        if not any(entry.function for entry in entries):
+            raise InputError(
+                "Auto calls the functions of methodologies, and none of these has one. Give an entry a code block "
+                "that only defines a Python function, or use CoM."
+            )
+        self.functions = self.functions or FunctionCaller()
+        self.functions.use(entries)
+        self.settings["methodologies"] = [entry.model_dump(mode="json") for entry in entries]
+
+    def methodologies(self) -> list[Methodology]:
+        """The methodologies that it was given, or has learned."""
+        return list(self.functions.entries) if self.functions else []
 
     def forward(self, problem: str, task: Task = MATH) -> Result:
-        policy, meter = self.policy_for(task), active_meters()[-1]
-        attempts: list[Attempt] = []
-        while not meter.stopped and (ways := policy.next_ways(attempts, task, self.attempts, self.min_confidence)):
+        policy = self.policy_for(task)
+        called = self.functions(problem=problem, task=task).attempt if self.functions else None
+        if called is None or called.answer is None:
+            result = self._vote(policy, [], problem, task)
+            result.steps = [*(called.steps if called else ()), *result.steps]
+        elif called.signals.get(VERIFIED):
+            result = self._follow(policy, called, problem, task)
+        else:
+            result = self._vote(policy, [called], problem, task)
+        result.calibrated = self._is_calibrated(policy)
+        return result
+
+    def _attempts(self, policy: Policy, made: list[Attempt], most: int, problem: str, task: Task) -> list[Attempt]:
+        """The attempts that were `made`, and as many more as the policy asks for."""
+        attempts, meter = list(made), active_meters()[-1]
+        while not meter.stopped and (ways := policy.next_ways(attempts, task, most, self.min_confidence)):
             wave = fan_out(lambda way: self.ways.attempt(way, problem, task), ways, start=len(attempts))
             # An attempt that the budget never let start does not count.
             attempts += [each for each in wave if each.tokens or each.answer or not meter.stopped]
+        return attempts
+
+    def _follow(self, policy: Policy, called: Attempt, problem: str, task: Task) -> Result:
+        """The answer of a verified function. Other attempts are made only to bring it up to `min_confidence`."""
+        weights = policy.weights | {VERIFIED: _WEIGHT_OF_VERIFIED}
+        policy = policy.model_copy(update={"first": 1, "lead": 0, "weights": weights})
+        most = min(self.attempts, _MOST_ATTEMPTS_WITH_FUNCTION)
+        result = policy.decide(self._attempts(policy, [called], most, problem, task), task, self.min_confidence)
+        if result.stop_reason is not StopReason.PROVED:
+            result.stop_reason, result.decision = StopReason.SETTLED, ""
+            result.stopped = f"the methodology {called.steps[-1].name} gave the answer"
+        return result
+
+    def _vote(self, policy: Policy, made: list[Attempt], problem: str, task: Task) -> Result:
+        """The result of a vote that starts with the attempts that were `made`."""
+        attempts, meter = self._attempts(policy, made, self.attempts, problem, task), active_meters()[-1]
         result = policy.decide(attempts, task, self.min_confidence)
 
         standing = policy.standing(result.attempts)
@@ -82,11 +143,14 @@ class Auto(Program):
                 result.decision = "; ".join(filter(None, ["the reviewer then cast a vote", result.decision]))
         if result.stop_reason is StopReason.FINISHED:
             result.stopped = "no attempt was left"
-        result.calibrated = self._is_calibrated(policy)
         return result
 
     def policy_for(self, task: Task) -> Policy:
         """The policy that it follows on such a task."""
+        policy = self._voting_policy(task)
+        return policy.model_copy(update={"odds": FUNCTION_ODDS | policy.odds}) if self.functions else policy
+
+    def _voting_policy(self, task: Task) -> Policy:
         policy, ways = self.policy, self.ways.names
         if not ways and (task.tools() or self.ways.given_tools):
             ways = ("loop",)

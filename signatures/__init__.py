@@ -12,12 +12,16 @@ from metareason.signatures.baselines import (
     SolveWithHints,
 )
 from metareason.signatures.com import Conclude, Reason, Select, WriteProgram
+from metareason.signatures.functions import CallFunction, ConfirmFit, DescribeFunction, WriteFunction
 from metareason.signatures.mdtoc import Evaluate, Finish, Fix, Generate, Plan, Refine, Review
 
 __all__ = [
     "Aggregate",
     "Answer",
+    "CallFunction",
     "Conclude",
+    "ConfirmFit",
+    "DescribeFunction",
     "Evaluate",
     "Finish",
     "Fix",
@@ -36,5 +40,6 @@ __all__ = [
     "SolveByMethodologies",
     "SolveFreely",
     "SolveWithHints",
+    "WriteFunction",
     "WriteProgram",
 ]

@@ -31,6 +31,16 @@ class TrackRecord(_Frozen):
             raise ValueError("a function cannot hold more often than it was tried")
         return self
 
+    @property
+    def risk(self) -> float:
+        """The chance that it fails on the next problem, by Laplace's rule of succession."""
+        return (self.tried - self.held + 1) / (self.tried + 2)
+
+    @property
+    def is_verified(self) -> bool:
+        """Whether it has held on more than the problem that it was written for, and more often than it failed."""
+        return self.held >= 2 and 2 * self.held > self.tried
+
     def __str__(self) -> str:
         return f"held on {self.held} of {self.tried} problem{'s' * (self.tried != 1)}"
 

@@ -1,0 +1,238 @@
+"""The rounds in which functions are proposed, verified, merged and described."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from metareason.evaluate.loop import as_finished
+from metareason.optimize.methodologies.cases import Case, Cases, spelled
+from metareason.optimize.methodologies.conventions import best_convention
+from metareason.optimize.methodologies.drafts import Draft, Trial
+from metareason.optimize.methodologies.proposals import Proposal, read_proposal
+from metareason.optimize.methodologies.verifying import Verifier
+from metareason.optimize.options import Options
+from metareason.programs.core.role import Role
+from metareason.programs.function_caller import FunctionCaller
+from metareason.programs.methodologies import Methodology
+from metareason.runtime.errors import BranchError, ModelError
+from metareason.runtime.scope import within
+from metareason.signatures import DescribeFunction, WriteFunction
+
+Item = TypeVar("Item")
+
+# Rounds start small, in case all problems are of one kind. Their size is not the concurrency, or a run that is resumed
+# with another would ask other questions.
+_LARGEST_ROUND = 8
+_NEIGHBOURS = 6
+_TRIES_A_PROBLEM = 2
+_TRIES_A_KIND = 3
+_SHOWN_BESIDE = 2
+# It gives up after this many functions that held only on their own problems, or this many proposals of any outcome.
+_UNVERIFIED_IN_A_ROW = 8
+_FRUITLESS_IN_A_ROW = 32
+_FAILURES_IN_A_ROW = 3
+_FUNCTION_TOKENS = 1000
+_DESCRIPTION_TOKENS = 300
+_LONGEST_SOLUTION = 8000
+
+
+class Learner:
+    """Learns entries from cases. Whenever it is stopped, `drafts` holds what it has.
+
+    Attributes:
+        proposals: What was proposed for each case, in order.
+        trusted: Cases that a verified draft clearly fits, and was not tried on.
+        gave_up: Whether it stopped because its proposals no longer led to a verified function.
+    """
+
+    def __init__(self, cases: Cases, given: Sequence[Methodology], caller: FunctionCaller, options: Options) -> None:
+        self.cases, self.caller, self.options = cases, caller, options
+        self.writer = Role("function_writer", WriteFunction, tries=1, reply_tokens=_FUNCTION_TOKENS)
+        self.describer = Role("describer", DescribeFunction, tries=2, reply_tokens=_DESCRIPTION_TOKENS)
+        self.drafts = [Draft(entry, is_given=True, is_described=True) for entry in given if entry.function]
+        self.proposals: dict[Case, list[Proposal]] = defaultdict(list)
+        self.trusted: set[Case] = set()
+        self.gave_up = False
+        self._failures = 0
+
+    def run(self, say: Callable[[str], None]) -> None:
+        """Learn until every problem is solved or has had its tries. Any call may raise `BudgetSpent`."""
+        self._verify()
+        size, fruitless, most_solved = 1, 0, 0
+        while not self.gave_up and (seeds := self._seeds(size)):
+            self._propose_for(seeds)
+            self._verify()
+            self._describe([draft for draft in self.drafts if draft.is_verified])
+            verified = [draft for draft in self.drafts if draft.is_verified]
+            solved = len(self.trusted.union(*(draft.held for draft in verified)))
+            say(f"  {len(verified)} verified functions cover {solved} of {len(self.cases.all)} problems")
+            fruitless = 0 if solved > most_solved else fruitless + len(seeds)
+            most_solved, size = max(solved, most_solved), min(2 * size, _LARGEST_ROUND)
+            alone = [draft for draft in self.drafts if not draft.is_given and len(draft.held) == 1]
+            self.gave_up = fruitless >= _FRUITLESS_IN_A_ROW or (not verified and len(alone) >= _UNVERIFIED_IN_A_ROW)
+        self._describe(self.kept())
+
+    def kept(self) -> list[Draft]:
+        """The drafts that are worth an entry: the user's, the verified, and the untested ones of other kinds."""
+        self._settle()
+        verified = [draft for draft in self.drafts if draft.is_verified]
+        kept = [draft for draft in self.drafts if draft.is_given or draft.is_verified]
+        for draft in sorted(self.drafts, key=_merit) if verified else ():
+            # It may have been bent to fit a wrong label, if a verified function disagrees with its only problem.
+            is_disputed = any(set(draft.held) <= set(other.failed) for other in verified)
+            is_second = any(other.function_name == draft.function_name for other in kept)
+            if draft not in kept and len(draft.failed) <= len(draft.held) and not (is_disputed or is_second):
+                kept.append(draft)
+        return kept
+
+    def _each(self, work: Callable[[Item], None], items: Sequence[Item]) -> None:
+        """Do the work side by side. One item on which the model fails is passed over, but not several in a row."""
+
+        def survive(item: Item) -> ModelError | None:
+            try:
+                work(item)
+            except ModelError as error:
+                return error
+            return None
+
+        for error in list(as_finished(survive, items, self.options.concurrency)):
+            self._failures = self._failures + 1 if error else 0
+            if error and self._failures >= _FAILURES_IN_A_ROW:
+                raise error
+
+    def _seeds(self, count: int) -> list[Case]:
+        """Unsolved cases to write functions for: no two alike, and those of the least tried kinds first."""
+        solved = self.trusted.union(*(draft.held for draft in self.drafts))
+        tried = [case for case in self.cases.all if self.proposals.get(case)]
+        verified = {case for draft in self.drafts if draft.is_verified for case in draft.held}
+        # A kind has no name yet, so its tries are the fruitless ones for a case and for those that have it near.
+        tries: dict[Case, int] = defaultdict(int)
+        for case in tried:
+            for alike in () if case in verified else (case, *self._alike(case)):
+                tries[alike] += len(self.proposals[case])
+        waiting = [
+            case
+            for case in self.cases.all
+            if case not in solved
+            and len(self.proposals.get(case, ())) < _TRIES_A_PROBLEM
+            and tries[case] < _TRIES_A_KIND
+        ]
+        seeds: list[Case] = []
+        for case in sorted(waiting, key=lambda case: (tries[case], len(self.proposals.get(case, ())), case.digits < 2)):
+            if len(seeds) == count:
+                break
+            if not any(case in self._alike(seed) or seed in self._alike(case) for seed in seeds):
+                seeds.append(case)
+        return seeds
+
+    def _alike(self, case: Case) -> list[Case]:
+        return self.cases.alike(case, _NEIGHBOURS)
+
+    def _propose_for(self, seeds: Sequence[Case]) -> None:
+        hints = {case: self._hints(case) for case in seeds}
+        found: dict[Case, Proposal] = {}
+
+        def propose(case: Case) -> None:
+            found[case] = Proposal(fault="The model failed.")
+            found[case] = self._propose(case, *hints[case])
+
+        try:
+            self._each(propose, seeds)
+        finally:
+            for case in seeds:
+                if case in found:
+                    self._add(case, found[case], shown=hints[case][1])
+
+    def _hints(self, case: Case) -> tuple[str, list[Case]]:
+        """The earlier try that a case's writer is told of, and the other cases that it is shown with their answers."""
+        earlier = ""
+        if self.proposals.get(case):
+            last = self.proposals[case][-1]
+            earlier = f"{last.source}\n{last.call}\n{last.fault}".strip()
+        elif failing := next((each for each in self.drafts if case in each.failed and len(each.held) > 0), None):
+            result = failing.result(case)
+            earlier = (
+                f"{failing.entry().function}\n{failing.trials[case].call}\n"
+                f"It {'fails' if result is None else f'gives {spelled(result)}'}, but the right answer is "
+                f"{spelled(case.gold)}. It is right elsewhere. Mend it, or write another if this is another kind."
+            )
+        has_failed = any(each.fault for alike in (case, *self._alike(case)) for each in self.proposals.get(alike, ()))
+        # With no worked solution, only several answers together can show a rule that the model does not know.
+        is_guessing = has_failed and not case.example.get("solution")
+        return earlier, [*self._alike(case)[:_SHOWN_BESIDE], case] if is_guessing else []
+
+    def _propose(self, case: Case, earlier: str, shown: Sequence[Case]) -> Proposal:
+        try:
+            with within(preferred_temperature=None if earlier else 0):
+                reply = self.writer(
+                    solved_problems="\n".join(f"{each.text} Answer: {spelled(each.gold)}" for each in shown),
+                    problem=case.problem,
+                    worked_solution=str(case.example.get("solution") or "")[:_LONGEST_SOLUTION],
+                    earlier_try=earlier,
+                    lm=self.options.teacher,
+                )
+        except BranchError:
+            return Proposal(fault="The reply was not one short function.")
+        return read_proposal(reply.code, case, self.cases.places)
+
+    def _add(self, case: Case, proposal: Proposal, shown: Sequence[Case]) -> None:
+        self.proposals[case].append(proposal)
+        if proposal.fault:
+            return
+        words = proposal.name.replace("_", " ").strip() or "result"
+        when, what = f"the {words} is asked for.", f"Calculate the {words} with this function."
+        draft = Draft(Methodology(name=words.capitalize(), when=when, what=what, function=proposal.source))
+        draft.convention = best_convention({case: proposal.value}, self.cases.places)
+        draft.trials[case], draft.shown = Trial(proposal.call, proposal.value), set(shown) - {case}
+        self.drafts.append(draft)
+
+    def _verify(self) -> None:
+        self._settle()
+        solved: dict[Case, dict[Draft, str]] = defaultdict(dict)
+        for draft in self.drafts:
+            for case in draft.held:
+                solved[case][draft] = draft.trials[case].call
+        verifier = Verifier(self.cases, self.caller, {draft: draft.entry() for draft in self.drafts}, dict(solved))
+        trusted: list[Case] = []
+        self._each(lambda draft: trusted.extend(verifier.verify(draft)), self.drafts)
+        self.trusted = set(trusted)
+        self._settle()
+
+    def _settle(self) -> None:
+        """Drop each draft that another can stand in for, and excuse the failures on problems of other kinds."""
+        best: list[Draft] = []
+        for draft in sorted(self.drafts, key=_merit):
+            if draft.is_given or not any(set(draft.held) <= set(other.held) for other in best):
+                best.append(draft)
+        self.drafts = [draft for draft in self.drafts if draft in best]
+        established = [draft for draft in self.drafts if len(draft.held) >= 2]
+        for draft in self.drafts:
+            others = [other for other in established if other.function_name != draft.function_name or other.is_verified]
+            draft.excused = {case for other in others if other is not draft for case in other.held}
+
+    def _describe(self, drafts: Sequence[Draft]) -> None:
+        def describe(draft: Draft) -> None:
+            case = draft.held[0]
+            code = f"{draft.entry().function}\n{draft.trials[case].call}"
+            try:
+                with within(preferred_temperature=0):
+                    said = self.describer(problem=case.text, code=code, lm=self.options.teacher)
+            except BranchError:
+                said = {}
+            words = {name: _one_line(said.get(name) or "") for name in ("name", "when", "what", "units")}
+            words["name"] = re.sub(r"[_\s]+", " ", words["name"]).strip("#:. ")[:80].strip("#:. ")
+            usable = {name: text for name, text in words.items() if re.search(r"\w", text)}
+            draft.written, draft.is_described = draft.written.model_copy(update=usable), True
+
+        self._each(describe, [draft for draft in drafts if not draft.is_described])
+
+
+def _merit(draft: Draft) -> tuple[bool, int, int]:
+    """Sorts the user's drafts first, and then those that hold most often."""
+    return not draft.is_given, -len(draft.held), len(draft.failed)
+
+
+def _one_line(text: str) -> str:
+    """The first line of what the model wrote, without markup that would break the file."""
+    return " ".join(text.strip().partition("\n")[0].replace("`", "").split()).strip("*")

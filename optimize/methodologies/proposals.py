@@ -1,0 +1,151 @@
+"""Reading the function that a model wrote for a problem, and refusing it unless it earns the answer."""
+
+import ast
+import re
+from typing import NamedTuple
+
+from metareason.optimize.methodologies.calculating import call_tree, values_of
+from metareason.optimize.methodologies.cases import Case, spelled
+from metareason.optimize.methodologies.conventions import best_convention, without_rounding
+from metareason.programs.methodologies import EntryCall, Methodology, run_call
+from metareason.programs.methodologies.calling import with_named_arguments
+from metareason.programs.methodologies.functions import definitions_in, main_function, names_in, parse
+from metareason.programs.methodologies.quantities import numbers_in, quantities_in
+
+_CODE_BLOCK = re.compile(r"(?s)```[^\n]*\n(.*?)(?:```|\Z)")
+_EMPTY_VERB = re.compile(r"^(?:calculate|compute|calc|get|find)_(?=[a-zA-Z])")
+_TELLING_DIGITS = 3  # A rule may well have a constant that equals a shorter answer.
+
+
+class Proposal(NamedTuple):
+    """A function and its call for one case. `fault` says why it is refused, in words for the model, if it is."""
+
+    name: str = ""
+    source: str = ""
+    call: str = ""
+    value: float | None = None
+    fault: str = ""
+
+
+class _Unusable(Exception):
+    """A reply holds no function with a call."""
+
+
+def read_proposal(reply: str, case: Case, usual_places: int) -> Proposal:
+    """What a reply proposes. It has no fault if some scale and rounding make its value the case's answer."""
+    try:
+        written = _read(reply)
+    except SyntaxError as error:
+        return Proposal(fault=f"The code did not parse: {error.msg}.")
+    except (_Unusable, RecursionError) as error:
+        return Proposal(fault=str(error))
+    if _holds_the_answer(written, case):
+        return written._replace(fault="It holds the answer. It must calculate that from the facts.")
+    for source in dict.fromkeys([without_rounding(written.source), written.source]):
+        value, *varied = values_of(source, [written.call, *_varied_calls(written.call)])
+        if case.accepts(best_convention({case: value}, usual_places).apply(value)):
+            if _ignores_its_arguments(written, value, varied):
+                return written._replace(fault="Its result does not depend on its arguments.")
+            return written._replace(source=source, value=value)
+    if value is not None:
+        return written._replace(fault=f"It gives {value:.10g}, but the right answer is {spelled(case.gold)}.")
+    entry = Methodology(name=written.name, when="", what="", function=written.source)
+    return written._replace(fault=run_call(EntryCall(entry, written.call)).error or "It does not return a number.")
+
+
+def _read(reply: str) -> Proposal:
+    tree = parse("\n".join(_CODE_BLOCK.findall(reply)) or reply)
+    functions = {each.name: each for each in tree.body if isinstance(each, ast.FunctionDef)}
+    uses = [node for each in tree.body if not isinstance(each, ast.FunctionDef) for node in ast.walk(each)]
+    calls = [node for node in uses if isinstance(node, ast.Call) and ast.unparse(node.func) in functions]
+    if not calls:
+        raise _Unusable("There must be a function, and then a call of it with the facts of the problem.")
+    function = functions[ast.unparse(calls[0].func)]
+    call = _with_variables_filled_in(with_named_arguments(calls[0], function), uses)
+    kept = _needed_by(function, tree)
+    if ast.get_docstring(function) and len(function.body) > 1:  # The entry's own words say the same.
+        del function.body[0]
+    short = _EMPTY_VERB.sub("", function.name)
+    if short not in names_in(ast.Module(kept, [])) and function.name not in names_in(function):
+        function.name = short
+    call.func = ast.Name(function.name)
+    source = ast.unparse(ast.Module(kept, []))
+    main = main_function(source)
+    if main is None or main.name != function.name:
+        raise _Unusable("The function must return its result.")
+    return Proposal(function.name, source, ast.unparse(call))
+
+
+def _with_variables_filled_in(call: ast.Call, nodes: list[ast.AST]) -> ast.Call:
+    """Models often set variables first, and pass those."""
+    known: dict[str, ast.AST] = {}
+
+    class Fill(ast.NodeTransformer):
+        def visit_Name(self, node: ast.Name) -> ast.AST:
+            return known.get(node.id, node)
+
+    for node in nodes:
+        if isinstance(node, ast.Assign) and node.lineno < call.func.lineno and len(ast.unparse(node)) < 1000:
+            value = Fill().visit(ast.parse(ast.unparse(node.value), mode="eval").body)
+            if len(ast.unparse(value)) < 1000:
+                known[ast.unparse(node.targets[0])] = value
+    call.args = [Fill().visit(each) for each in call.args]
+    call.keywords = [Fill().visit(each) for each in call.keywords]
+    return call
+
+
+def _needed_by(function: ast.FunctionDef, tree: ast.Module) -> list[ast.stmt]:
+    """The function, with the imports, constants and helpers that it uses, in their order."""
+    definitions = list(definitions_in(tree))
+    needed: list[ast.stmt] = [function]
+    for statement in needed:
+        own = {node.arg for node in ast.walk(statement) if isinstance(node, ast.arg)}
+        if isinstance(statement, ast.FunctionDef):
+            own |= _assigned_in(statement)
+        wanted = (names_in(statement) - own) | {"*"}
+        needed += [each for each in definitions if each not in needed and _defined_by(each) & wanted]
+    return [each for each in definitions if each in needed]
+
+
+def _assigned_in(node: ast.AST) -> set[str]:
+    return {each.id for each in ast.walk(node) if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)}
+
+
+def _defined_by(statement: ast.stmt) -> set[str]:
+    if isinstance(statement, ast.Import | ast.ImportFrom):
+        return {(each.asname or each.name).partition(".")[0] for each in statement.names}
+    return {statement.name} if isinstance(statement, ast.FunctionDef | ast.ClassDef) else _assigned_in(statement)
+
+
+def _holds_the_answer(proposal: Proposal, case: Case) -> bool:
+    """Whether the answer is written in the function, or is passed to it though the problem does not state it."""
+    answers = {float(f"{abs(case.gold) * scale:.15g}") for scale in (1, 100, 0.01)}
+    stated = {abs(number) for each in quantities_in(case.text) for number in (each.written, each.value)}
+    numbers = {*numbers_in(parse(proposal.source)), *(set(numbers_in(parse(proposal.call))) - stated)}
+    return case.digits >= _TELLING_DIGITS and bool(answers & numbers)
+
+
+def _varied_calls(call: str) -> list[str]:
+    """The call with other arguments: each number larger or smaller, and each truth value turned over."""
+    varied = []
+    for place, node in enumerate(ast.walk(call_tree(call))):
+        if isinstance(node, ast.Constant) and isinstance(node.value, int | float):
+            others = [not node.value] if isinstance(node.value, bool) else [node.value * 3 + 1, node.value // 3]
+            for other in others:
+                tree = call_tree(call)
+                vars(list(ast.walk(tree))[place])["value"] = other
+                varied.append(ast.unparse(tree))
+    return varied
+
+
+def _ignores_its_arguments(proposal: Proposal, value: float | None, varied: list[float | None]) -> bool:
+    """Whether the function reads no parameter, only hands one back, or gives the same whatever they are."""
+    function = main_function(proposal.source)
+    parameters = {node.arg for node in ast.walk(function) if isinstance(node, ast.arg)} if function else set()
+    if function is None or not parameters & names_in(function):
+        return True
+    first = function.body[0]
+    if isinstance(first, ast.Return) and isinstance(first.value, ast.Name):
+        return True
+    has_words = bool(re.search("['\"]", proposal.call))  # Code cannot tell which other words it knows.
+    return not has_words and all(each == value for each in varied)

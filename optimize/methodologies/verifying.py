@@ -1,0 +1,131 @@
+"""Trying a function on the problems that are like its own."""
+
+import ast
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from metareason.optimize.methodologies.calculating import call_tree, guessed_calls, is_beyond_chance, values_of
+from metareason.optimize.methodologies.cases import Case, Cases, spelled
+from metareason.optimize.methodologies.conventions import best_convention
+from metareason.optimize.methodologies.drafts import Draft, Trial
+from metareason.programs.function_caller import FunctionCaller
+from metareason.programs.methodologies import Methodology, definitions_for
+from metareason.programs.methodologies.retrieval import Keywords, indexed_text, stems_of
+
+# The model is asked for calls until this many have held, or have failed, or have been declined.
+ENOUGH_CALLS = 3
+_NEAREST_FIRST = 2
+
+
+@dataclass(frozen=True)
+class Verifier:
+    """Verifies drafts against the list as it stood when a round began, so that they can be verified side by side.
+
+    Code tries first, with a problem's own numbers in every order. The model is asked for a call only where that does
+    not give the answer, so a sound function costs few calls, and every failure is a real call's.
+
+    Attributes:
+        entries: The entry of each draft.
+        solved: For each case that a draft holds on, those drafts with their calls.
+    """
+
+    cases: Cases
+    caller: FunctionCaller
+    entries: dict[Draft, Methodology]
+    solved: dict[Case, dict[Draft, str]]
+
+    def verify(self, draft: Draft) -> list[Case]:
+        """Try a draft on what it has not met. Returns the further cases that it can be trusted with, untried."""
+        self._borrow_calls(draft)
+        guesses: dict[Case, Trial] = {}
+        guessed: set[Case] = set()
+        while True:
+            clear, unclear = self._untried(draft)
+            if draft.held:
+                guesses |= self._guess(draft, [case for case in clear if case not in guessed])
+                guessed.update(clear)
+            case = next(iter(clear + unclear), None)
+            if case is None:
+                return []
+            if case in guesses:
+                draft.trials[case] = guesses.pop(case)
+                continue
+            asked = [each for each in draft.held[1:] if draft.trials[each].by_model]
+            if len(asked) >= ENOUGH_CALLS and draft.is_verified:
+                return clear
+            if max(len(draft.failed), len(draft.declined - self.solved.keys())) >= ENOUGH_CALLS:
+                return []
+            if not self._ask(draft, case, is_clear=case in clear):
+                draft.declined.add(case)
+
+    def _untried(self, draft: Draft) -> tuple[list[Case], list[Case]]:
+        """The cases that clearly fit a draft, and then one that is near, if its keywords are not known yet."""
+        entry = draft.entry()
+        keywords = Keywords([*(each for other, each in self.entries.items() if other is not draft), entry])
+        near = self.cases.nearest(indexed_text(self.entries[draft]))
+        untried = [case for case in near if case not in draft.trials and case not in draft.declined]
+        free = [case for case in untried if not self._belongs_to_another(case, draft)]
+        clear = [case for case in free if keywords.clearly_fits(entry, case.stems)]
+        if len(draft.held) > _NEAREST_FIRST:  # Another formula in the same words would show among the furthest.
+            clear.reverse()
+        is_exploring = len(entry.examples) < 2 and not draft.declined and len(draft.failed) < 2
+        return clear, [case for case in untried[:1] if is_exploring and case in free]
+
+    def _belongs_to_another(self, case: Case, draft: Draft) -> bool:
+        owners = self.solved.get(case, {})
+        return bool(owners) and all(other.function_name != draft.function_name for other in owners)
+
+    def _borrow_calls(self, draft: Draft) -> None:
+        """Try the calls of other functions whose parameters it has. If it gives their answers, the two may merge."""
+        parameters = {each.arg for each in draft.written.definition.args.args}
+        calls = {}
+        for case, owners in self.solved.items():
+            for call in map(call_tree, owners.values()):
+                names = {each.arg for each in call.keywords}
+                if case not in draft.trials and names and names <= parameters and _are_telling(names):
+                    call.func = ast.Name(draft.function_name)
+                    calls[case] = ast.unparse(call)
+        for (case, code), value in zip(calls.items(), self._values(draft, list(calls.values())), strict=True):
+            if case.accepts(draft.convention.apply(value)):
+                draft.trials[case] = Trial(code, value, by_model=False)
+
+    def _guess(self, draft: Draft, cases: Sequence[Case]) -> dict[Case, Trial]:
+        """For each case that it can, a call that gives the answer to its last digit, and not by chance."""
+        known = draft.held[0]
+        calls = {case: guessed_calls(draft.trials[known].call, known.text, case) for case in cases}
+        every = [call for each in calls.values() for call in each if call not in draft.guesses]
+        draft.guesses |= zip(every, self._values(draft, every), strict=True)
+        found = {}
+        for case, its_calls in calls.items():
+            results = {call: draft.convention.apply(draft.guesses[call]) for call in its_calls}
+            hits = [call for call, result in results.items() if result is not None and _is_exact(result, case)]
+            if hits and is_beyond_chance(case, len(set(results.values()))):
+                found[case] = Trial(hits[0], draft.guesses[hits[0]], by_model=False)
+        return found
+
+    def _ask(self, draft: Draft, case: Case, is_clear: bool) -> bool:
+        """Have the model call the function, as the compiled program would. False if it says that it does not fit."""
+        [step] = self.caller.attempt(case.problem, case.task, [draft.entry()], lambda _: is_clear).steps
+        if not step.code:
+            return False
+        [value] = self._values(draft, [step.code]) if step.name else [None]
+        draft.trials[case] = Trial(step.code, value)
+        if not draft.is_given:
+            values = {each: trial.value for each, trial in draft.trials.items()}
+            draft.convention = best_convention(values, self.cases.places)
+        return True
+
+    def _values(self, draft: Draft, calls: Sequence[str]) -> list[float | None]:
+        given = [other.written for other in self.entries if other.is_given]
+        return values_of(definitions_for(draft.function_name, [*given, draft.written]), calls)
+
+
+def _is_exact(result: float, case: Case) -> bool:
+    """A tolerance would let a guess through by chance, so it must also be right to the digits of the answer."""
+    places = len(spelled(case.gold).partition(".")[2])
+    return round(result, places) == case.gold and case.accepts(result)
+
+
+def _are_telling(parameters: set[str | None]) -> bool:
+    """Whether these names say what the quantities are. Any two ratios would behave alike on `a` and `b`."""
+    return any(len(stem) > 2 for name in parameters for stem in stems_of(name or ""))

@@ -1,0 +1,47 @@
+"""The numbers that a problem states, against which the arguments of a call are compared."""
+
+import ast
+import math
+import re
+from typing import NamedTuple
+
+from metareason.programs.methodologies.functions import parse
+
+_MAGNITUDES = {"thousand": 1e3, "k": 1e3, "million": 1e6, "billion": 1e9, "trillion": 1e12}
+_QUANTITY = re.compile(
+    r"(?<![\w.])(?P<minus>[-−][$€£]?)?(?P<digits>\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d*\.?\d+)"
+    rf"(?:(?P<percent> ?(?:%|per ?cent))| ?(?P<magnitude>{'|'.join(_MAGNITUDES)})\b)?",
+    re.IGNORECASE,
+)
+# A problem gives these in words, such as "quarterly", or they convert its units.
+_IMPLIED = {*range(13), 0.25, 0.5, 0.75, 24, 30, 52, 60, 100, 360, 365, 1e3, 1e6, 1e9}
+
+
+class Quantity(NamedTuple):
+    """A number as it is `written`, and its `value`: 5 and 0.05 for "5%", and 2 and 2000000 for "2 million"."""
+
+    written: float
+    value: float
+    is_percentage: bool
+
+
+def quantities_in(text: str) -> list[Quantity]:
+    """The numbers of a text, in order."""
+    found = []
+    for match in _QUANTITY.finditer(text):
+        written = float(match["digits"].replace(",", "")) * (-1 if match["minus"] else 1)
+        factor = 0.01 if match["percent"] else _MAGNITUDES.get((match["magnitude"] or "").casefold(), 1)
+        found.append(Quantity(written, float(f"{written * factor:.15g}"), bool(match["percent"])))
+    return [each for each in found if math.isfinite(each.value)]
+
+
+def numbers_in(node: ast.AST) -> list[float]:
+    """The numbers that are written in some code, without their signs."""
+    constants = (each.value for each in ast.walk(node) if isinstance(each, ast.Constant))
+    return [each for each in constants if isinstance(each, int | float) and not isinstance(each, bool)]
+
+
+def unstated_numbers(call: str, problem: str) -> list[float]:
+    """The numbers in a call that the problem neither states nor is likely to imply."""
+    stated = {abs(number) for each in quantities_in(problem) for number in (each.written, each.value)}
+    return [number for number in numbers_in(parse(call)) if number not in stated and number not in _IMPLIED]

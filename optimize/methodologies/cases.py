@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cached_property
@@ -11,14 +12,20 @@ from itertools import islice
 
 import dspy
 
-from metareason.evaluate.grading import Metric, grade_by_metric, grade_by_task
-from metareason.evaluate.records import Outcome
+from metareason.evaluate.grading import Metric, grade_by_metric
+from metareason.evaluate.problems import as_given
+from metareason.evaluate.records import METRIC
 from metareason.metrics import ChoiceTask, MathTask, Task
+from metareason.metrics.answers.equality import Grade
 from metareason.metrics.answers.notation import exact, latex, tidy
+from metareason.metrics.scoring import grade_answer
+from metareason.programs.core.briefing import briefed
 from metareason.programs.core.nearest import TextIndex
 from metareason.programs.core.program import Program, can_prove, pose
 from metareason.programs.core.result import Result
+from metareason.programs.core.unchecked import typed_of
 from metareason.programs.methodologies.retrieval import stems_of, words_of
+from metareason.runtime.errors import MetricError
 
 MOST_CASES = 2000
 
@@ -54,6 +61,10 @@ class Case:
         """The problem as a program's roles see it."""
         return pose(self.example.problem, self.task)
 
+    def briefing(self) -> AbstractContextManager[None]:
+        """A block in which roles are told the instructions of a typed task, as they are in a program."""
+        return briefed(task=typed_of(self.task))
+
     @cached_property
     def stems(self) -> frozenset[str]:
         return stems_of(self.text)
@@ -64,27 +75,34 @@ class Case:
         return len(spelled(abs(self.gold)).replace(".", "").strip("0"))
 
     def accepts(self, value: float | None) -> bool:
-        """Whether the metric, or else the task, takes this for the right answer."""
+        """Whether the task or the metric takes this for the right answer."""
         if value is None or not math.isclose(value, self.gold, rel_tol=0.5, abs_tol=0.5):  # Grading is slow.
             return False
         if value not in self._verdicts:
-            self._verdicts[value] = self._grade(spelled(value)) is Outcome.RIGHT
+            self._verdicts[value] = self._is_right(spelled(value))
         return self._verdicts[value]
 
-    def _grade(self, answer: str) -> Outcome:
-        if self.metric is None:
-            return grade_by_task(self.task, self.example.problem, str(self.example.answer), answer)["outcome"]
-        if self.task.violation(answer):
-            return Outcome.WRONG
-        outputs = self.program.interface.outputs(answer) if self.program.interface else {}
-        return grade_by_metric(self.metric, self.example, Result(**{"answer": answer, **outputs}))["outcome"]
+    def _is_right(self, answer: str) -> bool:
+        """A metric may allow more than the task does. It cannot allow less, since its best score need not be 1."""
+        if grade_answer(self.task, self.example.problem, str(self.example.answer), answer) is Grade.RIGHT:
+            return True
+        if self.metric is None or self.task.violation(answer):
+            return False
+        result = Result(answer=answer)
+        if self.program.interface:
+            result.add_outputs(self.program.interface.outputs(answer))
+        try:
+            graded = grade_by_metric(self.metric, as_given(self.example), result)
+        except MetricError:
+            return False
+        return graded["scores"].get(METRIC) == 1
 
 
 class Cases:
     """The cases of a training set, in its order."""
 
     def __init__(self, program: Program, examples: Sequence[dspy.Example], metric: Metric | None) -> None:
-        numeric = with_numbers(program, examples[:MOST_CASES])
+        numeric = with_numbers(examples[:MOST_CASES])
         texts = _without_boilerplate([example.problem for example, _ in numeric])
         self.all = [Case(each, text, gold, program, metric) for (each, gold), text in zip(numeric, texts, strict=True)]
         self._index = TextIndex([words_of(text) for text in texts])
@@ -112,12 +130,10 @@ class Cases:
         return counts[math.ceil(0.95 * len(counts)) - 1]
 
 
-def with_numbers(program: Program, examples: Sequence[dspy.Example]) -> list[tuple[dspy.Example, float]]:
-    """The examples whose answer is a calculated number, each with that number."""
+def with_numbers(examples: Sequence[dspy.Example]) -> list[tuple[dspy.Example, float]]:
+    """The prepared examples whose answer is a calculated number, each with that number."""
     found = []
     for example in examples:
-        if program.interface and "task" not in example:
-            example = program.interface.example(example)
         task = example.get("task") or MathTask()
         is_label = isinstance(task, ChoiceTask) or '"enum"' in getattr(task, "json_schema", "")
         gold = number_in(str(example.get("answer")))

@@ -30,7 +30,7 @@ class Draft:
         declined: Cases that the model said it does not fit.
         excused: Cases that it failed on, but that turned out to belong to another entry.
         shown: Cases that its writer saw beside its own. They verify nothing.
-        guesses: The value of each call that code has guessed.
+        values: The value of each call that has been run.
     """
 
     written: Methodology
@@ -41,7 +41,7 @@ class Draft:
     declined: set[Case] = field(default_factory=set)
     excused: set[Case] = field(default_factory=set)
     shown: set[Case] = field(default_factory=set)
-    guesses: dict[str, float | None] = field(default_factory=dict)
+    values: dict[str, float | None] = field(default_factory=dict)
 
     @property
     def function_name(self) -> str:

@@ -171,7 +171,7 @@ class Learner:
 
     def _propose(self, case: Case, earlier: str, shown: Sequence[Case]) -> Proposal:
         try:
-            with within(preferred_temperature=None if earlier else 0):
+            with case.briefing(), within(preferred_temperature=None if earlier else 0):
                 reply = self.writer(
                     solved_problems="\n".join(f"{each.text} Answer: {spelled(each.gold)}" for each in shown),
                     problem=case.problem,

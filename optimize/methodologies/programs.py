@@ -25,7 +25,7 @@ _SAMPLE = 100
 
 
 def can_learn_methodologies(program: dspy.Module, examples: Sequence[dspy.Example]) -> bool:
-    """Whether `learn_methodologies` would try. It asks no model."""
+    """Whether `learn_methodologies` would try, given these prepared examples. It asks no model."""
     return _obstacle(program, examples) is None
 
 
@@ -72,7 +72,7 @@ def _obstacle(program: dspy.Module, examples: Sequence[dspy.Example]) -> str | N
     if not isinstance(program, Auto):
         return f"they are learned for Auto, and this is {type(program).__name__}"
     sample = examples[:_SAMPLE]
-    numeric = [example for example, _ in with_numbers(program, sample) if re.search(r"\d", example.problem)]
+    numeric = [example for example, _ in with_numbers(sample) if re.search(r"\d", example.problem)]
     if len(numeric) < max(2, len(sample) / 4):
         return "too few answers are numbers that a function could calculate from the problem"
     return None if can_run_code() else "this system cannot confine the code that a model writes"

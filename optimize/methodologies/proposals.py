@@ -1,6 +1,8 @@
 """Reading the function that a model wrote for a problem, and refusing it unless it earns the answer."""
 
 import ast
+import builtins
+import keyword
 import math
 import re
 from typing import NamedTuple
@@ -67,7 +69,8 @@ def _read(reply: str) -> Proposal:
     if ast.get_docstring(function) and len(function.body) > 1:  # The entry's own words say the same.
         del function.body[0]
     short = _EMPTY_VERB.sub("", function.name)
-    if short not in names_in(ast.Module(kept, [])) and function.name not in names_in(function):
+    taken = {*keyword.kwlist, *dir(builtins), *(name for each in kept for name in _defined_by(each))}
+    if short not in taken and function.name not in names_in(function):
         function.name = short
     call.func = ast.Name(function.name)
     source = ast.unparse(ast.Module(kept, []))

@@ -1,8 +1,8 @@
 """Trying a function on the problems that are like its own."""
 
-import ast
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from metareason.optimize.methodologies.calculating import call_tree, guessed_calls, is_beyond_chance, values_of
 from metareason.optimize.methodologies.cases import Case, Cases, spelled
@@ -78,46 +78,50 @@ class Verifier:
     def _borrow_calls(self, draft: Draft) -> None:
         """Try the calls of other functions whose parameters it has. If it gives their answers, the two may merge."""
         parameters = {each.arg for each in draft.written.definition.args.args}
-        calls = {}
-        for case, owners in self.solved.items():
-            for call in map(call_tree, owners.values()):
-                names = {each.arg for each in call.keywords}
-                if case not in draft.trials and names and names <= parameters and _are_telling(names):
-                    call.func = ast.Name(draft.function_name)
-                    calls[case] = ast.unparse(call)
-        for (case, code), value in zip(calls.items(), self._values(draft, list(calls.values())), strict=True):
-            if case.accepts(draft.convention.apply(value)):
-                draft.trials[case] = Trial(code, value, by_model=False)
+        calls = {
+            case: draft.function_name + call[call.index("(") :]
+            for case, owners in self.solved.items()
+            for call in owners.values()
+            if case not in draft.trials and (names := _telling_names(call)) and names <= parameters
+        }
+        values = self._values(draft, list(calls.values()))
+        for case, call in calls.items():
+            if case.accepts(draft.convention.apply(values[call])):
+                draft.trials[case] = Trial(call, values[call], by_model=False)
 
     def _guess(self, draft: Draft, cases: Sequence[Case]) -> dict[Case, Trial]:
         """For each case that it can, a call that gives the answer to its last digit, and not by chance."""
         known = draft.held[0]
         calls = {case: guessed_calls(draft.trials[known].call, known.text, case) for case in cases}
-        every = [call for each in calls.values() for call in each if call not in draft.guesses]
-        draft.guesses |= zip(every, self._values(draft, every), strict=True)
+        values = self._values(draft, [call for each in calls.values() for call in each])
         found = {}
         for case, its_calls in calls.items():
-            results = {call: draft.convention.apply(draft.guesses[call]) for call in its_calls}
+            results = {call: draft.convention.apply(values[call]) for call in its_calls}
             hits = [call for call, result in results.items() if result is not None and _is_exact(result, case)]
             if hits and is_beyond_chance(case, len(set(results.values()))):
-                found[case] = Trial(hits[0], draft.guesses[hits[0]], by_model=False)
+                found[case] = Trial(hits[0], values[hits[0]], by_model=False)
         return found
 
     def _ask(self, draft: Draft, case: Case, is_clear: bool) -> bool:
         """Have the model call the function, as the compiled program would. False if it says that it does not fit."""
-        [step] = self.caller.attempt(case.problem, case.task, [draft.entry()], lambda _: is_clear).steps
+        with case.briefing():
+            [step] = self.caller.attempt(case.problem, case.task, [draft.entry()], lambda _: is_clear).steps
         if not step.code:
             return False
-        [value] = self._values(draft, [step.code]) if step.name else [None]
+        value = self._values(draft, [step.code])[step.code] if step.name else None
         draft.trials[case] = Trial(step.code, value)
         if not draft.is_given:
             values = {each: trial.value for each, trial in draft.trials.items()}
             draft.convention = best_convention(values, self.cases.places)
         return True
 
-    def _values(self, draft: Draft, calls: Sequence[str]) -> list[float | None]:
-        given = [other.written for other in self.entries if other.is_given]
-        return values_of(definitions_for(draft.function_name, [*given, draft.written]), calls)
+    def _values(self, draft: Draft, calls: Sequence[str]) -> dict[str, float | None]:
+        """The values of the draft's calls so far, with those of these added."""
+        if new := [call for call in calls if call not in draft.values]:
+            given = [other.written for other in self.entries if other.is_given]
+            source = definitions_for(draft.function_name, [*given, draft.written])
+            draft.values |= zip(new, values_of(source, new), strict=True)
+        return draft.values
 
 
 def _is_exact(result: float, case: Case) -> bool:
@@ -126,6 +130,8 @@ def _is_exact(result: float, case: Case) -> bool:
     return round(result, places) == case.gold and case.accepts(result)
 
 
-def _are_telling(parameters: set[str | None]) -> bool:
-    """Whether these names say what the quantities are. Any two ratios would behave alike on `a` and `b`."""
-    return any(len(stem) > 2 for name in parameters for stem in stems_of(name or ""))
+@lru_cache(maxsize=8192)
+def _telling_names(call: str) -> frozenset[str]:
+    """The names of a call's arguments, if they say what the quantities are. Any two ratios are alike on `a` and `b`."""
+    names = frozenset(each.arg or "" for each in call_tree(call).keywords)
+    return names if any(len(stem) > 2 for name in names for stem in stems_of(name)) else frozenset()

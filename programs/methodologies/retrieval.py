@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from metareason.programs.core.nearest import TextIndex
@@ -66,6 +67,7 @@ class Keywords:
         return present >= _CLEAR_SHARE * math.fsum(weights.values())
 
 
+@lru_cache(maxsize=1024)
 def stems_of(text: str) -> frozenset[str]:
     """The first letters of each word, so that inflections count as one word."""
     return frozenset(word[:_STEM] for word in _WORD.findall(text.casefold()))

@@ -12,9 +12,8 @@ from metareason.optimize.methodologies.calculating import values_of
 from metareason.optimize.methodologies.cases import Cases
 from metareason.optimize.methodologies.conventions import Convention
 from metareason.optimize.methodologies.proposals import read_proposal
-from metareason.optimize.training import Training
 from metareason.programs.methodologies import parse_methodologies
-from metareason.runtime.budget import Budget, Meter
+from support import training
 from support.scripted import scripted
 
 # For each kind: its question, its true answer, and the body that the model writes for it.
@@ -60,9 +59,7 @@ def model(**scripts):
 
 
 def learn(train, lm, program=None, **options):
-    options = SimpleNamespace(**{"metric": None, "teacher": None, "concurrency": 4, **options})
-    with dspy.context(lm=lm):
-        learned = learn_methodologies(program or mr.Auto(), Training(train, [], options, lambda message: None))
+    learned = training.learn(learn_methodologies, program or mr.Auto(), lm, train, **{"concurrency": 4, **options})
     candidate = learned.candidates.get("methodologies")
     entries = {each.name: each for each in candidate.methodologies()} if candidate else {}
     return SimpleNamespace(program=candidate, entries=entries, notes=" ".join(learned.notes), engine=lm.engine)
@@ -131,8 +128,7 @@ def test_it_gives_up_early_on_problems_that_share_no_formula():
 
 
 def test_a_spent_budget_leaves_what_was_learned():
-    with Meter(Budget(calls=6), fatal=True).running():
-        found = learn(rows(), model(), concurrency=1)
+    found = learn(rows(), model(), calls=6, concurrency=1)
     assert found.entries and "budget" in found.notes and len(found.engine.calls) == 6
 
 
@@ -183,6 +179,7 @@ def test_it_asks_nothing_where_it_cannot_serve(program, answer):
         ("def f(a):\n    return a\nf(617 / 50)", "does not depend"),
         ("def f(a, b):\n    return a + b\nf(617, 50)", "It gives 667"),
         ("def f(a, b):\n    return c\nf(617, 50)", "NameError"),
+        ("def calculate_yield(a, b):\n    return a - b\ncalculate_yield(617, 50)", "It gives 567"),
         ("def f(a, b:", "did not parse"),
         ("617 / 50", "must be a function"),
         ("x = 617\ny = 5 * 10\ndef f(x, y):\n    return round(x / y / 100, 2)\nz = f(x, y=y)\nprint(z)", ""),

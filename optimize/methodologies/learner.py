@@ -103,7 +103,7 @@ class Learner:
                 raise error
 
     def _seeds(self, count: int) -> list[Case]:
-        """Unsolved cases to write functions for: no two alike, and those of the least tried kinds first."""
+        """Unsolved cases to write functions for: no two alike, and the most promising first."""
         solved = self.trusted.union(*(draft.held for draft in self.drafts))
         tried = [case for case in self.cases.all if self.proposals.get(case)]
         verified = {case for draft in self.drafts if draft.is_verified for case in draft.held}
@@ -123,7 +123,7 @@ class Learner:
         urgency = {case: 1 if draft.is_verified else -1 for draft in self.drafts for case in draft.failed}
 
         def priority(case: Case) -> tuple[int, int, int, bool]:
-            return tries[case], urgency.get(case, 0), len(self.proposals.get(case, ())), case.digits < 2
+            return urgency.get(case, 0), tries[case], len(self.proposals.get(case, ())), case.digits < 2
 
         seeds: list[Case] = []
         for case in sorted(waiting, key=priority):

@@ -53,7 +53,8 @@ class Verifier:
             asked = [each for each in draft.held[1:] if draft.trials[each].by_model]
             if len(asked) >= ENOUGH_CALLS and draft.is_verified:
                 return clear
-            if max(len(draft.failed), len(draft.declined - self.solved.keys())) >= ENOUGH_CALLS:
+            is_hopeless = len(draft.failed) >= min(len(draft.held) + 1, ENOUGH_CALLS) and len(draft.failed) > 1
+            if is_hopeless or len(draft.declined - self.solved.keys()) >= ENOUGH_CALLS:
                 return []
             if not self._ask(draft, case, is_clear=case in clear):
                 draft.declined.add(case)

@@ -42,7 +42,7 @@ def calibrate_on_records(program: dspy.Module, records: Sequence[Record], task: 
 
     names = sorted({name for each in evidence for name in each})
     columns = {name: np.array([each.get(name, 0) for each in evidence], float) for name in names}
-    odds = fit_odds(columns, np.array([label or 0 for label in labels], float), np.ones(len(labels)))
+    odds = fit_odds(columns, np.array([label or 0 for label in labels], float), np.ones(len(labels)), policy.odds)
     before = program.policy
     program.follow_calibrated(policy.model_copy(update={"odds": odds}))
     if program.min_confidence and (highest := program.highest_confidence()) < program.min_confidence:

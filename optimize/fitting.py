@@ -82,16 +82,16 @@ def calibrate(policy: Policy, runs: Runs, aim: Aim) -> Policy:
     if not open_.any():
         return policy
     evidence = {name: values[open_] for name, values in standings.evidence.items()}
-    return policy.model_copy(update={"odds": fit_odds(evidence, standings.leaders[open_] > 0, counts[open_])})
+    odds = fit_odds(evidence, standings.leaders[open_] > 0, counts[open_], Policy().odds)
+    return policy.model_copy(update={"odds": odds})
 
 
-def fit_odds(evidence: Mapping[str, Floats], right: Flags | Floats, counts: Floats) -> dict[str, float]:
-    """The odds under which this evidence best tells whether the leader is right. Each case weighs its count."""
+def fit_odds(evidence: Mapping[str, Floats], right: Flags | Floats, counts: Floats, default: dict[str, float]) -> dict[str, float]:
+    """The odds near `default` that best tell from this evidence whether the leader is right. A case weighs its count."""
     varying = {name: values for name, values in evidence.items() if name != "base"}
     means = {name: float(np.average(values, weights=counts)) for name, values in varying.items()}
-    default = Policy().odds
     centred = {name: values - means[name] for name, values in varying.items() if np.ptp(values) > ROUNDING}
-    prior = default | {"base": sum(default[name] * means.get(name, 1) for name in default)}
+    prior = default | {"base": default.get("base", 0) + sum(default.get(name, 0) * means[name] for name in means)}
     centred["base"] = np.ones(len(counts))
     spreads = np.array([_BASE_SPREAD if name == "base" else _ODDS_SPREAD for name in centred])
     odds = _logistic(centred, right, counts, prior, spreads)

@@ -13,8 +13,6 @@ from metareason.runtime.errors import InputError
 from metareason.signatures.frame import Aside, Context, Repeated, Stated, mark
 
 Demo = dict[str, Any]
-EXAMPLE_FIELDS = ("problem", "question", "answer", "reasoning")
-"""What a labelled example may hold beside the fields of a role or of the user's signature."""
 
 
 def demos_for(signature: Signature, demos: Iterable[Mapping[str, Any]], briefing: Briefing) -> list[Demo]:
@@ -57,29 +55,32 @@ def _untyped(demo: Demo) -> Demo | None:
 
 
 def _typed(demo: Demo, task: TypedTask, interface: Interface | None) -> Demo | None:
-    """The inputs, and a reply in the form that is asked for."""
-    working = demo.get("working") or ""
-    inputs = {name: demo[name] for name in interface.signature.input_fields if name in demo} if interface else {}
-    is_posed = "problem" in demo and ("problem" not in inputs or len(inputs) == 1)
-    if interface and not is_posed and not isinstance(demo.get("task"), TypedTask):
-        try:
-            problem, attached = interface.pose(inputs or {"problem": demo.get("question")})
-        except InputError as error:
-            raise InputError(f"A demonstration does not fit. {error}") from None
-        if attached:  # Its answer would make no sense without them.
-            return None
-        reasoning = "" if "reasoning" in task.outputs else demo.get("reasoning")
-        demo = {"problem": problem, "working": working or reasoning or "", "answer": interface.gold(demo)}
-    elif interface and (demo.keys() & set(task.outputs)) - {"answer"} and not (working or "task" in demo):
-        demo = {"problem": demo["problem"], "answer": interface.gold(demo)}
-    answer = demo.get("answer")
+    """The demonstration with its reply in the form that is asked for. None if it has no problem or no answer."""
+    if interface and not (demo.get("augmented") or isinstance(demo.get("task"), TypedTask)):
+        demo = _from_users_fields(demo, interface)
+    working, answer = demo.get("working") or "", demo.get("answer")
     answer = task.extract(working) if answer in (None, "") else task.spell(answer)
     outputs = answer and task.write_answer(answer)
     if not outputs or not demo.get("problem"):
         return None
-    reasoning = task.working_in(working) if working else demo.get("working", "")
-    own = demo if working else {"problem": demo["problem"]}
-    return own | {"working": f"{reasoning}\n{outputs}".strip(), "answer": answer}
+    reasoning = task.working_in(working) if working else demo.get("reasoning") or ""
+    return demo | {"working": f"{reasoning}\n{outputs}".strip(), "answer": answer}
+
+
+def _from_users_fields(demo: Demo, interface: Interface) -> Demo:
+    """A labelled example as a problem and an answer. One that is in a role's fields already is returned as it is."""
+    inputs = {name: demo[name] for name in interface.signature.input_fields if name in demo}
+    outputs = demo.keys() & set(interface.task.outputs)
+    if "problem" in demo and ("working" in demo or (inputs.keys() <= {"problem"} and outputs <= {"answer"})):
+        return demo
+    try:
+        problem, attached = interface.pose(inputs or {"problem": demo.get("problem") or demo.get("question")})
+    except InputError as error:
+        raise InputError(f"A demonstration does not fit. {error}") from None
+    if attached:  # Its answer would make no sense without its images or files.
+        return {}
+    reasoning = "" if "reasoning" in interface.signature.fields else demo.get("reasoning")
+    return {"problem": problem, "reasoning": reasoning, "answer": interface.gold(demo)}
 
 
 def _with_answer_stated(demo: Demo) -> Demo:

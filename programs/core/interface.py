@@ -60,9 +60,8 @@ class Interface:
         fields = self.signature.input_fields
         if "problem" in inputs and inputs.keys() <= {"problem", "task"} and not inputs.keys() <= fields.keys():
             # One text for all the inputs, as the command line and the server's chat ask.
-            names = [name for name, field in fields.items() if field.annotation is not dspy.History]
-            only = {names[0]: inputs["problem"]} if len(names) == 1 else None
-            text = self._inputs_text(only) if only else inputs_text(_BARE, inputs)
+            names = [name for name in fields if name not in self._histories]
+            text = self._inputs_text({names[0]: inputs["problem"]}) if len(names) == 1 else inputs_text(_BARE, inputs)
         else:
             optional = {
                 name: None if field.is_required() else field.get_default(call_default_factory=True)
@@ -133,10 +132,9 @@ def _task_of(signature: Signature, schema: Schema) -> TypedTask:
     parts = {}
     for name, field in signature.output_fields.items():
         part = schema["properties"][name]
-        parts[name] = {key: part[key] for key in part.keys() - {"desc", "prefix", "__dspy_field_type"}}
-        parts[name] = dict(sorted(parts[name].items())) | (
-            {"description": description(field)} if description(field) else {}
-        )
+        parts[name] = {key: value for key, value in part.items() if key not in ("desc", "prefix", "__dspy_field_type")}
+        if description(field):
+            parts[name]["description"] = description(field)
     if not parts:
         raise ValueError("it has no output")
     required = [name for name in parts if name in schema.get("required", ())]

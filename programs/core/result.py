@@ -48,7 +48,7 @@ class Result(dspy.Prediction):
     usage: Usage
     paid: Usage
 
-    def __init__(self, base: dspy.Example | None = None, **fields: Any) -> None:
+    def __init__(self, base: dspy.Example | Mapping[str, Any] | None = None, **fields: Any) -> None:
         defaults: dict[str, Any] = {
             "answer": None,
             "solution": "",
@@ -63,7 +63,7 @@ class Result(dspy.Prediction):
             "usage": Usage(),
             "paid": Usage(),
         }
-        super().__init__(**{**defaults, **(base or {}), **fields})
+        super().__init__({**defaults, **(base or {}), **fields})
         self._displaced: dict[str, Any] = dict(base._displaced) if isinstance(base, Result) else {}
 
     def add_outputs(self, outputs: Mapping[str, Any]) -> None:
@@ -74,7 +74,7 @@ class Result(dspy.Prediction):
 
     def with_own_fields(self) -> "Result":
         """A copy with our own fields back in place of any outputs that are named like them."""
-        return Result(**{**self, **self._displaced})
+        return Result({**self, **self._displaced})
 
     def toDict(self) -> dict[str, Any]:
         """The fields as JSON values."""

@@ -4,7 +4,7 @@ import dspy
 import pytest
 
 import metareason as mr
-from metareason.metrics.tasks import Game24Task, MathTask, TextTask
+from metareason.metrics import Game24Task, MathTask, TextTask
 from metareason.programs.core.attempts import Attempt
 from metareason.programs.core.policy import Policy
 from metareason.runtime.errors import InputError

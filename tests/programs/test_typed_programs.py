@@ -16,6 +16,7 @@ from metareason.programs.baselines import CoT, FewShot, ZeroShot
 from metareason.programs.core.examples import NearestExamples, give_examples
 from metareason.programs.core.interface import Interface
 from metareason.programs.core.role import roles
+from metareason.programs.storage.catalog import PROGRAMS
 from metareason.runtime.budget import Budget
 from support.everyone import answers_42
 from support.scripted import scripted
@@ -57,6 +58,23 @@ def test_the_users_instruction_leads_every_prompt_once(kind):
         assert call.system.startswith(Route.instructions) and "as the customer wrote it" in call.system
         assert call.prompt.count("house rules") == call.prompt.count("tech_support") == 1
         assert "boxed" not in call.prompt and len(call.messages) == 1
+
+
+@pytest.mark.parametrize("name", sorted(PROGRAMS.keys() - {"cot-hints", "partial-solution"}))
+@pytest.mark.parametrize("entry", ["call", "evaluate", "run", "load"])
+def test_every_program_at_every_entry_point(name, entry, tmp_path):
+    program = PROGRAMS[name](Route)
+    with dspy.context(lm=answers_42(default=BILLING, generator=BILLING)):
+        if entry == "load":
+            mr.save(program, tmp_path / "route.json")
+            program = mr.load(tmp_path / "route.json")
+        if entry == "evaluate":
+            evaluate = dspy.Evaluate(devset=TICKETS, metric=lambda gold, result: gold.team == result.team)
+            assert evaluate(program).score == 50
+        elif entry == "run":
+            assert mr.run(program, TICKETS, out=tmp_path).accuracy == 0.5
+        else:
+            assert program(ticket="Refund me").team == "billing"
 
 
 def test_the_signature_may_come_first():
@@ -112,9 +130,7 @@ def test_a_long_context_is_sent_once_in_each_call():
     assert [(call.prompt.count("needle"), call.prompt.count("Where?")) for call in lm.engine.calls] == [(1, 1), (1, 2)]
 
 
-@pytest.mark.parametrize(
-    "name", ["answer", "confidence", "solution", "steps", "usage", "votes", "reasoning", "stopped"]
-)
+@pytest.mark.parametrize("name", ["answer", "confidence", "solution", "steps", "usage", "votes", "reasoning", "base"])
 def test_an_output_may_be_named_like_a_field_of_the_result(name, tmp_path):
     program = mr.Auto(returning(team=Team, **{name: list[int]}))
     lm = scripted(default=f"Team: billing\n{name}: [1, 2]")

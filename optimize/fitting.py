@@ -86,8 +86,10 @@ def calibrate(policy: Policy, runs: Runs, aim: Aim) -> Policy:
     return policy.model_copy(update={"odds": odds})
 
 
-def fit_odds(evidence: Mapping[str, Floats], right: Flags | Floats, counts: Floats, default: dict[str, float]) -> dict[str, float]:
-    """The odds near `default` that best tell from this evidence whether the leader is right. A case weighs its count."""
+def fit_odds(
+    evidence: Mapping[str, Floats], right: Flags | Floats, counts: Floats, default: dict[str, float]
+) -> dict[str, float]:
+    """The odds near `default` that best tell from the evidence if the leader is right. A case weighs its count."""
     varying = {name: values for name, values in evidence.items() if name != "base"}
     means = {name: float(np.average(values, weights=counts)) for name, values in varying.items()}
     centred = {name: values - means[name] for name, values in varying.items() if np.ptp(values) > ROUNDING}

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import dspy
 
 from metareason.optimize import demonstrations, instructions, role_tuning, stock
+from metareason.optimize.methodologies import can_learn_methodologies, learn_methodologies
 from metareason.optimize.options import Options
 from metareason.optimize.splits import Splits
 from metareason.optimize.training import Learned, Training
@@ -34,6 +35,7 @@ def _runs_for_instructions(splits: Splits, options: Options) -> int:
 LABELLED = Learner("labelled examples", demonstrations.learn_labelled, lambda splits, options: 0)
 WORKED = Learner("worked examples", demonstrations.learn_worked, demonstrations.runs_for_worked)
 BOOTSTRAP = Learner("demonstrations", demonstrations.learn_fixed, demonstrations.runs_for_fixed)
+METHODOLOGIES = Learner("methodologies", learn_methodologies, lambda splits, options: 3 * len(splits.train))
 ROLES = Learner(
     "roles on their own calls",
     role_tuning.learn_roles,
@@ -42,8 +44,9 @@ ROLES = Learner(
 INSTRUCTIONS = Learner("instructions", instructions.learn_instructions, _runs_for_instructions, validates=True)
 
 _BY_OPTIMIZER = {
-    "auto": [LABELLED, WORKED, ROLES, INSTRUCTIONS],
+    "auto": [LABELLED, WORKED, METHODOLOGIES, ROLES, INSTRUCTIONS],
     "examples": [LABELLED, WORKED],
+    "methodologies": [METHODOLOGIES],
     "bootstrap": [BOOTSTRAP],
     "gepa": [ROLES, INSTRUCTIONS],
     "random-search": [Learner("random search", stock.random_search, stock.runs_for_random_search, validates=True)],
@@ -59,6 +62,7 @@ def learners_for(program: dspy.Module, examples: Sequence[dspy.Example], options
     if_useful = {
         LABELLED: options.demos != 0,
         WORKED: options.demos != 0,
+        METHODOLOGIES: not is_auto or (not options.roles and can_learn_methodologies(program, examples)),
         ROLES: (is_auto or has_writer) and bool(role_tuning.roles_scored_alone(program, examples, options)),
         INSTRUCTIONS: not is_auto or has_writer,
     }

@@ -58,13 +58,13 @@ def learn_methodologies(program: dspy.Module, training: Training) -> Learned:
 
 
 def methodologies_text(program: dspy.Module) -> str:
-    """A program's methodologies as Markdown, with only a title if an `Auto` has none.
+    """A program's methodologies as Markdown, which is empty if an `Auto` has none.
 
     Raises `InputError` if the program is of a kind that has no methodologies.
     """
     for _, module in modules_of(program):
         if isinstance(module, Auto | MethodologyLoop):
-            return write_methodologies(module.methodologies())
+            return write_methodologies(module.methodologies()) if module.methodologies() else ""
     raise InputError(f"{type(program).__name__} has no methodologies. Use --program auto or com.")
 
 

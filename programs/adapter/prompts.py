@@ -1,9 +1,11 @@
 """Writing a signature as a prompt in plain language. It describes the reply, and holds no placeholder to copy."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, cast, get_origin
 
 import dspy
+from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from metareason.metrics.answers.extract import stated_answer
@@ -13,6 +15,8 @@ from metareason.signatures.frame import Between, Context, Line, OneOf, Opening, 
 
 Signature = type[dspy.Signature]
 Values = Mapping[str, Any]
+
+_MARKER = re.compile(r"(?<!<)<<+CUSTOM-TYPE-")
 
 
 def description(field: FieldInfo) -> str:
@@ -101,6 +105,18 @@ def _text(field: FieldInfo, value: Any) -> str:
         return "yes" if value else "no"
     if isinstance(value, list) and value and all(isinstance(item, str) for item in value):  # JSON would spoil LaTeX.
         value = "\n".join(f"{number}. {item}" for number, item in enumerate(value, 1))
-    if isinstance(value, str):  # DSPy would take its marker in a user's text for an image or a file.
-        return value.replace("<<CUSTOM-TYPE-", "<CUSTOM-TYPE-")
-    return str(format_field_value(field, value))
+    value = _without_markers(value)
+    return value if isinstance(value, str) else str(format_field_value(field, value))
+
+
+def _without_markers(value: Any) -> Any:
+    """DSPy would take its marker in any of a user's texts for an image or a file, which may name a path."""
+    if isinstance(value, str):
+        return _MARKER.sub("<CUSTOM-TYPE-", value)
+    if isinstance(value, dict):
+        return {_without_markers(key): _without_markers(item) for key, item in value.items()}
+    if type(value) in (list, tuple, set, frozenset):
+        return type(value)(map(_without_markers, value))
+    if isinstance(value, BaseModel) and not isinstance(value, dspy.Image | dspy.File | dspy.Audio):
+        return value.model_copy(update=_without_markers(dict(value)))
+    return value

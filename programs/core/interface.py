@@ -18,6 +18,7 @@ from metareason.runtime.dspy_compat import annotation_allows_none, user_message
 from metareason.runtime.errors import InputError
 
 _BARE = dspy.Signature("problem -> answer")
+_DSPY_TYPES = {kind.__name__: kind for kind in (dspy.History, dspy.Image, dspy.File, dspy.Audio)}
 _UNUSABLE = (ValueError, TypeError, SyntaxError, LookupError, AttributeError, PydanticUserError, SchemaError, re.error)
 
 
@@ -160,6 +161,19 @@ def _restored(schema: Schema) -> Signature:
     for name, field in type_of(dict(schema)).model_fields.items():
         stored = schema["properties"][name]
         kind = dspy.InputField if stored["__dspy_field_type"] == "input" else dspy.OutputField
-        annotation = dspy.History if '"#/$defs/History"' in json.dumps(stored) else field.rebuild_annotation()
-        fields[name] = annotation, kind(default=field.default, desc=stored["desc"])
+        fields[name] = (
+            _dspy_type(stored) or field.rebuild_annotation(),
+            kind(default=field.default, desc=stored["desc"]),
+        )
     return dspy.Signature(fields, schema.get("description"))
+
+
+def _dspy_type(stored: Schema) -> Any:
+    """The type of a field that holds one of DSPy's own types, a list of them or perhaps none. Otherwise None."""
+    if "anyOf" in stored:
+        own = next(filter(None, map(_dspy_type, stored["anyOf"])), None)
+        return own and own | None
+    if isinstance(stored.get("items"), dict):
+        own = _dspy_type(stored["items"])
+        return own and list[own]  # type: ignore[valid-type]
+    return _DSPY_TYPES.get(stored.get("$ref", "").removeprefix("#/$defs/"))

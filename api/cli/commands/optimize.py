@@ -21,8 +21,6 @@ from metareason.runtime.errors import InputError
 if TYPE_CHECKING:
     import dspy
 
-    from metareason.programs import MethodologyLoop
-
 PURPOSE = "compile a program on problems with answers"
 _SIZES = ("demos", "max_prompt_chars", "trials", "held_out", "validation", "seed", "mean_tokens")
 
@@ -67,13 +65,14 @@ def execute(args: argparse.Namespace) -> None:
     import dspy
 
     from metareason.optimize import compile
+    from metareason.optimize.methodologies import methodologies_text
     from metareason.runtime.scope import within
 
     _check_outputs(args)
     program, split = options.build_with_split(args)
     examples = options.take(split, args)
     if args.methodologies_out:
-        _loop_of(program)
+        methodologies_text(program)  # It raises if the program can have none.
     models = {
         key: model_options.build_model(args, name)
         for key in ("teacher", "reflection_model")
@@ -124,17 +123,24 @@ def _check_outputs(args: argparse.Namespace) -> None:
 
 def _save(kept: "dspy.Module", args: argparse.Namespace) -> tuple[dict[str, str], list[str]]:
     """Write the outputs, and lose no earlier one. Returns the name of each file by its kind, and what to tell."""
+    from metareason.optimize.methodologies import methodologies_text
     from metareason.optimize.pool import write_pool
     from metareason.programs.storage.saving import save
 
     outcome = kept.optimization
+    listed = args.methodologies_out and methodologies_text(kept)
+    saved, said = {}, []
+    if args.methodologies_out and not listed:
+        listed = outcome.candidate and methodologies_text(outcome.candidate)
+        said.append(
+            "The methodologies are those of the candidate." if listed else "There are no methodologies to save."
+        )
     writers: dict[str, tuple[str | None, Callable[[Path], None]]] = {
         "program": (args.out, lambda path: save(kept, path)),
         "candidate": (outcome.candidate and args.candidate, lambda path: save(outcome.candidate, path)),
-        "methodologies": (args.methodologies_out, lambda path: _write_methodologies(kept, path)),
+        "methodologies": (listed and args.methodologies_out, lambda path: _write_text(listed, path)),
         "pool": (args.pool_out, lambda path: write_pool(outcome.pool, path)),
     }
-    saved, said = {}, []
     for kind, (name, write) in writers.items():
         if not name:
             continue
@@ -150,23 +156,12 @@ def _save(kept: "dspy.Module", args: argparse.Namespace) -> tuple[dict[str, str]
     return saved, said
 
 
-def _write_methodologies(program: "dspy.Module", path: Path) -> None:
+def _write_text(text: str, path: Path) -> None:
     from metareason.evaluate.folder import replacing
-    from metareason.programs.methodologies import write_methodologies
 
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path, "utf-8") as file:
-        file.write(write_methodologies(_loop_of(program).methodologies()))
-
-
-def _loop_of(program: "dspy.Module") -> "MethodologyLoop":
-    from metareason.programs import MethodologyLoop
-    from metareason.programs.storage.learned import modules_of
-
-    for _, module in modules_of(program):
-        if isinstance(module, MethodologyLoop):
-            return module
-    raise InputError(f"{type(program).__name__} has no methodologies to tune. Use --program com.")
+        file.write(text)
 
 
 @contextmanager

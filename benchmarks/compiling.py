@@ -1,0 +1,241 @@
+"""What compiling gains on four domain sets, beside the untuned program and DSPy's own optimizers.
+
+Usage: python benchmarks/compiling.py
+       python benchmarks/compiling.py BENCHMARK --model NAME --data-dir DIR [--arms NAME ...] [--problems N]
+                                      [--train N] [--held-out N] [--programs DIR] [--records FILE] [--traces FILE]
+
+With no benchmark it prints the tables from the kept records, and needs no model or data. DIR holds a folder for each
+data set, with `train.jsonl.gz` and `test.jsonl.gz`. Compiling resumes from the cache, and a result that is in the
+records is not asked for again. The records hold no text of a problem. The compiled programs and the traces do.
+"""
+
+import argparse
+import gzip
+import json
+import math
+import random
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import dspy
+from compiling_tables import print_tables
+from kept import FOLDER, Row, append, read, shuffled
+from papers import model_with
+from sklearn.feature_extraction.text import TfidfVectorizer
+
+import metareason as mr
+from metareason.cli.model_options import add_model_options
+from metareason.data import load
+from metareason.evaluate.loop import as_finished
+from metareason.evaluate.problems import Caller, prepare
+from metareason.evaluate.records import Record
+from metareason.evaluate.solving import Solver
+from metareason.metrics import accuracy
+from metareason.optimize.methodologies.cases import number_in
+from metareason.programs.adapter.plain import PlainAdapter
+from metareason.programs.baselines import CoT
+from metareason.programs.core.nearest import TextIndex
+from metareason.runtime.budget import Meter
+from metareason.runtime.metering import every_call_metered
+
+RECORDS = FOLDER / "compiling.jsonl"
+DOMAIN_ARMS = ("methodologies", "cot", "auto", "examples", "BootstrapFewShot", "GEPA")
+ARMS = {
+    "banking77": ("compiled", "nearest row", "auto", "LabeledFewShot", "BootstrapFewShot", "KNNFewShot"),
+    "formula": DOMAIN_ARMS,
+    "medcalc": (*DOMAIN_ARMS, "methodologies, answers alone"),
+    "formula-unseen": ("methodologies", "auto"),
+    "gsm8k": ("methodologies",),
+}
+TEST_ROWS = {"banking77": 300, "formula": 200, "medcalc": 140, "formula-unseen": 200, "gsm8k": 0}
+OUR_OPTIMIZERS = {
+    "compiled": "auto",
+    "examples": "examples",
+    "methodologies": "methodologies",
+    "methodologies, answers alone": "methodologies",
+}
+UNSEEN_SUBJECTS, GSM8K_ROWS = 10, 30
+LONGEST_REPLY = 1024  # It ends replies that go round in circles.
+
+
+@dataclass(frozen=True)
+class Data:
+    """A benchmark's rows. `signature` is None where a problem of mathematics is the only input."""
+
+    train: list[dspy.Example]
+    test: list[dspy.Example]
+    metric: Any
+    signature: type[dspy.Signature] | None = None
+
+
+def banking77(folder: Path) -> Data:
+    def rows(split: str) -> list[dspy.Example]:
+        with gzip.open(folder / f"{split}.jsonl.gz", "rt", encoding="utf-8") as lines:
+            return [dspy.Example(json.loads(line)).with_inputs("text") for line in lines]
+
+    train = rows("train")
+    intents = Literal[tuple(sorted({row.intent for row in train}))]
+    signature = dspy.Signature({"text": (str, dspy.InputField()), "intent": (intents, dspy.OutputField())})
+    return Data(train, shuffled(rows("test")), same_intent, signature)
+
+
+def same_intent(gold: dspy.Example, pred: dspy.Prediction, trace: Any = None) -> bool:
+    return pred.intent == gold.intent
+
+
+def same_number(gold: dspy.Example, pred: dspy.Prediction, trace: Any = None) -> bool:
+    """Formula's own rule, which forgives no rounding."""
+    return number_in(str(pred.answer)) == float(gold.answer)
+
+
+def data_of(benchmark: str, folder: Path) -> Data:
+    if benchmark == "banking77":
+        return banking77(folder / benchmark)
+    if benchmark == "gsm8k":
+        return Data(shuffled(load("gsm8k", "train", folder))[:GSM8K_ROWS], [], accuracy)
+    name = benchmark.removesuffix("-unseen")
+    train, test = (load(folder / name / f"{split}.jsonl.gz") for split in ("train", "test"))
+    if name != benchmark:
+        unseen = random.Random(0).sample(sorted({row.subject for row in train}), UNSEEN_SUBJECTS)
+        train, test = (
+            [row for row in train if row.subject not in unseen],
+            [row for row in test if row.subject in unseen],
+        )
+    return Data(train, test, same_number if name == "formula" else accuracy)
+
+
+class NearestRow(dspy.Module):
+    """Copies the label of the nearest training row, by the retrieval that `examples` uses."""
+
+    def __init__(self, train: list[dspy.Example]) -> None:
+        self.train, self.index = train, TextIndex([row.text for row in train])
+
+    def forward(self, text: str) -> dspy.Prediction:
+        place, _ = next(self.index.nearest(text))
+        return dspy.Prediction(intent=self.train[place].intent)
+
+
+def compile_ours(arm: str, data: Data, args: argparse.Namespace) -> tuple[dspy.Module, Row]:
+    train = data.train[: args.train]
+    if arm.endswith("answers alone"):
+        train = [row.without("solution").with_inputs("problem", "task") for row in train]
+    sizes = {"held_out": args.held_out, "concurrency": args.concurrency}
+    program = mr.compile(mr.Auto(signature=data.signature), train, OUR_OPTIMIZERS[arm], metric=data.metric, **sizes)
+    found = program.optimization
+    print(found, flush=True)
+    if args.programs:
+        mr.save(program, args.programs / f"{args.benchmark}, {arm}.json")
+    gave_up = any("gave up early" in note for note in found.notes)
+    return program, {"rows": len(train), "verdict": found.verdict, "learner": found.learner, "gave_up": gave_up}
+
+
+def compile_stock(arm: str, data: Data, args: argparse.Namespace, our_tokens: int) -> tuple[dspy.Module, Row]:
+    """`dspy.ChainOfThought` under one of DSPy's optimizers. Only GEPA takes a budget, and it gets at least ours."""
+    student = dspy.ChainOfThought(data.signature or "problem -> answer")
+    signature = student.predict.signature
+    labelled = [{name: row[name] for name in signature.fields if name in row} for row in data.train[: args.train]]
+    train = [dspy.Example(row).with_inputs(*signature.input_fields) for row in labelled]
+    by_problem = {row.get("problem"): row for row in data.train}
+
+    def metric(gold: dspy.Example, pred: dspy.Prediction, trace: Any = None, *_: Any) -> float:
+        return float(data.metric(gold if data.signature else by_problem[gold.problem], pred))
+
+    def with_feedback(gold: dspy.Example, pred: dspy.Prediction, trace: Any, name: Any, own: Any) -> dspy.Prediction:
+        solution = by_problem[gold.problem].get("solution") or ""
+        return dspy.Prediction(score=metric(gold, pred), feedback=f"The right answer is {gold.answer}. {solution}")
+
+    if arm == "LabeledFewShot":
+        program = dspy.LabeledFewShot().compile(student, trainset=train)
+    elif arm == "BootstrapFewShot":
+        program = dspy.BootstrapFewShot(metric=metric).compile(student, trainset=train)
+    elif arm == "KNNFewShot":
+        tfidf = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 3), sublinear_tf=True)
+        tfidf.fit([row.text for row in train])
+        embedder = dspy.Embedder(lambda texts: tfidf.transform(texts).toarray(), caching=False)
+        program = dspy.KNNFewShot(k=3, trainset=train, vectorizer=embedder, metric=metric).compile(student)
+    else:
+        one_run = Solver(Caller(student))(prepare(train[:1], student)[0]).usage.tokens
+        runs = math.ceil(our_tokens / one_run)
+        optimizer = dspy.GEPA(with_feedback, max_metric_calls=runs, reflection_lm=dspy.settings.lm, num_threads=1)
+        judges = min(len(train) // 4, runs // 8 + 1)
+        program = optimizer.compile(student, trainset=train[judges:], valset=train[:judges])
+    return program, {"rows": len(train)}
+
+
+def program_of(arm: str, data: Data, args: argparse.Namespace, kept: list[Row]) -> tuple[dspy.Module, Row]:
+    """The arm's program, with what there is to say of compiling it."""
+    if arm == "nearest row":
+        return NearestRow(data.train), {}
+    if arm in ("auto", "cot"):
+        return mr.Auto(signature=data.signature) if arm == "auto" else CoT(), {}
+    our_tokens = max((row["tokens"] for row in kept if "id" not in row and row["arm"] in OUR_OPTIMIZERS), default=0)
+    if arm == "GEPA" and not our_tokens:
+        raise SystemExit("Run one of our arms first, so that GEPA can be given as many tokens.")
+    with Meter().running() as meter, every_call_metered():
+        ours = arm in OUR_OPTIMIZERS
+        program, said = compile_ours(arm, data, args) if ours else compile_stock(arm, data, args, our_tokens)
+    return program, said | {"tokens": meter.usage.tokens}
+
+
+def row_of(record: Record) -> Row:
+    given, gold = (number_in(str(text)) for text in (record.answer, record.gold))
+    is_scaled = None not in (given, gold) and any(round(given * scale, 2) == gold for scale in (100, 0.01))
+    return {
+        "id": record.id,
+        "subject": record.subject,
+        "right": record.score == 1,
+        "scaled": is_scaled,
+        "confidence": record.confidence,
+        "tokens": record.usage.tokens,
+    }
+
+
+def measure(arm: str, data: Data, args: argparse.Namespace) -> None:
+    is_greedy = arm not in (*OUR_OPTIMIZERS, "auto")  # `Auto` samples, since it votes.
+    lm = model_with(args, max_tokens=LONGEST_REPLY, **({"temperature": 0} if is_greedy else {}))
+    setting = {"model": lm.model, "benchmark": args.benchmark}
+    kept = [row for row in read(args.records) if setting.items() <= row.items()]
+    done = {row.get("id") for row in kept if row["arm"] == arm}
+    missing = [row for row in data.test[: args.problems or TEST_ROWS[args.benchmark]] if row.id not in done]
+    if done and not missing:
+        return
+    with dspy.context(lm=lm, adapter=PlainAdapter() if args.our_adapter else None):
+        program, compiled = program_of(arm, data, args, kept)
+        if compiled and None not in done:
+            append(args.records, [setting | {"arm": arm} | compiled])
+        solver = Solver(Caller(program), metric=data.metric)
+        for record in as_finished(solver, prepare(missing, program) if missing else [], args.concurrency):
+            if record.error:
+                print(f"{record.id}, {arm}: {record.error} Run again to retry it.", flush=True)
+                continue
+            append(args.records, [setting | {"arm": arm} | row_of(record)])
+            if args.traces:
+                append(args.traces, [{"arm": arm} | record.model_dump(mode="json")])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("benchmark", nargs="?", choices=ARMS)
+    add_model_options(parser)
+    parser.add_argument("--arms", nargs="+", choices={arm for arms in ARMS.values() for arm in arms})
+    parser.add_argument("--problems", type=int, help="only the first N test rows")
+    parser.add_argument("--train", type=int, help="only the first N training rows")
+    parser.add_argument("--held-out", type=int, help="how many of them our optimizers hold out")
+    parser.add_argument("--our-adapter", action="store_true", help="for DSPy's programs, if its own fails on the model")
+    parser.add_argument("--data-dir", type=Path)
+    parser.add_argument("--programs", type=Path, metavar="DIR", help="a folder for our compiled programs")
+    parser.add_argument("--records", type=Path, default=RECORDS)
+    parser.add_argument("--traces", type=Path, help="a file for every step of every result")
+    args = parser.parse_args()
+    if args.benchmark:
+        if not args.data_dir:
+            parser.error("give the data's folder with --data-dir")
+        data = data_of(args.benchmark, args.data_dir)
+        for arm in args.arms or ARMS[args.benchmark]:
+            measure(arm, data, args)
+    print_tables(read(args.records), ARMS)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,3 +1,4 @@
+import json
 import random
 import re
 from types import SimpleNamespace
@@ -6,6 +7,8 @@ import dspy
 import pytest
 
 import metareason as mr
+from metareason import cli
+from metareason.cli import model_options
 from metareason.data.examples import example
 from metareason.optimize.methodologies import can_learn_methodologies, learn_methodologies, methodologies_text
 from metareason.optimize.methodologies.calculating import values_of
@@ -201,3 +204,23 @@ def test_a_convention_that_is_written_into_a_function_does_what_was_tested(round
         convention = Convention(power, rounding, 2)
         source = convention.written_into("def f(x):\n    return x + 0")
         assert values_of(source, [f"f({value})" for value in values]) == list(map(convention.apply, values))
+
+
+def test_the_default_optimizer_learns_them_and_the_saved_program_is_calibrated(tmp_path):
+    lm = model(default=r"\boxed{1}")
+    with dspy.context(lm=lm):
+        tuned = mr.compile(mr.Auto(), rows(["operating_margin", "current_ratio"], 12), progress=False)
+        mr.save(tuned, tmp_path / "p.json")
+        result = mr.load(tmp_path / "p.json")(problem="Income is 1 and revenue 3. Find the operating margin.")
+    assert (tuned.optimization.learner, tuned.optimization.verdict) == ("methodologies", "better")
+    assert (result.answer, result.calibrated) == ("33.33", True) and result.confidence > 0.85
+
+
+def test_the_command_writes_what_was_learned_even_if_too_few_problems_judge_it(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(model_options, "build_model", lambda *arguments: model(default=r"\boxed{1}"))
+    monkeypatch.chdir(tmp_path)
+    lines = [json.dumps({"problem": each.problem, "answer": each.answer}) for each in rows(["current_ratio"], 6)]
+    (tmp_path / "rows.jsonl").write_text("\n".join(lines))
+    assert cli.run(["optimize", "rows.jsonl", "--optimizer", "methodologies", "--out", "p.json", "--methodologies-out", "m.md"]) == 0
+    assert "those of the candidate" in capsys.readouterr().out and mr.load("p.json").methodologies() == []
+    assert [each.name for each in mr.Auto(methodologies="m.md").methodologies()] == ["Current ratio"]

@@ -25,6 +25,7 @@ from metareason.runtime.errors import BranchError, InputError, LimitReachedError
 from metareason.runtime.sandbox import can_run_code
 from metareason.signatures import Conclude, Reason, Select, WriteProgram
 
+ANY_TOOL = "any_tool"  # In a methodology's `Tools`, it stands for any one of the tools at hand.
 _MOST_RUNS = 3
 _CHOICE_TOKENS = 200
 
@@ -103,9 +104,11 @@ class MethodologyLoop(Program):
         problem = f"{problem}\n\nPlan: {plan}" if plan else problem
         steps: list[Step] = []
         while offered := self._offered(steps, task):
-            known = {"methodologies": self._definitions(task), "problem": problem, "steps_so_far": _history(steps)}
+            known = {"problem": problem, "steps_so_far": _history(steps)}
+            if self.faithful:
+                known["methodologies"] = self._definitions(task)
             try:
-                choice = self._select(known, offered, steps)  # Equation 1
+                choice = self._select(known, offered, steps, task)  # Equation 1
                 steps.append(self._reason(known, choice, task))  # Equation 2
             except LimitReachedError:
                 break
@@ -122,7 +125,10 @@ class MethodologyLoop(Program):
             return self._result([failure(error, name=name)], task)
 
     def _usable(self, task: Task) -> list[Methodology]:
-        at_hand = {PYTHON, *task.tools(), *self.tools} if not self.interpreter or can_run_code() else set()
+        tools = {*task.tools(), *self.tools}
+        at_hand = {PYTHON, ANY_TOOL, *tools} if tools else {PYTHON}
+        if self.interpreter and not can_run_code():
+            at_hand = set()
         return [each for each in self._defined if set(each.tools) <= at_hand]
 
     def _offered(self, steps: Sequence[Step], task: Task) -> list[Methodology]:
@@ -141,11 +147,15 @@ class MethodologyLoop(Program):
     def _reasoner(self, methodology: Methodology) -> Role:
         return self.reasoners[role_name(methodology.name)]
 
-    def _select(self, known: dict[str, str], offered: list[Methodology], steps: Sequence[Step]) -> _Choice:
+    def _select(self, known: dict[str, str], offered: list[Methodology], steps: Sequence[Step], task: Task) -> _Choice:
         if len(offered) == 1:
             return _Choice(offered[0])
+        signature, tools = self.selector.signature, ""
+        if not self.faithful:
+            signature = _without_lines(signature, tuple(each.name for each in self._defined if each not in offered))
+            tools = describe_tools({**task.tools(), **self.tools})
         try:
-            call = self.selector(**known, options=[each.name for each in offered])
+            call = self.selector(**known, tools=tools, options=[each.name for each in offered], signature=signature)
         except BranchError as error:
             return _Choice(offered[-1] if steps else offered[0], overruled=f"Nothing was selected: {error}.")
         choice = _Choice(next(each for each in offered if each.name == call.methodology), call)
@@ -195,7 +205,7 @@ class MethodologyLoop(Program):
         concluded = bool(taken) and taken[-1].name == self._last
         answer = taken[-1].answer if concluded else None
         if not answer:
-            searches = [each.name for each in self._defined if "search" in each.tools]  # A passage is no answer.
+            searches = [each.name for each in self._defined if {"search", ANY_TOOL} & set(each.tools)]  # A passage is no answer.
             answer = _answer_so_far([step for step in taken if step.name not in searches], task)
         result = without_vote(answer, "", steps, task)
         result.solution = _history(steps)
@@ -211,12 +221,25 @@ class MethodologyLoop(Program):
         """
         current = []
         for each in self._defined:
-            line = rf"(?im)^[\s\d.*#-]*{re.escape(each.name)}[ *]*:[ *]*(\S.*)"
-            if not (when := re.search(line, self.selector.signature.instructions)):
+            if not (when := menu_line(each.name).search(self.selector.signature.instructions)):
                 raise InputError(f'The selector\'s instruction has no line "{each.name}: ...".')
             what = self._reasoner(each).signature.instructions
             current.append(each.model_copy(update={"when": when[1].strip(), "what": what}))
         return current
+
+
+def menu_line(name: str) -> re.Pattern[str]:
+    """Matches a methodology's `Name: when` line in a selector's instruction. Its group is the When."""
+    return re.compile(rf"(?im)^[ \t\d.*#-]*{re.escape(name)}[ *]*:[ *]*(\S.*)\n?")
+
+
+@lru_cache(maxsize=64)
+def _without_lines(signature: type[dspy.Signature], names: tuple[str, ...]) -> type[dspy.Signature]:
+    """The selector's signature without these methodologies' lines. Whatever else an optimizer wrote stays."""
+    instructions = signature.instructions
+    for name in names:
+        instructions = menu_line(name).sub("", instructions)
+    return signature.with_instructions(instructions)
 
 
 @lru_cache(maxsize=64)

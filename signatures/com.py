@@ -9,6 +9,7 @@ from metareason.signatures.frame import Code, Context, Line, OneOf, Opening, Sta
 
 class _Round(dspy.Signature):
     methodologies: Annotated[str, Context()] = dspy.InputField(default="")
+    tools: str = dspy.InputField(default="", desc="functions that a program can call")
     problem: str = dspy.InputField()
     steps_so_far: str = dspy.InputField(default="")
 
@@ -22,7 +23,6 @@ class Select(_Round):
 
 
 class _Step(_Round):
-    tools: str = dspy.InputField(default="", desc="functions that a program can call")
     next_step: str = dspy.InputField(default="")
 
 

@@ -12,7 +12,15 @@ from pydantic import Field
 from metareason.metrics import Task
 from metareason.metrics.steps import StepCheck
 from metareason.programs.core.call import Call
-from metareason.programs.core.interpreter import GivenTools, Toolbox, Tools, describe_tools, holds_program, run_programs
+from metareason.programs.core.interpreter import (
+    GivenTools,
+    Toolbox,
+    Tools,
+    describe_tools,
+    holds_program,
+    run_programs,
+    tools_at_hand,
+)
 from metareason.programs.core.program import MATH, Program
 from metareason.programs.core.result import Result, without_vote
 from metareason.programs.core.role import Role
@@ -125,7 +133,7 @@ class MethodologyLoop(Program):
             return self._result([failure(error, name=name)], task)
 
     def _usable(self, task: Task) -> list[Methodology]:
-        tools = {*task.tools(), *self.tools}
+        tools = tools_at_hand(task, self.tools)
         at_hand = {PYTHON, ANY_TOOL, *tools} if tools else {PYTHON}
         if self.interpreter and not can_run_code():
             at_hand = set()
@@ -153,7 +161,7 @@ class MethodologyLoop(Program):
         signature, tools = self.selector.signature, ""
         if not self.faithful:
             signature = _without_lines(signature, tuple(each.name for each in self._defined if each not in offered))
-            tools = describe_tools({**task.tools(), **self.tools})
+            tools = describe_tools(tools_at_hand(task, self.tools))
         try:
             call = self.selector(**known, tools=tools, options=[each.name for each in offered], signature=signature)
         except BranchError as error:
@@ -163,7 +171,7 @@ class MethodologyLoop(Program):
 
     def _reason(self, known: dict[str, str], choice: _Choice, task: Task) -> Step:
         """One step, or a failure."""
-        methodology, tools = choice.methodology, {**task.tools(), **self.tools}
+        methodology, tools = choice.methodology, tools_at_hand(task, self.tools)
         shown = {name: tool for name, tool in tools.items() if methodology.tools or name in methodology.what}
         inputs = {**known, "tools": describe_tools(shown), "next_step": f"{methodology.name}. {choice.reason}".strip()}
         reasoner = self._reasoner(methodology)
@@ -204,8 +212,8 @@ class MethodologyLoop(Program):
         taken = [step for step in steps if step.kind == "methodology"]
         concluded = bool(taken) and taken[-1].name == self._last
         answer = taken[-1].answer if concluded else None
-        if not answer:
-            searches = [each.name for each in self._defined if {"search", ANY_TOOL} & set(each.tools)]  # A passage is no answer.
+        if not answer:  # A passage that a search found is no answer.
+            searches = [each.name for each in self._defined if {"search", ANY_TOOL} & set(each.tools)]
             answer = _answer_so_far([step for step in taken if step.name not in searches], task)
         result = without_vote(answer, "", steps, task)
         result.solution = _history(steps)

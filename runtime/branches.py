@@ -4,7 +4,7 @@ import contextvars
 import threading
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, TypeVar
 
@@ -18,14 +18,32 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MOST_THREADS = 64
+_SHARING = threading.Lock()
 
 
 @contextmanager
 def one_problem() -> Iterator[None]:
-    """Number the requests of a problem from the start, unless an enclosing module already does."""
-    asked = scope().asked
-    with within(asked=Counter() if asked is None else asked):
+    """Begin a problem, which has made no request and shared no work, unless an enclosing module has begun one."""
+    fresh = {"asked": Counter(), "shared": {}} if scope().asked is None else {}
+    with within(**fresh):
         yield
+
+
+def once_per_problem(key: Hashable, work: Callable[[], Result]) -> Result:
+    """Call `work` the first time that a problem asks for this key. Other branches wait for its result or its error."""
+    shared = scope().shared
+    if shared is None:
+        return work()
+    own: Future[Result] = Future()
+    with _SHARING:
+        first: Future[Result] = shared.setdefault(key, own)
+    if first is own:
+        try:
+            with within(shared={}):  # Work that asks for its own key would otherwise wait for itself.
+                own.set_result(work())
+        except BaseException as error:  # noqa: BLE001  Every branch raises it, just below.
+            own.set_exception(error)
+    return first.result()
 
 
 def sample_id(request: Hashable) -> str:

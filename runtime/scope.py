@@ -3,6 +3,7 @@
 import threading
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
+from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -22,6 +23,7 @@ class Scope:
         meters: The `Meter`s that it counts towards, outermost first: a run, a problem, a module.
         branch: Its index in each enclosing `fan_out`.
         asked: How often each branch of the problem has made each request. None outside a problem.
+        shared: The outcome of each piece of work that the problem does only once. None outside a problem.
         in_order: Whether branches run one after another.
         seed: Each seed has samples of its own, and the same seed repeats them. None is a seed like any other.
         cache: Whether the reply cache may be read and written.
@@ -37,6 +39,7 @@ class Scope:
     meters: tuple[Any, ...] = ()
     branch: tuple[int, ...] = ()
     asked: Counter[Hashable] | None = None
+    shared: dict[Hashable, Future[Any]] | None = None
     in_order: bool = False
     seed: int | None = None
     cache: bool = True

@@ -1,14 +1,19 @@
 """Running the programs in a reply, with the user's functions as tools."""
 
 import inspect
+import json
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import dspy
 
+from metareason.metrics import Task
+from metareason.runtime.branches import once_per_problem
 from metareason.runtime.errors import InputError
 from metareason.runtime.sandbox import can_run_code, run_python
+from metareason.runtime.sandbox.wire import encode
 
 Tools = Mapping[str, Callable[..., Any]]
 GivenTools = Tools | Sequence[Callable[..., Any]] | None
@@ -27,6 +32,8 @@ class Toolbox(dict[str, Callable[..., Any]]):
         for name, tool in named:
             if not name.isidentifier():
                 raise InputError(f"A program cannot call a tool named {name!r}. Pass tools as {{name: function}}.")
+            if not callable(tool) or inspect.iscoroutinefunction(tool):
+                raise InputError(f"The tool {name!r} must be a function, and not an async one.")
             self[name] = tool
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Toolbox":
@@ -40,6 +47,11 @@ class Ran(NamedTuple):
     code: str
     output: str
     error: str | None
+
+
+def tools_at_hand(task: Task, given: Tools) -> Tools:
+    """The task's tools and the given ones. A task may make new functions each time, so a problem asks it only once."""
+    return {**once_per_problem(task, task.tools), **given}
 
 
 def describe_tools(tools: Tools) -> str:
@@ -57,6 +69,7 @@ def describe_tools(tools: Tools) -> str:
 
 
 def holds_program(text: str) -> bool:
+    """Whether the text has a fenced Python program."""
     return bool(_PROGRAM.search(text))
 
 
@@ -66,7 +79,8 @@ def run_programs(text: str, timeout: float, tools: Tools) -> Ran | None:
     if not (programs and can_run_code()):
         return None
     code = "\n".join(program[1] for program in programs)
-    run = run_python(_showing_its_result(code), timeout, {name: _callable(tool) for name, tool in tools.items()})
+    shared_tools = {name: partial(_call_once, tool) for name, tool in Toolbox(tools).items()}
+    run = run_python(_showing_its_result(code), timeout, shared_tools)
     return Ran(text[: programs[-1].end()], code, run.stdout.strip()[:_LONGEST_OUTPUT], run.error)
 
 
@@ -74,11 +88,37 @@ def _name(tool: Callable[..., Any]) -> str:
     return tool.name if isinstance(tool, dspy.Tool) else getattr(tool, "__name__", "")
 
 
-def _callable(tool: Callable[..., Any]) -> Callable[..., Any]:
-    """A `dspy.Tool` takes its arguments only by name, and a program may give them by place."""
-    if not isinstance(tool, dspy.Tool):
-        return tool
-    return lambda *args, **kwargs: tool(**dict(zip(tool.args, args, strict=False)), **kwargs)
+def _call_once(tool: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call a tool, unless this problem has called it with the same arguments. A tool may act, as a refund does."""
+    function = tool
+    if isinstance(tool, dspy.Tool):  # It takes its arguments only by name, and a program may give them by place.
+        function = tool.func
+        kwargs = dict(**dict(zip(tool.args, args, strict=False)), **kwargs)
+        args = ()
+    # A callable object need not be hashable, but its bound method is.
+    identity = function if inspect.isroutine(function) else function.__call__
+    key = (identity, _hashable(_bound_arguments(function, args, kwargs)))
+    # The result is kept as it is sent, since a later call may change the object that this one returned.
+    return json.loads(once_per_problem(key, lambda: encode(tool(*args, **kwargs))))
+
+
+def _bound_arguments(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """A call's arguments, in one form whether they were given by place, by name or by default."""
+    try:
+        bound = inspect.signature(function).bind(*args, **kwargs)
+    except (TypeError, ValueError):  # They do not fit, as the call itself will say, or no signature is on record.
+        return args, kwargs
+    bound.apply_defaults()
+    return bound.arguments
+
+
+def _hashable(value: Any) -> Hashable:
+    """A key that equal JSON values share. Any other value is a parameter's default, which is always the same object."""
+    if isinstance(value, dict):
+        return frozenset((key, _hashable(item)) for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return tuple(map(_hashable, value))
+    return value if isinstance(value, str | int | float | None) else (type(value), id(value))
 
 
 def _showing_its_result(code: str) -> str:

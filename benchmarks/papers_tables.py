@@ -10,7 +10,8 @@ from kept import Row
 from metareason.evaluate.statistics import clustered_difference
 
 BASELINES = ("cot", "cot-sc", "workflow", "react", "random moves")
-METHODS = ("mdtoc", "com")
+REPEATING = "com, every methodology repeated"  # Its records are of a release whose every prompt held them all.
+METHODS = ("mdtoc", "com", REPEATING)
 TUNED = ", tuned: "  # Between the name of a method and that of a file which was tuned from it.
 
 
@@ -68,6 +69,15 @@ def difference(ours: dict[str, dict[str, float]], theirs: dict[str, dict[str, fl
     return f"{gain:+.0f} ({low:+.0f} to {high:+.0f})"
 
 
+def token_ratio(ours: dict[str, dict[str, float]], theirs: dict[str, dict[str, float]]) -> str:
+    """The mean tokens of two arms and their ratio, over the problems that both have finished."""
+    both = ours.keys() & theirs.keys()
+    if not both:
+        return ""
+    spent, rival = (fmean(arm[problem]["tokens"] for problem in both) for arm in (ours, theirs))
+    return f"{spent:,.0f} against {rival:,.0f}, a ratio of {spent / rival:.2f}"
+
+
 def print_table(benchmark: str, rows: list[Row]) -> None:
     """One line an arm, then the papers' methods against each of the others, then what their roles did."""
     arms = {arm: results for arm in sorted({row["arm"] for row in rows}) if (results := results_of(rows, arm))}
@@ -87,6 +97,9 @@ def print_table(benchmark: str, rows: list[Row]) -> None:
     for method, rival in product(arms, arms):
         if (method in METHODS and rival in BASELINES) or method.startswith(rival + TUNED):
             print(f"{method} less {rival}, in points: {difference(arms[method], arms[rival], score)}")
+    if "com" in arms and REPEATING in arms:
+        print(f"com less {REPEATING}, in points: {difference(arms['com'], arms[REPEATING], score)}")
+        print(f"com against {REPEATING}, in tokens: {token_ratio(arms['com'], arms[REPEATING])}")
     for arm in sorted(arms):
         if counts := sum((Counter(row["roles"]) for row in rows if row["arm"] == arm), Counter()):
             print(f"{arm}:", ", ".join(f"{name} {count:,}" for name, count in sorted(counts.items())))

@@ -18,6 +18,7 @@ from metareason.programs.core.interpreter import (
     Tools,
     describe_tools,
     holds_program,
+    printed_calls,
     run_programs,
     tools_at_hand,
 )
@@ -173,7 +174,10 @@ class MethodologyLoop(Program):
         """One step, or a failure."""
         methodology, tools = choice.methodology, tools_at_hand(task, self.tools)
         shown = {name: tool for name, tool in tools.items() if methodology.tools or name in methodology.what}
-        inputs = {**known, "tools": describe_tools(shown), "next_step": f"{methodology.name}. {choice.reason}".strip()}
+        next_step = f"{methodology.name}. {choice.reason}".strip()
+        if ANY_TOOL in methodology.tools:  # Without a pattern, a small model imports the tools and sets their options.
+            next_step += f"\nEach line has the form {' or '.join(printed_calls(shown))}."
+        inputs = {**known, "tools": describe_tools(shown), "next_step": next_step}
         reasoner = self._reasoner(methodology)
         try:
             if methodology.name == self._last:

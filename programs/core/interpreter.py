@@ -58,14 +58,20 @@ def describe_tools(tools: Tools) -> str:
     """A line for each tool, with its arguments and the first paragraph of its description."""
     lines = []
     for name, tool in tools.items():
-        function, about = (tool.func, tool.desc) if isinstance(tool, dspy.Tool) else (tool, inspect.getdoc(tool))
-        try:
-            arguments = str(inspect.signature(function))
-        except ValueError:  # Some built-in functions have none on record.
-            arguments = "(*args)"
+        about = tool.desc if isinstance(tool, dspy.Tool) else inspect.getdoc(tool)
         summary = (about or "").partition("\n\n")[0]
-        lines.append(f"{name}{arguments}  # Already defined. {' '.join(summary.split())}".rstrip())
+        lines.append(f"{name}{_signature(tool)}  # Already defined. {' '.join(summary.split())}".rstrip())
     return "\n".join(lines)
+
+
+def printed_calls(tools: Tools) -> list[str]:
+    """For each tool, a line of Python that prints a call with only the required arguments."""
+    lines = []
+    for name, tool in tools.items():
+        parameters = _signature(tool).parameters.values()
+        required = [each.name for each in parameters if each.default is each.empty and each.kind != each.VAR_KEYWORD]
+        lines.append(f"print({name}({', '.join(required)}))")
+    return lines
 
 
 def holds_program(text: str) -> bool:
@@ -88,6 +94,13 @@ def _name(tool: Callable[..., Any]) -> str:
     return tool.name if isinstance(tool, dspy.Tool) else getattr(tool, "__name__", "")
 
 
+def _signature(tool: Callable[..., Any]) -> inspect.Signature:
+    try:
+        return inspect.signature(tool.func if isinstance(tool, dspy.Tool) else tool)
+    except ValueError:  # Some built-in functions have none on record.
+        return inspect.signature(lambda *args: None)
+
+
 def _call_once(tool: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call a tool, unless this problem has called it with the same arguments. A tool may act, as a refund does."""
     function = tool
@@ -105,8 +118,8 @@ def _call_once(tool: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 def _bound_arguments(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """A call's arguments, in one form whether they were given by place, by name or by default."""
     try:
-        bound = inspect.signature(function).bind(*args, **kwargs)
-    except (TypeError, ValueError):  # They do not fit, as the call itself will say, or no signature is on record.
+        bound = _signature(function).bind(*args, **kwargs)
+    except TypeError:  # The call itself will say if they really do not fit.
         return args, kwargs
     bound.apply_defaults()
     return bound.arguments

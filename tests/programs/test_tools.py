@@ -158,7 +158,7 @@ def test_retrieval_is_offered_whatever_the_tool_is_called(program):
     with dspy.context(lm=lm):
         result = program(tools=[lookup_docs], budget_calls=2)(problem="Which chapter covers refunds?")
     selector, retrieval = lm.engine.calls
-    assert "Search the manual." in selector.prompt and "lookup_docs(query)" in retrieval.prompt
+    assert "Search the manual." in selector.prompt and "print(lookup_docs(query))" in retrieval.prompt
     assert "sympy" not in retrieval.prompt and "search(" not in retrieval.prompt
     assert "Chapter 9" in [step.output for top in result.steps for step in top.walk()]
     assert result.answer is None  # A passage is no answer.

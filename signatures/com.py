@@ -7,22 +7,24 @@ import dspy
 from metareason.signatures.frame import Code, Context, Line, OneOf, Opening, Stated, Working
 
 
-class _Round(dspy.Signature):
-    methodologies: Annotated[str, Context()] = dspy.InputField(default="")
-    tools: str = dspy.InputField(default="", desc="functions that a program can call")
-    problem: str = dspy.InputField()
-    steps_so_far: str = dspy.InputField(default="")
-
-
-class Select(_Round):
+class Select(dspy.Signature):
     """Choose the methodology of the next step. This is when each is chosen:"""
 
+    methodologies: Annotated[str, Context()] = dspy.InputField(default="")
+    tools: str = dspy.InputField(default="", desc="functions that a program can call")
+    formulas: str = dspy.InputField(default="", desc="more methodologies; prefer one of these if it fits")
+    problem: str = dspy.InputField()
+    steps_so_far: str = dspy.InputField(default="")
     options: list[str] = dspy.InputField()
     reason: Annotated[str, Line()] = dspy.OutputField(default="", desc="one sentence on what the next step must do")
     methodology: Annotated[str, OneOf("options")] = dspy.OutputField()
 
 
-class _Step(_Round):
+class _Step(dspy.Signature):
+    methodologies: Annotated[str, Context()] = dspy.InputField(default="")
+    tools: str = dspy.InputField(default="", desc="functions that a program can call")
+    problem: str = dspy.InputField()
+    steps_so_far: str = dspy.InputField(default="")
     next_step: str = dspy.InputField(default="")
 
 

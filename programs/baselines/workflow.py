@@ -57,14 +57,20 @@ class Workflow(MethodologyLoop):
         )
         settings["methodologies"] = self.settings["methodologies"]
         self.sequence = sequence
-        known = [each.name for each in self.methodologies()]
+        known = {role_name(each.name): each.name for each in self._defined}
         for name in sequence or (*_CALCULATING, *_LOOKING_UP):
-            if role_name(name) not in self.reasoners:
-                raise InputError(f"There is no methodology {name!r}. Set sequence to some of {', '.join(known)}.")
-        if role_name(known[-1]) in map(role_name, (sequence or ())[:-1]):
-            raise InputError(f"{known[-1]} ends the loop, so it can only come last in the sequence.")
+            if role_name(name) not in known:
+                raise InputError(
+                    f"There is no methodology {name!r}. Set sequence to some of {', '.join(known.values())}."
+                )
+        if role_name(self._last) in map(role_name, (sequence or ())[:-1]):
+            raise InputError(f"{self._last} ends the loop, so it can only come last in the sequence.")
 
-    def _offered(self, steps: Sequence[Step], task: Task) -> list[Methodology]:
-        usable = {role_name(each.name): each for each in self._usable(task)}
+    def _candidate_formulas(self, problem: str) -> list[Methodology]:
+        named = set(map(role_name, self.sequence or ()))
+        return [each for each in self._formulas.entries if role_name(each.name) in named]
+
+    def _offered(self, usable: list[Methodology], steps: Sequence[Step], task: Task) -> list[Methodology]:
+        by_name = {role_name(each.name): each for each in usable}
         names = map(role_name, self.sequence or _SEQUENCES.get(task.kind, _CALCULATING))
-        return [usable[name] for name in names if name in usable][len(steps) :][:1]
+        return [by_name[name] for name in names if name in by_name][len(steps) :][:1]

@@ -39,3 +39,21 @@ def test_fixed_text_comes_first_and_the_history_only_grows():
     assert known.endswith("[Analysis]\nNoted.") and third.startswith(known) and fourth.startswith(known)
     fixed = second.partition("What is six")[0]
     assert "divmod(" in fixed and calls_of(program, *choices, problem="Name a prime.")[2].prompt.startswith(fixed)
+
+
+def test_every_call_opens_with_the_users_own_instruction_once():
+    program = mr.CoM(signature=dspy.Signature("problem -> product: int", "Multiply with care."))
+    for call in calls_of(program, "Analysis", "Conclusion"):
+        assert call.system.startswith("Multiply with care.") and call.prompt.count("Multiply with care.") == 1
+
+
+def test_code_that_the_signature_asks_for_is_returned_and_not_run():
+    with dspy.context(lm=scripted(default="Code:\n```python\nprint(6 * 7)\n```")):
+        result = mr.CoM(signature="request -> code", k=1)(request="Print six times seven.")
+    assert (result.code, result.steps[0].output) == ("print(6 * 7)", None)
+
+
+def test_a_plan_is_not_taken_for_an_output_of_free_text():
+    with dspy.context(lm=scripted(selector="Methodology: Analysis", default="First, greet the customer.")):
+        result = mr.CoM(signature="complaint -> reply", budget_calls=2)(complaint="It came late.")
+    assert (result.steps[0].name, result.reply) == ("Analysis", None)

@@ -70,6 +70,7 @@ def as_one_problem(given: dspy.Example) -> dspy.Example:
 def with_problem_budget(program: dspy.Module, budget: Budget) -> dspy.Module:
     """A shallow copy of any module, which a `Solver` holds to this budget on each problem."""
     bounded = copy.copy(program)
+    bounded.callbacks = getattr(program, "callbacks", [])  # DSPy leaves them out of a copy.
     bounded.metareason_budget = budget
     return bounded
 
@@ -218,7 +219,8 @@ class Caller:
         if self.interface:
             text, attached = self.interface.pose(inputs)
             check_problem(text)
-            return f"{text}\n{_digest(repr(list(map(as_text, attached))))}" if attached else text
+            unseen = [*attached, *self.interface.task_for(inputs).turns]
+            return f"{text}\n{_digest(as_text(unseen))}" if unseen else text
         first = next(iter(inputs.values()), "")
         if self._takes_problem and "problem" in inputs:
             check_problem(inputs["problem"])

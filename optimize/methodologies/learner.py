@@ -21,9 +21,9 @@ from metareason.signatures import DescribeFunction, WriteFunction
 
 Item = TypeVar("Item")
 
-# Rounds start small, in case all problems are of one kind. Their size is not the concurrency, or a run that is resumed
-# with another would ask other questions.
-_LARGEST_ROUND = 8
+# Rounds grow with the list, in case there are few kinds or none. Their size is not the concurrency, or a run that is
+# resumed with another would ask other questions.
+_SMALLEST_ROUND, _LARGEST_ROUND = 4, 16
 _NEIGHBOURS = 6
 _TRIES_A_PROBLEM = 2
 _TRIES_A_KIND = 3
@@ -59,7 +59,7 @@ class Learner:
     def run(self, say: Callable[[str], None]) -> None:
         """Learn until every problem is solved or has had its tries. Any call may raise `BudgetSpent`."""
         self._verify()
-        size, fruitless, most_solved = 1, 0, 0
+        size, fruitless, most_solved = _SMALLEST_ROUND, 0, 0
         while not self.gave_up and (seeds := self._seeds(size)):
             self._propose_for(seeds)
             self._verify()
@@ -68,7 +68,8 @@ class Learner:
             solved = len(self.trusted.union(*(draft.held for draft in verified)))
             say(f"  {len(verified)} verified functions cover {solved} of {len(self.cases.all)} problems")
             fruitless = 0 if solved > most_solved else fruitless + len(seeds)
-            most_solved, size = max(solved, most_solved), min(2 * size, _LARGEST_ROUND)
+            most_solved = max(solved, most_solved)
+            size = min(_SMALLEST_ROUND + 2 * len(verified), _LARGEST_ROUND)
             alone = [draft for draft in self.drafts if not draft.is_given and len(draft.held) == 1]
             self.gave_up = fruitless >= _FRUITLESS_IN_A_ROW or (not verified and len(alone) >= _UNVERIFIED_IN_A_ROW)
         self._describe(self.kept())
@@ -118,8 +119,14 @@ class Learner:
             and len(self.proposals.get(case, ())) < _TRIES_A_PROBLEM
             and tries[case] < _TRIES_A_KIND
         ]
+        # Mending a doubtful function comes before a new kind, and that before the exceptions to a verified one.
+        urgency = {case: 1 if draft.is_verified else -1 for draft in self.drafts for case in draft.failed}
+
+        def priority(case: Case) -> tuple[int, int, int, bool]:
+            return tries[case], urgency.get(case, 0), len(self.proposals.get(case, ())), case.digits < 2
+
         seeds: list[Case] = []
-        for case in sorted(waiting, key=lambda case: (tries[case], len(self.proposals.get(case, ())), case.digits < 2)):
+        for case in sorted(waiting, key=priority):
             if len(seeds) == count:
                 break
             if not any(case in self._alike(seed) or seed in self._alike(case) for seed in seeds):

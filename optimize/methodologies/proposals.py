@@ -1,6 +1,7 @@
 """Reading the function that a model wrote for a problem, and refusing it unless it earns the answer."""
 
 import ast
+import math
 import re
 from typing import NamedTuple
 
@@ -148,4 +149,4 @@ def _ignores_its_arguments(proposal: Proposal, value: float | None, varied: list
     if isinstance(first, ast.Return) and isinstance(first.value, ast.Name):
         return True
     has_words = bool(re.search("['\"]", proposal.call))  # Code cannot tell which other words it knows.
-    return not has_words and all(each == value for each in varied)
+    return not has_words and all(each is not None and math.isclose(each, value or 0) for each in varied)

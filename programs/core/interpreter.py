@@ -51,7 +51,8 @@ class Ran(NamedTuple):
 
 def tools_at_hand(task: Task, given: Tools) -> Tools:
     """The task's tools and the given ones. A task may make new functions each time, so a problem asks it only once."""
-    return {**once_per_problem(task, task.tools), **given}
+    tasks_own = once_per_problem(key=task.tools, work=task.tools)
+    return {**tasks_own, **given}
 
 
 def describe_tools(tools: Tools) -> str:

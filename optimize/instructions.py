@@ -147,6 +147,8 @@ class _Adapter:
         self, candidate: Instructions, reflective_dataset: Mapping[str, Sequence[Case]], components_to_update: list[str]
     ) -> Instructions:
         """The usable rewrites. With none, GEPA goes on to its next round without paying for a run."""
+        if self._error:
+            return {}
         rewritten = {}
         with self._errors_kept():
             for name in components_to_update:
@@ -157,7 +159,7 @@ class _Adapter:
                 if text := self._writer.rewrite(candidate[name], reflective_dataset[name], room, menu):
                     self._training.say(f"Trying a new instruction for {name}.")
                     rewritten[name] = text
-        return rewritten
+        return {} if self._error else rewritten
 
     def should_stop(self, state: Any) -> bool:
         """Whether the trials are spent, or several rounds in a row found nothing to improve."""

@@ -11,7 +11,7 @@ from metareason.evaluate.problems import as_given
 from metareason.evaluate.records import Record
 from metareason.optimize.calls import JudgedCall
 from metareason.runtime.dspy_compat import input_keys
-from metareason.runtime.errors import InputError
+from metareason.runtime.errors import InputError, RunStopped
 
 # The parts of a case, each a text or some texts by name. GEPA lays them out under headings.
 Case = dict[str, dict[str, str]]
@@ -53,6 +53,8 @@ def feedback_on(
     own_trace = [(predictor, call.inputs, dspy.Prediction(**call.outputs))]
     try:
         given = metric(as_given(example), record.prediction, record.trace, name, own_trace)
+    except RunStopped:  # A metric may call a model too.
+        raise
     except Exception as error:  # noqa: BLE001  A user's metric may raise anything.
         raise InputError(f"The metric failed when asked about {name}: {type(error).__name__}: {error}") from None
     feedback = given.get("feedback") if isinstance(given, dspy.Example | dict) else None

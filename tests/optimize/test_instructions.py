@@ -12,7 +12,7 @@ from metareason.optimize.instructions import learn_instructions
 from metareason.programs.baselines import CoT
 from metareason.programs.methodologies import parse_methodologies, write_methodologies
 from metareason.programs.storage.learned import predictors_of
-from metareason.runtime.errors import InputError
+from metareason.runtime.errors import InputError, RunStopped
 from metareason.runtime.models.profile import ModelProfile
 from support.learner import TIP, learner, number, problems, solver, taught, working
 from support.scripted import CutOff, scripted
@@ -88,8 +88,18 @@ def test_a_metric_that_fails_for_the_writer_is_reported():
     def metric(gold, pred, trace=None, pred_name=None, pred_trace=None):
         return 1 / 0 if pred_name else 0.5
 
+    lm = learner()
     with pytest.raises(InputError, match="ZeroDivisionError"):
-        tune(CoT(), learner(), metric=metric)
+        tune(CoT(), lm, metric=metric)
+    assert not lm.engine.calls_of("reflector")
+
+
+def test_a_writer_that_stops_the_run_is_not_swallowed():
+    def refuse(call):
+        raise dspy.LMAuthError("The key was refused.")
+
+    with pytest.raises(RunStopped):
+        tune(CoT(), learner(), reflection_model=learner(reflector=refuse))
 
 
 def test_a_rewrite_over_the_limit_loses_its_last_paragraphs():

@@ -69,7 +69,10 @@ class LabelledRows:
             own = example if owner is self._call else owner.prepare(example)
             labels, solution = owner.labels(own), as_given(own).get("solution")
             if owner.interface:
-                return {**labels, "problem": pose(own.problem, owner.interface.task)} if labels else None
+                inputs = owner.arguments(own)
+                problem, attached = owner.interface.pose(inputs)
+                is_whole = not (attached or owner.interface.task_for(inputs).turns)  # A row holds only text.
+                return {**labels, "problem": problem} if labels and is_whole else None
             # A Game of 24 is labelled only `24`, which is no answer to show.
             if "answer" in labels and not own.task.violation(own.answer):
                 working = {"working": solution} if solution and isinstance(solution, str) else {}

@@ -7,7 +7,7 @@ from typing import Any, Unpack
 from metareason.metrics import Task
 from metareason.metrics.steps import StepCheck
 from metareason.programs.core.call import Call
-from metareason.programs.core.interpreter import GivenTools, Toolbox, Tools, describe_tools, run_programs
+from metareason.programs.core.interpreter import GivenTools, Toolbox, Tools, describe_tools, run_programs, tools_at_hand
 from metareason.programs.core.program import MATH, Program
 from metareason.programs.core.result import Result
 from metareason.programs.core.role import Role
@@ -125,7 +125,7 @@ class VerifiedCalculation(Program):
 
         `steps` then has those that stand, and after them a failure that holds any that were dropped.
         """
-        tries = _Tries(problem, task, plan, tuple(previous), {**task.tools(), **self.tools})
+        tries = _Tries(problem, task, plan, tuple(previous), tools_at_hand(task, self.tools))
         steps = self._list(tries, alternatives) if alternatives > 1 else [self._verify(tries)]
         for step in steps:
             announce(step)

@@ -84,7 +84,7 @@ def by_serve(program, folder):
 )
 @pytest.mark.parametrize("name", NAMES)
 def test_it_takes_the_signatures_inputs_and_gives_its_outputs(name, entry_point, tmp_path, monkeypatch):
-    lm = answers_42(default=REPLY, reviewer=REPLY)
+    lm = answers_42(default=REPLY, generator=REPLY)
     monkeypatch.setattr(model_options, "build_model", lambda *arguments: lm)
     with dspy.context(lm=lm):
         assert entry_point(PROGRAMS[name](Triage, **SMALL.get(name, {})), tmp_path) == OUTPUTS

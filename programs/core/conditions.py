@@ -48,7 +48,8 @@ def prompt_of(predictor: dspy.Predict) -> list[Any]:
     return [
         predictor.signature.instructions,
         [[name, field.json_schema_extra.get("desc")] for name, field in fields.items()],
-        [{name: value for name, value in dict(demo).items() if name in fields} for demo in predictor.demos],
+        # A labelled example may have only the fields of the user's signature.
+        [{name: demo[name] for name in fields if name in demo} or dict(demo) for demo in predictor.demos],
         sampling(predictor.config),
         *([examples.digest] if examples else []),
     ]

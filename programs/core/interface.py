@@ -96,17 +96,6 @@ class Interface:
             return dict.fromkeys(names)
         return {names[0]: self.task.value(answer)} if len(names) == 1 else dict(self.task.value(answer))
 
-    def example(self, given: dspy.Example) -> dspy.Example:
-        """An example with the signature's fields, as one with a problem, a task and perhaps an answer."""
-        if isinstance(given.get("task"), TypedTask):
-            return given
-        inputs = {name: given[name] for name in self.signature.input_fields if name in given}
-        problem, attached = self.pose(inputs if inputs or "problem" not in given else {"problem": given["problem"]})
-        if attached:
-            raise InputError("A run cannot record images or files. Score such a program with dspy.Evaluate.")
-        posed = given.copy(problem=problem, task=self.task_for(inputs), answer=self.gold(given))
-        return posed.with_inputs("problem", "task")
-
     def gold(self, example: dspy.Example | Mapping[str, Any]) -> Any:
         """An example's outputs as the task spells them, or else its `answer`."""
         names = self.task.outputs

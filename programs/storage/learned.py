@@ -1,6 +1,5 @@
 """Finding a program's parts and predictors, and moving what they have learned into and out of a saved file."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -8,11 +7,15 @@ from typing import Any
 import dspy
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
+from metareason.programs.core.briefing import Briefing
+from metareason.programs.core.demos import demos_for
 from metareason.programs.core.examples import NearestExamples, as_typed, examples_of, give_examples
+from metareason.programs.core.interface import Interface
 from metareason.programs.core.nearest import Embedder
 from metareason.programs.core.program import Program
-from metareason.programs.core.role import Role
+from metareason.programs.core.role import Role, roles
 from metareason.programs.methodologies import Methodology
+from metareason.programs.methodology_loop import menu_line
 from metareason.programs.storage.saved_file import SavedExamples, SavedField, SavedRole
 from metareason.runtime.dspy_compat import infer_prefix
 from metareason.runtime.errors import InputError
@@ -71,21 +74,30 @@ def trained_on(program: dspy.Module) -> list[str]:
     return list(dict.fromkeys(key for _, module in modules_of(program) for key in getattr(module, "trained_on", ())))
 
 
-def menu_line(name: str) -> re.Pattern[str]:
-    """A methodology's `Name: when` line in a selector's instruction."""
-    return re.compile(rf"(?im)^[ \t\d.*#-]*{re.escape(name)}[ *]*:[ *]*\S.*\n?")
-
-
 def with_menu(instructions: str, menu: Iterable[Methodology]) -> str:
-    """A selector's instruction, with the lines that it lacks added."""
-    lost = [f"{each.name}: {each.when}" for each in menu if not menu_line(each.name).search(instructions)]
+    """A selector's instruction, with the lines that it lacks added. An entry with a function has no line."""
+    listed = [each for each in menu if not each.function]
+    lost = [f"{each.name}: {each.when}" for each in listed if not menu_line(each.name).search(instructions)]
     return "\n".join([instructions.rstrip(), *lost]) if lost else instructions
 
 
-def learned_by(name: str, predictor: dspy.Predict) -> SavedRole:
-    """A predictor's prompt. Whatever a demonstration holds beside the signature's fields is left out."""
-    fields = predictor.signature.fields
-    shown = [{k: v for k, v in dict(demo).items() if k in fields or k == "augmented"} for demo in predictor.demos]
+def learned_by_each(program: dspy.Module) -> dict[str, SavedRole]:
+    """The prompt of every predictor, by its name in a file."""
+    interfaces = {id(role): part.interface for part in parts_of(program).values() for role in roles(part)}
+    return {name: learned_by(name, each, interfaces.get(id(each))) for name, each in predictors_of(program).items()}
+
+
+def learned_by(name: str, predictor: dspy.Predict, interface: Interface | None = None) -> SavedRole:
+    """A predictor's prompt. Whatever a demonstration holds beside the signature's fields is left out.
+
+    A role's labelled examples, which may have the fields of the user's `interface`, are kept as the role shows them.
+    """
+    fields, demos = predictor.signature.fields, []
+    for demo in map(dict, predictor.demos):
+        is_labelled = isinstance(predictor, Role) and not (demo.get("augmented") or "working" in demo)
+        briefing = Briefing(interface and interface.task, interface)
+        demos += demos_for(predictor.signature, [demo], briefing) if is_labelled else [demo]
+    shown = [{key: value for key, value in demo.items() if key in fields or key == "augmented"} for demo in demos]
     try:
         demonstrations = to_jsonable_python(shown)
     except (PydanticSerializationError, UnicodeError) as error:

@@ -17,14 +17,14 @@ from metareason.programs.core.program import Program
 from metareason.programs.core.role import Role, assign_models
 from metareason.programs.majority_review import MajorityReview
 from metareason.programs.mdtoc import PRESETS
-from metareason.programs.methodology_loop import MethodologyLoop
+from metareason.programs.methodology_loop import MethodologyLoop, menu_line
 from metareason.programs.storage.auto_ways import is_inside_ways, restore_ways, with_todays_paths
 from metareason.programs.storage.catalog import PROGRAMS
 from metareason.programs.storage.learned import (
     examples_in,
     has_settings,
     learned_by,
-    menu_line,
+    learned_by_each,
     modules_of,
     parts_of,
     predictors_of,
@@ -77,7 +77,7 @@ def save(program: dspy.Module, path: str | Path) -> None:
         written_by=f"metareason {version('metareason')}",
         **dict(whole),
         parts=parts,
-        roles={name: learned_by(name, predictor) for name, predictor in predictors_of(program).items()},
+        roles=learned_by_each(program),
         examples=examples_in(program),
         optimization=optimization.saved() if hasattr(optimization, "saved") else None,
         trained_on=trained_on(program),
@@ -211,7 +211,7 @@ def _own(kind: type[dspy.Module], saved: SavedProgram, tools: Tools, arguments: 
             # In place, since the user's class may refer to the part from anywhere.
             interface, rebuilt = part.interface, type(part)(**_arguments(type(part), wanted, at_hand))
             part.__dict__ = dict(vars(rebuilt))
-            if interface and interface.stored == wanted.settings.get("signature"):
+            if interface and interface.stored["fields"] == (wanted.settings.get("signature") or {}).get("fields"):
                 part.interface = interface  # It has the user's own classes.
             for key, role in predictors_of(part).items():
                 if isinstance(old := before.get(key), Role):

@@ -221,6 +221,7 @@ def test_the_command_writes_what_was_learned_even_if_too_few_problems_judge_it(t
     monkeypatch.chdir(tmp_path)
     lines = [json.dumps({"problem": each.problem, "answer": each.answer}) for each in rows(["current_ratio"], 6)]
     (tmp_path / "rows.jsonl").write_text("\n".join(lines))
-    assert cli.run(["optimize", "rows.jsonl", "--optimizer", "methodologies", "--out", "p.json", "--methodologies-out", "m.md"]) == 0
+    command = "optimize rows.jsonl --optimizer methodologies --out p.json --methodologies-out m.md"
+    assert cli.run(command.split()) == 0
     assert "those of the candidate" in capsys.readouterr().out and mr.load("p.json").methodologies() == []
     assert [each.name for each in mr.Auto(methodologies="m.md").methodologies()] == ["Current ratio"]

@@ -55,6 +55,11 @@ def test_neither_the_cost_nor_the_roles_grow_with_the_list(tmp_path):
     assert loaded.methodologies() == handbook(400) + read_methodologies()
 
 
+def test_loading_with_other_settings_adds_no_formula_to_the_selectors_instruction(tmp_path):
+    mr.save(mr.CoM(handbook(9)), tmp_path / "com.json")
+    assert "Tariff" not in mr.load(tmp_path / "com.json", k=4).selector.signature.instructions
+
+
 def test_a_formula_may_take_an_earlier_result():
     calls = ["Call: operating_margin(3, 12)", "Call: bonus(25)"]
     result, engine = solve(mr.CoM([MARGIN, BONUS]), "Operating margin", "Bonus", "Conclusion", caller=calls)

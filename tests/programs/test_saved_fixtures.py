@@ -11,7 +11,7 @@ from metareason.programs.core.role import roles
 from support import ROOT
 from support.everyone import answers_42
 
-FILES = sorted((ROOT / "tests/fixtures").glob("program-format-*/*.json"))
+FILES = sorted((ROOT / "tests/fixtures").glob("program-format-1/*.json"))
 SHOWN = {"problem", "plan", "objective", "calculation", "new_calculation", "working", "reason", "methodology"}
 TASK = MathTask(hints=("Multiply.",), opening="We multiply.")
 

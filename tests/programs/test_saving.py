@@ -251,7 +251,7 @@ def test_typed_demonstrations_keep_their_type(path):
         (lambda data: data["roles"]["selector"].pop("instructions"), "roles.selector.instructions"),
         (lambda data: data["roles"]["selector"]["fields"].update(mood={"prefix": "", "desc": ""}), "field 'mood'"),
         (lambda data: data["roles"]["selector"].update(decisions={"reason": 1}), "role 'selector'"),
-        (lambda data: data.update(version=2, novelty=1), "newer format version 2"),
+        (lambda data: data.update(version=3, novelty=1), "newer format version 3"),
         (lambda data: data.update(version=0), "version"),
         (lambda data: data.update({"class": "os.system"}), "no program 'os.system'"),
         (lambda data: data["settings"].update(k=0), "setting k"),
@@ -277,7 +277,7 @@ def test_an_unreadable_file_is_named(path):
         path.write_bytes(content)
         with pytest.raises(mr.InputError, match=named):
             mr.load(path)
-    os.truncate(path, 50_000_001)
+    os.truncate(path, 200_000_001)
     with pytest.raises(mr.InputError, match="over the limit"):
         mr.load(path)
 
@@ -318,3 +318,18 @@ def test_the_other_commands_take_a_file(command, path, tmp_path):
         options = ["--program", str(path), "--model", "m", "--api-base", server.url, "--out", str(tmp_path / "out")]
         assert cli.run([command, "sample", "--limit", "3", *options]) == 0
     assert {"Rule 0." in json.dumps(request) for request in server.requests} == {True}
+
+
+@pytest.mark.parametrize("signature", ["ticket -> team", "question -> answer", None])
+def test_labelled_examples_that_dspy_attached_are_sent_alike_after_loading(signature, tmp_path):
+    asked, told = (signature or "question -> answer").split(" -> ")
+    examples = [dspy.Example({asked: f"Case {n}?", told: str(n)}).with_inputs(asked) for n in range(3)]
+    tuned = dspy.LabeledFewShot().compile(mr.Auto(3, signature=signature), trainset=examples)
+    mr.save(tuned, tmp_path / "p.json")
+    prompts = []
+    for program in (tuned, mr.load(tmp_path / "p.json")):
+        lm = scripted(default="I cannot say.")
+        with dspy.context(lm=lm):
+            program(**{asked if signature else "problem": "Case 9?"})
+        prompts.append(sorted(call.prompt for call in lm.engine.calls))
+    assert prompts[0] == prompts[1] != [] and all("Case 2?" in each for each in prompts[0])

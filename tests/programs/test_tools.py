@@ -78,7 +78,8 @@ def test_problems_that_are_solved_at_once_share_nothing():
     assert shop.refunds == ["A1"] * 3
 
 
-def test_attempts_share_a_tool_that_the_task_makes_anew():
+@pytest.mark.parametrize("program", [mr.Auto(), mr.MDToC(c_min=1, c_max=1, t=2)])
+def test_attempts_share_a_tool_that_the_task_makes_anew(program):
     shop = Shop()
 
     class Refunds(MathTask):
@@ -86,8 +87,9 @@ def test_attempts_share_a_tool_that_the_task_makes_anew():
             return {"refund": lambda order: shop.refund(order)}
 
     with dspy.context(lm=refunding()):
-        result = mr.Auto()(problem="Refund order A1.", task=Refunds())
-    assert len(result.attempts) > 1 and shop.refunds == ["A1"]
+        result = program(problem="Refund order A1.", task=Refunds())
+    assert sum(step.code is not None or "Output:" in step.text for top in result.steps for step in top.walk()) > 1
+    assert shop.refunds == ["A1"]
 
 
 @pytest.mark.parametrize("as_tool", [lambda shop: shop.refund, lambda shop: dspy.Tool(shop.refund), lambda shop: shop])

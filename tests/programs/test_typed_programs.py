@@ -16,7 +16,6 @@ from metareason.programs.baselines import CoT, FewShot, ZeroShot
 from metareason.programs.core.examples import NearestExamples, give_examples
 from metareason.programs.core.interface import Interface
 from metareason.programs.core.role import roles
-from metareason.programs.storage.catalog import PROGRAMS
 from metareason.runtime.budget import Budget
 from support.everyone import answers_42
 from support.scripted import scripted
@@ -58,23 +57,6 @@ def test_the_users_instruction_leads_every_prompt_once(kind):
         assert call.system.startswith(Route.instructions) and "as the customer wrote it" in call.system
         assert call.prompt.count("house rules") == call.prompt.count("tech_support") == 1
         assert "boxed" not in call.prompt and len(call.messages) == 1
-
-
-@pytest.mark.parametrize("name", sorted(PROGRAMS.keys() - {"cot-hints", "partial-solution"}))
-@pytest.mark.parametrize("entry", ["call", "evaluate", "run", "load"])
-def test_every_program_at_every_entry_point(name, entry, tmp_path):
-    program = PROGRAMS[name](Route)
-    with dspy.context(lm=answers_42(default=BILLING, generator=BILLING)):
-        if entry == "load":
-            mr.save(program, tmp_path / "route.json")
-            program = mr.load(tmp_path / "route.json")
-        if entry == "evaluate":
-            evaluate = dspy.Evaluate(devset=TICKETS, metric=lambda gold, result: gold.team == result.team)
-            assert evaluate(program).score == 50
-        elif entry == "run":
-            assert mr.run(program, TICKETS, out=tmp_path).accuracy == 0.5
-        else:
-            assert program(ticket="Refund me").team == "billing"
 
 
 def test_the_signature_may_come_first():

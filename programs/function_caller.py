@@ -38,7 +38,7 @@ keywords, whether an argument is not in the problem, and whether the first call 
 
 _RISK_WITHOUT_RECORD = 0.2  # Someone wrote the function, so the risk is mostly in the call.
 _MOST_SHOWN = 4
-_NEAR_ENOUGH = 0.8  # Of the nearest entry's similarity.
+_NEAR_ENOUGH = 0.95  # Of the nearest entry's similarity.
 _CALL_TOKENS = 500
 _VERDICT_TOKENS = 60
 
@@ -95,10 +95,10 @@ class FunctionCaller(dspy.Module):
         return replace(attempt, signals=attempt.signals | {name: float(on) for name, on in signals.items() if on})
 
     def _shown(self, problem: str, is_clear: Callable[[Methodology], bool]) -> list[Methodology]:
-        """The nearest entries. Where one with examples clearly fits, those that are much further off are left out."""
+        """The nearest entries. Where one with examples clearly fits, only the very nearest are shown beside it."""
         matches = self._index.nearest(problem, _MOST_SHOWN)
-        nearest = matches[0]
-        least = _NEAR_ENOUGH * nearest.similarity if nearest.entry.examples and is_clear(nearest.entry) else 0
+        is_known = any(each.entry.examples and is_clear(each.entry) for each in matches)
+        least = _NEAR_ENOUGH * matches[0].similarity if is_known else 0
         return [each.entry for each in matches if each.similarity >= least or is_clear(each.entry)]
 
     def _step(

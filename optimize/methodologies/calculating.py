@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from itertools import islice, permutations, product
 
 from metareason.optimize.methodologies.cases import Case, spelled
-from metareason.programs.methodologies.calling import TIMEOUT
+from metareason.programs.methodologies.calling import TIMEOUT, with_named_arguments
 from metareason.programs.methodologies.quantities import Quantity, quantities_in
 from metareason.runtime.sandbox import run_python
 
@@ -66,6 +66,15 @@ def guessed_calls(known_call: str, known_problem: str, case: Case) -> list[str]:
 def is_beyond_chance(case: Case, different_values: int) -> bool:
     """Whether the case's answer has enough digits that none of so many wrong values is likely to equal it."""
     return different_values <= _CHANCE * _GUESSES_A_DIGIT**case.digits
+
+
+def as_call_of(function: ast.FunctionDef, call: str) -> str:
+    """Another function's call as a call of this one: by the arguments' names if it has them, or else by their order."""
+    tree = call_tree(call)
+    tree.func = ast.Name(function.name)
+    if not {each.arg for each in tree.keywords} <= {each.arg for each in function.args.args}:
+        tree.args, tree.keywords = [*tree.args, *(each.value for each in tree.keywords)], []
+    return ast.unparse(with_named_arguments(tree, function))
 
 
 def call_tree(call: str) -> ast.Call:

@@ -15,7 +15,7 @@ _WELL_VERIFIED_RISK = 0.3
 
 def findings(learner: Learner, kept: Sequence[Draft]) -> list[str]:
     """Sentences on what was learned and from what, what was not learned, and which labels are in doubt."""
-    solved = learner.trusted.union(*(draft.held for draft in kept))
+    solved = learner.covered_by(kept)
     contradictions = _contradictions(kept, solved)
     notes = [_learned(learner, kept, solved)]
     if learner.gave_up:

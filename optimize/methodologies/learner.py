@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from metareason.evaluate.loop import as_finished
+from metareason.optimize.methodologies.calculating import as_call_of, values_of
 from metareason.optimize.methodologies.cases import Case, Cases, spelled
 from metareason.optimize.methodologies.conventions import best_convention
 from metareason.optimize.methodologies.drafts import Draft, Trial
@@ -43,6 +44,7 @@ class Learner:
     Attributes:
         proposals: What was proposed for each case, in order.
         trusted: Cases that a verified draft clearly fits, and was not tried on.
+        miscalled: Cases that a draft failed on only for wrong arguments. They stay on its record, and need no other.
         gave_up: Whether it stopped because its proposals no longer led to a verified function.
     """
 
@@ -53,6 +55,7 @@ class Learner:
         self.drafts = [Draft(entry, is_given=True, is_described=True) for entry in given if entry.function]
         self.proposals: dict[Case, list[Proposal]] = defaultdict(list)
         self.trusted: set[Case] = set()
+        self.miscalled: set[Case] = set()
         self.gave_up = False
         self._failures = 0
 
@@ -65,7 +68,7 @@ class Learner:
             self._verify()
             self._describe([draft for draft in self.drafts if draft.is_verified])
             verified = [draft for draft in self.drafts if draft.is_verified]
-            solved = len(self.trusted.union(*(draft.held for draft in verified)))
+            solved = len(self.covered_by(verified))
             say(f"  {len(verified)} verified functions cover {solved} of {len(self.cases.all)} problems")
             fruitless = 0 if solved > most_solved else fruitless + len(seeds)
             most_solved = max(solved, most_solved)
@@ -83,9 +86,14 @@ class Learner:
             # It may have been bent to fit a wrong label, if a verified function disagrees with its only problem.
             is_disputed = any(set(draft.held) <= set(other.failed) for other in verified)
             is_second = any(other.function_name == draft.function_name for other in kept)
-            if draft not in kept and len(draft.failed) <= len(draft.held) and not (is_disputed or is_second):
+            fails_more = draft.record is None or draft.record.risk > 0.5
+            if draft not in kept and not (fails_more or is_disputed or is_second):
                 kept.append(draft)
         return kept
+
+    def covered_by(self, drafts: Sequence[Draft]) -> set[Case]:
+        """The cases that need no function beside these."""
+        return self.trusted.union(self.miscalled, *(draft.held for draft in drafts))
 
     def _each(self, work: Callable[[Item], None], items: Sequence[Item]) -> None:
         """Do the work side by side. One item on which the model fails is passed over, but not several in a row."""
@@ -104,9 +112,9 @@ class Learner:
 
     def _seeds(self, count: int) -> list[Case]:
         """Unsolved cases to write functions for: no two alike, and the most promising first."""
-        solved = self.trusted.union(*(draft.held for draft in self.drafts))
+        solved = self.covered_by(self.drafts)
         tried = [case for case in self.cases.all if self.proposals.get(case)]
-        verified = {case for draft in self.drafts if draft.is_verified for case in draft.held}
+        verified = self.covered_by([draft for draft in self.drafts if draft.is_verified])
         # A kind has no name yet, so its tries are the fruitless ones for a case and for those that have it near.
         tries: dict[Case, int] = defaultdict(int)
         for case in tried:
@@ -187,6 +195,12 @@ class Learner:
         self.proposals[case].append(proposal)
         if proposal.fault:
             return
+        for draft in self.drafts:
+            if case in draft.failed and draft.function_name == proposal.name:
+                [value] = values_of(draft.entry().function, [as_call_of(draft.written.definition, proposal.call)])
+                if case.accepts(value):
+                    self.miscalled.add(case)
+                    return
         words = proposal.name.replace("_", " ").strip() or "result"
         when, what = f"the {words} is asked for.", f"Calculate the {words} with this function."
         draft = Draft(Methodology(name=words.capitalize(), when=when, what=what, function=proposal.source))

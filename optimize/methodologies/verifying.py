@@ -4,7 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from metareason.optimize.methodologies.calculating import call_tree, guessed_calls, is_beyond_chance, values_of
+from metareason.optimize.methodologies.calculating import (
+    as_call_of,
+    call_tree,
+    guessed_calls,
+    is_beyond_chance,
+    values_of,
+)
 from metareason.optimize.methodologies.cases import Case, Cases, spelled
 from metareason.optimize.methodologies.conventions import best_convention
 from metareason.optimize.methodologies.drafts import Draft, Trial
@@ -77,14 +83,19 @@ class Verifier:
         return bool(owners) and all(other.function_name != draft.function_name for other in owners)
 
     def _borrow_calls(self, draft: Draft) -> None:
-        """Try the calls of other functions whose parameters it has. If it gives their answers, the two may merge."""
+        """Try the calls of functions that may be the same formula. If it gives their answers, the two will merge.
+
+        Those are the functions with its name, its parameters, or a problem in common. Behaving alike is not enough,
+        since any two ratios do.
+        """
         parameters = {each.arg for each in draft.written.definition.args.args}
-        calls = {
-            case: draft.function_name + call[call.index("(") :]
-            for case, owners in self.solved.items()
-            for call in owners.values()
-            if case not in draft.trials and (names := _telling_names(call)) and names <= parameters
-        }
+        related = {other for case in draft.held for other in self.solved.get(case, ())}
+        calls = {}
+        for case, owners in self.solved.items():
+            for other, call in owners.items() if case not in draft.trials else ():
+                names = _telling_names(call)
+                if other in related or other.function_name == draft.function_name or (names and names <= parameters):
+                    calls[case] = as_call_of(draft.written.definition, call)
         values = self._values(draft, list(calls.values()))
         for case, call in calls.items():
             if case.accepts(draft.convention.apply(values[call])):

@@ -49,7 +49,9 @@ def find_call(text: str, entries: Sequence[Methodology]) -> EntryCall | None:
     """
     by_name = {entry.definition.name: entry for entry in entries if entry.function}
     for start in re.finditer(r"(?<!def )\b(\w+)\(", text):
-        if entry := by_name.get(start[1]):
+        entry = by_name.get(start[1])
+        # A model may quote the function's header before it calls it.
+        if entry and not (text.startswith(entry.header, start.start()) and text.count(start[0]) > 1):
             call = _call_at_start(text[start.start() :][:_LONGEST_CALL])
             return EntryCall(entry, ast.unparse(with_named_arguments(call, entry.definition)))
     return None

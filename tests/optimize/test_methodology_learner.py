@@ -113,6 +113,23 @@ def test_a_function_that_fits_only_its_own_problem_is_repaired():
     assert entry.function.endswith("round(a / b, 2)") and entry.record.is_verified
 
 
+def test_one_formula_in_two_wordings_is_one_entry():
+    reworded = [
+        each.copy(problem=f"Zoo quiz!! {each.problem[5:]} Ja? Vv ww xx") for each in rows(["current_ratio"], 18)
+    ]
+    found = learn([*rows(["current_ratio"], 9), *reworded[9:]], model(caller="None"))
+    assert len(found.engine.calls_of("function_writer")) > 1
+    assert [entry.record.held for entry in found.entries.values()] == [18]
+
+
+def test_wrong_arguments_stay_on_the_record_and_blame_no_label():
+    train = rows(["current_ratio"])
+    train[5].problem = train[5].problem.replace("assets ", "assets USD")  # Code finds no number in a word.
+    found = learn(train, model(caller=lambda call: "current_ratio(1, 2)"))
+    assert [str(entry.record) for entry in found.entries.values()] == ["held on 7 of 8 problems"]
+    assert "contradict" not in found.notes and "could write" not in found.notes
+
+
 def test_it_gives_up_early_on_problems_that_share_no_formula():
     draw = random.Random(0)
     words = ["".join(draw.choices("abcdefghijklmnop", k=7)) for _ in range(40)]

@@ -119,6 +119,7 @@ def test_an_entry_is_found_by_its_words_or_its_examples():
     [
         ("Use `operating_margin(1, (2 + 2))` (in %).", "operating_margin(income=1, revenue=2 + 2)", "25"),
         ("print(price_to_earnings(\n0.1 + 0.2, earnings=1))", "price_to_earnings(price=0.1 + 0.2, earnings=1)", "0.3"),
+        ("operating_margin(income, revenue): operating_margin(1, 4)", "operating_margin(income=1, revenue=4)", "25"),
         ("price_to_earnings(1, 10**7)", "price_to_earnings(price=1, earnings=10 ** 7)", "0.0000001"),
     ],
 )

@@ -36,7 +36,7 @@ class TypedTask(Task):
         instructions: The user's own words on what to do.
         turns: The conversation before this problem, as pairs of inputs and reply.
         unvoted: The fields that a vote leaves out. Only `voting_on` sets it.
-        asked: What the answer is, in the records of release 0.4.
+        asked: What the answer is, in the records of release 0.3.
     """
 
     kind: Literal["typed"] = "typed"

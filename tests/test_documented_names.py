@@ -112,7 +112,7 @@ def test_programs():
 
 
 def test_routes():
-    routes = re.findall(r"`(GET|POST) (/[\w/]+)`", SHOWN)
+    routes = re.findall(r"`(GET|POST) (/[\w/.]+)`", SHOWN.replace("programs/NAME", "programs/metareason"))
     assert ("GET", "/health") in routes
     with dspy.context(lm=answers_42()):
         client = TestClient(create_app(mr.Auto(), api_key="key"), headers={"Authorization": "Bearer key"})

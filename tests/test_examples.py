@@ -108,3 +108,13 @@ def test_the_guide_goes_from_a_table_to_a_served_program(run, capsys):
 @pytest.mark.skipif(not can_run_code(), reason="code cannot be confined here")
 def test_the_manuals_program_runs_in_the_sandbox():
     exec(blocks("sandbox", "python")[0], {})
+
+
+@pytest.mark.skipif(not can_run_code(), reason="code cannot be confined here")
+def test_the_manuals_handbook_answers_its_question(run, capsys):
+    page = (ROOT / "docs/methodologies.md").read_text("utf-8")
+    Path("handbook.md").write_text(re.search(r"(?s)````markdown\n(.*?)````", page)[1])
+    with chat_server("Call: operating_margin(12, 80)") as server:
+        command = shlex.split(blocks("methodologies", "sh")[0])[1:]
+        assert cli.run([*command, "--model", "m", "--api-base", server.url]) == 0
+    assert "Answer: 15" in capsys.readouterr().out

@@ -45,6 +45,7 @@ class Program(dspy.Module):
 
     def __init__(self, **common: Unpack[Common]) -> None:
         super().__init__()
+        let_listeners_find(_outputs_of)
         self.budget = Budget(**{unit: common.get(name) for name, unit in _LIMITS.items()})  # type: ignore[arg-type]
         self.min_confidence = common.get("min_confidence")
         self.checks = common.get("checks")
@@ -222,6 +223,3 @@ def _outputs_of(module: dspy.Module) -> list[str]:
     if not (isinstance(module, Program) and module.is_whole):
         return []
     return list(module.interface.signature.output_fields) if module.interface else ["answer"]
-
-
-let_listeners_find(_outputs_of)

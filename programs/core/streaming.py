@@ -6,6 +6,7 @@ An attempt's tokens are not streamed, since attempts run at once and most are ou
 import asyncio
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import cache
 from importlib import import_module
 from itertools import count
 from typing import Any
@@ -89,6 +90,7 @@ class _Statuses(BaseCallback):
             self._send(StatusMessage(message))
 
 
+@cache
 def let_listeners_find(outputs_of: Callable[[dspy.Module], list[str]]) -> None:
     """Have `dspy.streamify` give a listener to the outermost module that has its field among these outputs.
 

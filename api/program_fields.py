@@ -23,8 +23,10 @@ def fields_of(program: dspy.Module) -> Fields | None:
     predictors give to an input of that name.
     """
     if isinstance(program, Program):
-        signature = program.interface and program.interface.signature
-        return signature and Fields(signature.input_fields, signature.output_fields, takes_one_text=True)
+        if program.interface is None:
+            return None
+        signature = program.interface.signature
+        return Fields(signature.input_fields, signature.output_fields, takes_one_text=True)
     forward = getattr(type(program), "forward", lambda self: None)
     _, *parameters = inspect.signature(forward).parameters.values()
     named = [each for each in parameters if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)]
@@ -97,7 +99,7 @@ def outputs_of(fields: Fields | None, record: Record) -> dict[str, Any]:
 
 
 def _outputs_in_answer(fields: Fields, answer: str | None) -> dict[str, Any]:
-    """The outputs of a record that has only an answer: one whose only output is that, or one from release 0.4."""
+    """The outputs of a record that has only an answer: one whose only output is that, or one from release 0.3."""
     names = list(fields.outputs) if fields.declared else ["answer"]
     if fields.takes_one_text and answer is not None:
         if len(names) > 1:

@@ -58,7 +58,7 @@ def field_task(name: str, gold: Any, annotation: Any, math: MathTask) -> TypedTa
 
     A field named `answer` that holds text or a number is mathematics.
     """
-    shape = set if isinstance(gold, set | frozenset) else type(as_json(gold))
+    shape: Any = set if isinstance(gold, set | frozenset) else type(as_json(gold))
     if name == "answer" and (annotation or shape) in (str, int, float):
         return math
     try:

@@ -173,7 +173,7 @@ class Caller:
         if not isinstance(given, dspy.Example | Mapping):
             raise InputError(f"It must be a dspy.Example or a dict, not {type(given).__name__}.")
         if _GIVEN in given and isinstance(self.program, _Unknown):
-            return given  # type: ignore[return-value]
+            return given
         given = as_given(given) if isinstance(given, dspy.Example) else dspy.Example(dict(given))
         arguments = self.arguments(given)
         if not _marked(given) and all(name in given for name in arguments if name != "task"):
@@ -228,7 +228,7 @@ class Caller:
         if len(inputs) > 1:
             return "\n\n".join(f"{name}: {_shown(value)}" for name, value in inputs.items())
         if "problem" in given and isinstance(first, str | None):
-            check_problem(first)
+            check_problem(first or "")
         return _shown(first)
 
 

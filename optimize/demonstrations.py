@@ -101,7 +101,8 @@ def runs_for_fixed(splits: Splits, options: Options) -> int:
 
 def demos_that_fit(predictor: dspy.Predict, demos: Iterable[Any], count: int, most_chars: int) -> list[Any]:
     """Up to `count` different demonstrations that fit beside the instruction. One is left out, never cut."""
-    room, kept = most_chars - len(predictor.signature.instructions), []
+    room = most_chars - len(predictor.signature.instructions)
+    kept: list[Any] = []
     for demo in demos:
         if len(kept) < count and size_of(demo) <= room and demo not in kept:
             kept.append(demo)

@@ -46,7 +46,7 @@ def learn_instructions(program: dspy.Module, training: Training) -> Learned:
     A trial rewrites one role, or the solvers that vote together. The candidate is the rewrite that did best on
     validation, of those that gained on their training problems.
     """
-    adapter = _Adapter(program, training)
+    adapter: Any = _Adapter(program, training)
     try:
         gepa.optimize(
             seed_candidate=adapter.start,

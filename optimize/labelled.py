@@ -30,8 +30,8 @@ class LabelledRows:
         self._owners: dict[int, Caller] = {}  # The outermost of our programs that holds each role.
         for _, module in modules_of(program):
             if isinstance(module, Program) and module.is_whole:
-                owner = self._call if module is program else Caller(module)
-                self._owners = dict.fromkeys(map(id, roles(module)), owner) | self._owners
+                call = self._call if module is program else Caller(module)
+                self._owners = dict.fromkeys(map(id, roles(module)), call) | self._owners
         groups = defaultdict(list)
         for name, predictor in self.predictors.items():
             owner = self._owners.get(id(predictor))

@@ -117,7 +117,7 @@ def _with_demos(start: RoleAlone, cases: Sequence[RoleCase], options: Options) -
             by_kind[case.kind].append(case.demo)
     most = len(by_kind) if options.demos is None else options.demos
     for _ in range(options.trials or DEMO_SETS):
-        demos = []
+        demos: list[Any] = []
         room = options.max_prompt_chars - len(start.role.signature.instructions)
         while len(demos) < most and any(by_kind.values()):
             for waiting in by_kind.values():

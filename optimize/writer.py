@@ -74,7 +74,7 @@ class Writer:
         count = f"{self.asked - len(self.failures)} of the reflection model's {self.asked} replies were usable."
         return [f"{count} The last that was not: {self.failures[-1].rstrip('.')}."]
 
-    def _ask(self, prompt: str) -> str:
+    def _ask(self, prompt: Any) -> str:
         # The same cases may come round again, and the cache would then repeat a rewrite that has already lost.
         return self._role(problem=prompt, lm=self._lm, config={"rollout_id": self.asked}).working
 

@@ -82,9 +82,10 @@ class Auto(Program):
         if review:
             self.ways.add_part("reviewer")
         del self.settings["methodologies"]  # A program with none keeps the identity that its run folders know.
+        if isinstance(methodologies, Path):
+            methodologies = read_methodologies(methodologies)
         if methodologies is not None:
-            is_list = isinstance(methodologies, list)
-            self.use_methodologies(methodologies if is_list else read_methodologies(methodologies))
+            self.use_methodologies(methodologies)
 
     def use_methodologies(self, entries: Sequence[Methodology]) -> None:
         """Replace its methodologies. Raises `InputError` if none of them has a function."""

@@ -125,8 +125,8 @@ class FunctionCaller(dspy.Module):
         reply = self.caller(functions="\n\n".join(map(_listing, shown)), problem=problem, failed_call=failed_call)
         try:
             call = find_call(reply.call, shown)
-        except SyntaxError as error:
-            unread = Step(kind="thought", text="", code=reply.call, error=f"SyntaxError: {error.msg}")
+        except SyntaxError as fault:
+            unread = Step(kind="thought", text="", code=reply.call, error=f"SyntaxError: {fault.msg}")
             return unread.with_calls(reply)
         if call is None:
             return Step(kind="thought", text="No methodology fits.").with_calls(reply)

@@ -15,6 +15,8 @@ from metareason.signatures.mdtoc import GAME24_LISTINGS, LIST_STEPS, Generate
 class Generator(Role):
     """The role `generator`. A call's `arguments` hold all that it was given, so that the call can be made again."""
 
+    signature: type[dspy.Signature]
+
     def __init__(self, reply_tokens: int) -> None:
         super().__init__("generator", Generate, reply_tokens=reply_tokens)
 

@@ -24,7 +24,7 @@ _SHARING = threading.Lock()
 @contextmanager
 def one_problem() -> Iterator[None]:
     """Begin a problem, which has made no request and shared no work, unless an enclosing module has begun one."""
-    fresh = {"asked": Counter(), "shared": {}} if scope().asked is None else {}
+    fresh: dict[str, Any] = {"asked": Counter(), "shared": {}} if scope().asked is None else {}
     with within(**fresh):
         yield
 

@@ -126,7 +126,8 @@ def _output(field: FieldInfo, name: str, is_declared: bool) -> tuple[Any, FieldI
     """An output, which is null where there is no answer. DSPy's own types, such as `Code`, are sent as text."""
     is_rendered = isinstance(field.annotation, type) and issubclass(field.annotation, dspy.Type)
     kind = str if is_rendered else field.rebuild_annotation()
-    return kind | None, Field(... if is_declared else None, alias=name, description=_description(field))
+    default: Any = ... if is_declared else None
+    return kind | None, Field(default, alias=name, description=_description(field))
 
 
 def _description(field: FieldInfo) -> str | None:

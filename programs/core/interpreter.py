@@ -104,7 +104,7 @@ def _signature(tool: Callable[..., Any]) -> inspect.Signature:
 
 def _call_once(tool: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call a tool, unless this problem has called it with the same arguments. A tool may act, as a refund does."""
-    function = tool
+    function: Any = tool
     if isinstance(tool, dspy.Tool):  # It takes its arguments only by name, and a program may give them by place.
         function = tool.func
         kwargs = dict(**dict(zip(tool.args, args, strict=False)), **kwargs)
@@ -132,7 +132,8 @@ def _hashable(value: Any) -> Hashable:
         return frozenset((key, _hashable(item)) for key, item in value.items())
     if isinstance(value, list | tuple):
         return tuple(map(_hashable, value))
-    return value if isinstance(value, str | int | float | None) else (type(value), id(value))
+    key: Any = value if isinstance(value, str | int | float | None) else (type(value), id(value))
+    return key
 
 
 def _showing_its_result(code: str) -> str:

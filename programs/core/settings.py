@@ -74,7 +74,7 @@ def configured(init: Method) -> Method:
 def assigned_setting(kind: type, name: str, value: Any) -> Any:
     """The checked value for an attribute of a class that is one of its settings. Other values are returned as given."""
     constructors = (vars(each).get("__init__") for each in kind.__mro__)
-    init = next((each.__wrapped__ for each in constructors if hasattr(each, "__wrapped__")), None)
+    init = next((each.__wrapped__ for each in constructors if each and hasattr(each, "__wrapped__")), None)
     return _checked(init, name, value) if init and name in _checks(init) else value
 
 

@@ -127,7 +127,7 @@ def _key(text: str, keys: Sequence[str]) -> re.Match[str] | None:
 def _fields(section: _Section, keys: Sequence[str]) -> list[_Field]:
     """Each of these keys that the section has, with the text that follows it."""
     fields: list[_Field] = []
-    seen = set()
+    seen: set[str] = set()
     for line, text in section.pieces:
         if key := _key(text, keys):
             if key[1].lower() in seen - {"example", "call"}:

@@ -92,10 +92,10 @@ def learned_by(name: str, predictor: dspy.Predict, interface: Interface | None =
 
     A role's labelled examples, which may have the fields of the user's `interface`, are kept as the role shows them.
     """
-    fields, demos = predictor.signature.fields, []
+    fields, briefing = predictor.signature.fields, Briefing(interface.task if interface else None, interface)
+    demos: list[dict[str, Any]] = []
     for demo in map(dict, predictor.demos):
         is_labelled = isinstance(predictor, Role) and not (demo.get("augmented") or "working" in demo)
-        briefing = Briefing(interface and interface.task, interface)
         demos += demos_for(predictor.signature, [demo], briefing) if is_labelled else [demo]
     shown = [{key: value for key, value in demo.items() if key in fields or key == "augmented"} for demo in demos]
     try:
@@ -141,7 +141,7 @@ def examples_in(program: dspy.Module) -> list[SavedExamples]:
             count=examples.count,
             most_chars=examples.most_chars,
             needs_embedder=examples.index.embedder is not None,
-            rows=examples.rows,
+            rows=list(map(dict, examples.rows)),
         )
     return list(found.values())
 

@@ -45,7 +45,9 @@ def test_dspys_optimizers_take_an_ordinary_module_with_its_own_fields(optimizer)
     lm = scripted(default=route)
     writer = learner()
     options = {} if optimizer == "random-search" else {"reflection_model": writer}
-    assert tune(dspy.ChainOfThought(Route), optimizer, lm, tickets(30), validation=5, trials=3, **options).optimization.improved
+    assert tune(
+        dspy.ChainOfThought(Route), optimizer, lm, tickets(30), validation=5, trials=3, **options
+    ).optimization.improved
 
 
 def test_a_candidate_that_does_worse_is_not_kept_but_can_be_read():

@@ -10,7 +10,7 @@ from metareason.metrics import Task
 from metareason.programs.core.attempts import Attempt, make_attempt
 from metareason.programs.core.role import Role
 from metareason.programs.core.steps import Rejection, Step, announce, failure, new_step
-from metareason.programs.methodologies import EntryIndex, Methodology, find_call, run_call
+from metareason.programs.methodologies import EntryCall, EntryIndex, Methodology, find_call, run_call
 from metareason.programs.methodologies.functions import parse
 from metareason.programs.methodologies.quantities import unstated_numbers
 from metareason.programs.methodologies.retrieval import Keywords, stems_of
@@ -40,7 +40,7 @@ _RISK_WITHOUT_RECORD = 0.2  # Someone wrote the function, so the risk is mostly 
 _MOST_SHOWN = 4
 _NEAR_ENOUGH = 0.95  # Of the nearest entry's similarity.
 _CALL_TOKENS = 500
-_VERDICT_TOKENS = 60
+_VERDICT_TOKENS = 12
 
 
 class FunctionCaller(dspy.Module):
@@ -113,7 +113,7 @@ class FunctionCaller(dspy.Module):
                 step = _after(step, self._call(problem, task, shown, failed_call=f"{step.code}\n{step.error}"))
             entry = next((each for each in shown if each.name == step.name), None)
             if entry and step.answer and not is_clear(entry):
-                verdict = self.confirmer(formula=f"{entry.name}. Use it when {entry.when}", problem=problem)
+                verdict = self.confirmer(formula=f"{entry.name}. When: {entry.when}", problem=problem)
                 if not verdict.fits:
                     return new_step("thought", f"The methodology {entry.name} does not fit.", *step.calls, verdict)
                 step = step.with_calls(verdict)
@@ -128,7 +128,7 @@ class FunctionCaller(dspy.Module):
         except SyntaxError as fault:
             unread = Step(kind="thought", text="", code=reply.call, error=f"SyntaxError: {fault.msg}")
             return unread.with_calls(reply)
-        if call is None:
+        if call is None or _copies_example(call, problem):
             return Step(kind="thought", text="No methodology fits.").with_calls(reply)
         output, error = run_call(call, self.entries)
         step = Step(kind="thought", name=call.entry.name, text="", code=call.code, error=error).with_calls(reply)
@@ -145,6 +145,12 @@ def _after(failed: Step, retried: Step) -> Step:
     """The second try, with the first as its rejected working."""
     first = Rejection(text=failed.code or "", reason=failed.error or "", by="code", calls=failed.calls)
     return retried.copy_with(rejected=[first.copy_with(changed_by="model", repaired=retried.answer is not None)])
+
+
+def _copies_example(call: EntryCall, problem: str) -> bool:
+    """Whether a call has the numbers of the entry's example, as a model writes where the problem has none that fit."""
+    is_copy = any(call.code == example.call for example in call.entry.examples)
+    return is_copy and bool(unstated_numbers(call.code, problem))
 
 
 def _listing(entry: Methodology) -> str:

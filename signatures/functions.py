@@ -4,7 +4,7 @@ from typing import Annotated
 
 import dspy
 
-from metareason.signatures.frame import Code, Line
+from metareason.signatures.frame import Code, Line, Working
 
 
 class CallFunction(dspy.Signature):
@@ -14,7 +14,7 @@ class CallFunction(dspy.Signature):
     functions: str = dspy.InputField()
     problem: str = dspy.InputField()
     failed_call: str = dspy.InputField(default="")
-    call: Annotated[str, Line()] = dspy.OutputField(desc="only the Python call")
+    call: Annotated[str, Working()] = dspy.OutputField(desc="only the call, on one line")
 
 
 class ConfirmFit(dspy.Signature):
@@ -52,6 +52,6 @@ class DescribeFunction(dspy.Signature):
     problem: str = dspy.InputField()
     code: str = dspy.InputField()
     name: Annotated[str, Line()] = dspy.OutputField()
-    when: Annotated[str, Line()] = dspy.OutputField(desc="when to use it")
+    when: Annotated[str, Line()] = dspy.OutputField(desc="what is asked for")
     what: Annotated[str, Line()] = dspy.OutputField(desc="the rule")
-    units: Annotated[str, Line()] = dspy.OutputField(default="")
+    units: Annotated[str, Line()] = dspy.OutputField(default="", desc="the unit of each argument")

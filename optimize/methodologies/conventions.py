@@ -8,10 +8,11 @@ from typing import NamedTuple
 from metareason.optimize.methodologies.cases import Case
 from metareason.programs.methodologies.functions import main_function, names_in, parse
 
-_SCALES = (0, 2, -2, 3, -3)
+_USUAL_POWERS = (0, 2, -2, 3, -3)
+_POWERS = (*_USUAL_POWERS, 1, -1, 6, -6, 9, -9)
 _MOST_PLACES = 6
-# Rounding hard makes a wrong value right by chance, so the answers that show it must have this many digits in all.
-_DIGITS_FOR_COARSE_ROUNDING = 3
+# Hard rounding or an odd scale makes a wrong value right by chance, unless the answers have this many digits in all.
+_DIGITS_FOR_UNUSUAL = 3
 _NUDGE = 1e-9  # A float may lie just under the half or the whole number that it stands for.
 
 
@@ -65,11 +66,7 @@ def best_convention(values: Mapping[Case, float | None], usual_places: int) -> C
     best, most = Convention(), 0
     for convention in _conventions(usual_places):
         held = [case for case, value in values.items() if case.accepts(convention.apply(value))]
-        is_coarse = convention.rounding in ("ceil", "floor") or (
-            convention.rounding and convention.places < usual_places
-        )
-        digits = sum(case.digits for case in held)
-        is_shown = digits >= (_DIGITS_FOR_COARSE_ROUNDING if is_coarse else 1 if convention.power else 0)
+        is_shown = sum(case.digits for case in held) >= _digits_needed(convention, usual_places)
         if len(held) > most and is_shown:
             best, most = convention, len(held)
         if most == len(values):
@@ -89,12 +86,20 @@ def without_rounding(source: str) -> str:
     return ast.unparse(Unround().visit(parse(source)))
 
 
+def _digits_needed(convention: Convention, usual_places: int) -> int:
+    is_whole = convention.rounding in ("ceil", "floor")
+    is_coarse = is_whole or (convention.rounding and convention.places < usual_places)
+    if is_coarse or convention.power not in _USUAL_POWERS:
+        return _DIGITS_FOR_UNUSUAL
+    return 1 if convention.power else 0
+
+
 def _conventions(usual_places: int) -> Iterator[Convention]:
     # Where answers have some places, one that is whole was still rounded to them.
     usual = [("round", usual_places)] if 0 < usual_places <= _MOST_PLACES else []
     to_places = [(how, places) for places in range(_MOST_PLACES, -1, -1) for how in ("round", "half up")]
     for roundings in ([*usual, ("", 0)], [*to_places, ("ceil", 0), ("floor", 0)]):
-        yield from (Convention(power, *rounding) for power in _SCALES for rounding in roundings)
+        yield from (Convention(power, *rounding) for power in _POWERS for rounding in roundings)
 
 
 def _returns(node: ast.AST) -> Iterator[ast.Return]:

@@ -62,6 +62,11 @@ def test_a_problem_in_other_words_is_confirmed():
     assert result.answer == "113" and result.attempts[0].signals["function_unclear"]
 
 
+def test_a_copy_of_the_entrys_example_is_no_answer():
+    example = "Example: The hire charge for 17 days at $33?\nCall: hire_charge(days=17, price=33)"
+    assert solve(example, scripts={"caller": "hire_charge(17, 33)"})[0].answer == "100"
+
+
 def test_the_record_feeds_the_confidence():
     sure = [solve(f"Record: held on {record}")[0].confidence for record in ("2 of 3", "4 of 4", "30 of 30")]
     assert sure == sorted(sure) and sure[0] < 0.7 < 0.93 < sure[2]

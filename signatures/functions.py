@@ -37,7 +37,7 @@ class WriteFunction(dspy.Signature):
 
     solved_problems: str = dspy.InputField(default="")
     problem: str = dspy.InputField()
-    worked_solution: str = dspy.InputField(default="")
+    worked_solution: str = dspy.InputField(default="", desc="the function must follow it")
     earlier_try: str = dspy.InputField(default="")
     code: Annotated[str, Code()] = dspy.OutputField(desc="only the code, with no comments")
 

@@ -1,12 +1,17 @@
 """A function while it is being learned, with the evidence for and against it."""
 
+import ast
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from metareason.optimize.methodologies.calculating import call_tree
 from metareason.optimize.methodologies.cases import Case
 from metareason.optimize.methodologies.conventions import Convention
 from metareason.programs.methodologies import Methodology, SolvedProblem, TrackRecord
+from metareason.programs.methodologies.functions import parse
+from metareason.programs.methodologies.quantities import numbers_in, quantities_in
 
+_CALLS_TO_SHOW_A_CONSTANT = 3
 _EXAMPLES = 3
 _LONGEST_EXAMPLE = 1000
 
@@ -69,6 +74,37 @@ class Draft:
     def is_verified(self) -> bool:
         record = self.record
         return record is not None and record.is_verified
+
+    def keep_constants(self) -> None:
+        """Make a default of each argument that is always the same and never stated: it is a constant of the rule."""
+        held, definition = self.held, self.written.definition
+        if self.is_given or len(held) < _CALLS_TO_SHOW_A_CONSTANT or definition.args.posonlyargs:
+            return
+        calls = {case: call_tree(self.trials[case].call) for case in held}
+        if any(call.args for call in calls.values()):
+            return
+        given = [{each.arg: ast.unparse(each.value) for each in call.keywords} for call in calls.values()]
+        stated = {abs(n) for each in quantities_in(held[0].text) for n in (each.written, each.value)}
+        required = definition.args.args[: len(definition.args.args) - len(definition.args.defaults)]
+        constants = {
+            each.arg: each.value
+            for each in calls[held[0]].keywords
+            if each.arg in {parameter.arg for parameter in required}
+            and len({arguments.get(each.arg) for arguments in given}) == 1
+            and set(numbers_in(each.value)) - stated
+        }
+        if not constants or len(constants) == len(given[0]):
+            return
+        tree = parse(self.written.function)
+        for node in tree.body:
+            if isinstance(node, ast.FunctionDef) and node.name == definition.name:
+                moved = [each for each in node.args.args if each.arg in constants]
+                node.args.args = [each for each in node.args.args if each not in moved] + moved
+                node.args.defaults += [constants[each.arg] for each in moved]
+        self.written = self.written.model_copy(update={"function": ast.unparse(tree)})
+        for case, call in calls.items():
+            call.keywords = [each for each in call.keywords if each.arg not in constants]
+            self.trials[case] = self.trials[case]._replace(call=ast.unparse(call))
 
     def entry(self) -> Methodology:
         """The entry as it stands."""

@@ -10,7 +10,7 @@ from metareason.optimize.methodologies.calculating import as_call_of, values_of
 from metareason.optimize.methodologies.cases import Case, Cases, spelled
 from metareason.optimize.methodologies.conventions import best_convention
 from metareason.optimize.methodologies.drafts import Draft, Trial
-from metareason.optimize.methodologies.proposals import Proposal, read_proposal
+from metareason.optimize.methodologies.proposals import Proposal, facts_written_in, read_proposal
 from metareason.optimize.methodologies.verifying import Verifier
 from metareason.optimize.options import Options
 from metareason.programs.core.role import Role
@@ -130,8 +130,9 @@ class Learner:
         # Mending a doubtful function comes before a new kind, and that before the exceptions to a verified one.
         urgency = {case: 1 if draft.is_verified else -1 for draft in self.drafts for case in draft.failed}
 
-        def priority(case: Case) -> tuple[int, int, int, bool]:
-            return urgency.get(case, 0), tries[case], len(self.proposals.get(case, ())), case.digits < 2
+        def priority(case: Case) -> tuple[int, int, bool, bool]:
+            is_fresh = not self.proposals.get(case)  # A second try is told what was wrong with the first.
+            return urgency.get(case, 0), tries[case], is_fresh, case.digits < 2
 
         seeds: list[Case] = []
         for case in sorted(waiting, key=priority):
@@ -172,7 +173,7 @@ class Learner:
                 f"It {'fails' if result is None else f'gives {spelled(result)}'}, but the right answer is "
                 f"{spelled(case.gold)}. It is right elsewhere. Mend it, or write another if this is another kind."
             )
-        has_failed = any(each.fault for alike in (case, *self._alike(case)) for each in self.proposals.get(alike, ()))
+        has_failed = any(each.is_wrong for alike in (case, *self._alike(case)) for each in self.proposals.get(alike, ()))
         # With no worked solution, only several answers together can show a rule that the model does not know.
         is_guessing = has_failed and not case.example.get("solution")
         return earlier, [*self._alike(case)[:_SHOWN_BESIDE], case] if is_guessing else []
@@ -189,7 +190,11 @@ class Learner:
                 )
         except BranchError:
             return Proposal(fault="The reply was not one short function.")
-        return read_proposal(reply.code, case, self.cases.places)
+        proposal = read_proposal(reply.code, case, self.cases.places)
+        # Only a first try is refused for this, since a constant of the rule may equal a fact by chance.
+        if not (earlier or proposal.fault) and (facts := facts_written_in(proposal, case)):
+            return proposal._replace(fault=f"{spelled(facts[0])} is a fact of this case, so it must be a parameter.")
+        return proposal
 
     def _add(self, case: Case, proposal: Proposal, shown: Sequence[Case]) -> None:
         self.proposals[case].append(proposal)
@@ -218,6 +223,8 @@ class Learner:
         trusted: list[Case] = []
         self._each(lambda draft: trusted.extend(verifier.verify(draft)), self.drafts)
         self.trusted = set(trusted)
+        for draft in self.drafts:
+            draft.keep_constants()
         self._settle()
 
     def _settle(self) -> None:

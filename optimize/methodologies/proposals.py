@@ -17,6 +17,7 @@ from metareason.programs.methodologies.quantities import numbers_in, quantities_
 
 _CODE_BLOCK = re.compile(r"(?s)```[^\n]*\n(.*?)(?:```|\Z)")
 _EMPTY_VERB = re.compile(r"^(?:calculate|compute|calc|get|find)_(?=[a-zA-Z])")
+_USUAL_CONSTANTS = {0, 0.5, 1, 2, 3, 4, 10, 12, 60, 100, 365, 1000}
 _TELLING_DIGITS = 3  # A rule may well have a constant that equals a shorter answer.
 
 
@@ -28,6 +29,11 @@ class Proposal(NamedTuple):
     call: str = ""
     value: float | None = None
     fault: str = ""
+
+    @property
+    def is_wrong(self) -> bool:
+        """Whether it did not give the answer, however it is written."""
+        return self.value is None
 
 
 class _Unusable(Exception):
@@ -65,6 +71,7 @@ def _read(reply: str) -> Proposal:
         raise _Unusable("There must be a function, and then a call of it with the facts of the problem.")
     function = functions[ast.unparse(calls[0].func)]
     call = _with_variables_filled_in(with_named_arguments(calls[0], function), uses)
+    _drop_unread_parameters(function, call)
     kept = _needed_by(function, tree)
     if ast.get_docstring(function) and len(function.body) > 1:  # The entry's own words say the same.
         del function.body[0]
@@ -98,6 +105,15 @@ def _with_variables_filled_in(call: ast.Call, nodes: list[ast.AST]) -> ast.Call:
     return call
 
 
+def _drop_unread_parameters(function: ast.FunctionDef, call: ast.Call) -> None:
+    """A parameter that is never read would have every caller look for a fact that does not matter."""
+    read, parameters = names_in(function), function.args
+    required = parameters.args[: len(parameters.args) - len(parameters.defaults)]
+    unread = set() if call.args or function.name in read else {each.arg for each in required} - read
+    parameters.args = [each for each in parameters.args if each.arg not in unread]
+    call.keywords = [each for each in call.keywords if each.arg not in unread]
+
+
 def _needed_by(function: ast.FunctionDef, tree: ast.Module) -> list[ast.stmt]:
     """The function, with the imports, constants and helpers that it uses, in their order."""
     definitions = list(definitions_in(tree))
@@ -127,6 +143,13 @@ def _holds_the_answer(proposal: Proposal, case: Case) -> bool:
     stated = {abs(number) for each in quantities_in(case.text) for number in (each.written, each.value)}
     numbers = {*numbers_in(parse(proposal.source)), *(set(numbers_in(parse(proposal.call))) - stated)}
     return case.digits >= _TELLING_DIGITS and bool(answers & numbers)
+
+
+def facts_written_in(proposal: Proposal, case: Case) -> list[float]:
+    """The problem's own numbers that are in the function's body, and are not passed to it."""
+    passed, inside = set(numbers_in(parse(proposal.call))), set(numbers_in(parse(proposal.source))) - _USUAL_CONSTANTS
+    forms = [{abs(each.written), abs(each.value)} for each in quantities_in(case.text)]
+    return sorted({number for each in forms if not each & passed for number in each & inside})
 
 
 def _varied_calls(call: str) -> list[str]:

@@ -133,6 +133,19 @@ def test_wrong_arguments_stay_on_the_record_and_blame_no_label():
     assert "contradict" not in found.notes and "could write" not in found.notes
 
 
+def test_facts_become_parameters_and_the_rules_constants_do_not():
+    def writer(call):
+        a, b = asked(call)[1].split(", ")
+        divisor = "b" if f"{b} is a fact of this case" in call.last else b
+        function = f"def operating_margin(scale, a, b, c):\n    return scale * a / {divisor}"
+        return f"{function}\noperating_margin(100, {a}, {b}, 0)"
+
+    found = learn(rows(["operating_margin"]), model(function_writer=writer))
+    [entry] = found.entries.values()
+    assert entry.header == "operating_margin(a, b, scale=100)" and "scale" not in entry.examples[0].call
+    assert entry.record.held == 8 and not found.engine.calls_of("caller")
+
+
 def test_it_gives_up_early_on_problems_that_share_no_formula():
     draw = random.Random(0)
     words = ["".join(draw.choices("abcdefghijklmnop", k=7)) for _ in range(40)]

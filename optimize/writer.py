@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import dspy
 from gepa.strategies.instruction_proposal import InstructionProposalSignature

@@ -173,7 +173,9 @@ class Learner:
                 f"It {'fails' if result is None else f'gives {spelled(result)}'}, but the right answer is "
                 f"{spelled(case.gold)}. It is right elsewhere. Mend it, or write another if this is another kind."
             )
-        has_failed = any(each.is_wrong for alike in (case, *self._alike(case)) for each in self.proposals.get(alike, ()))
+        has_failed = any(
+            each.is_wrong for alike in (case, *self._alike(case)) for each in self.proposals.get(alike, ())
+        )
         # With no worked solution, only several answers together can show a rule that the model does not know.
         is_guessing = has_failed and not case.example.get("solution")
         return earlier, [*self._alike(case)[:_SHOWN_BESIDE], case] if is_guessing else []
@@ -250,6 +252,7 @@ class Learner:
                 said = {}
             words = {name: _one_line(said.get(name) or "") for name in ("name", "when", "what", "units")}
             words["name"] = re.sub(r"[_\s]+", " ", words["name"]).strip("#:. ")[:80].strip("#:. ")
+            words["when"] = re.sub(r"(?i)^(?:used? (?:it |this )?)?when ", "", words["when"])
             usable = {name: text for name, text in words.items() if re.search(r"\w", text)}
             draft.written, draft.is_described = draft.written.model_copy(update=usable), True
 

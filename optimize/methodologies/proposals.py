@@ -17,7 +17,7 @@ from metareason.programs.methodologies.quantities import numbers_in, quantities_
 
 _CODE_BLOCK = re.compile(r"(?s)```[^\n]*\n(.*?)(?:```|\Z)")
 _EMPTY_VERB = re.compile(r"^(?:calculate|compute|calc|get|find)_(?=[a-zA-Z])")
-_USUAL_CONSTANTS = {0, 0.5, 1, 2, 3, 4, 10, 12, 60, 100, 365, 1000}
+_USUAL_CONSTANTS = {0, 1, 2, 10, 12, 60, 100, 365, 1000}
 _TELLING_DIGITS = 3  # A rule may well have a constant that equals a shorter answer.
 
 

@@ -16,14 +16,15 @@ from metareason.evaluate.statistics import (
     pass_at_k,
 )
 from metareason.metrics import task_from_dict, vote
+from metareason.programs.core.nearest import plain_words
 from metareason.runtime.errors import InputError
 
 _VOTES_AGAINST = (Outcome.WRONG, Outcome.UNGRADABLE)
 
 
 def cluster_of(record: Record) -> str:
-    """What a problem's epochs and duplicates share: its text, whatever the spacing."""
-    return " ".join(record.problem.split())
+    """What a problem's epochs and duplicates share: its text, whatever the case, spacing and punctuation."""
+    return plain_words(record.problem)
 
 
 def mean_accuracy(records: Iterable[Record]) -> Mean:

@@ -9,13 +9,17 @@ from pydantic import PydanticUserError, TypeAdapter
 from pydantic_core import to_jsonable_python
 
 from metareason.metrics import Grade, MathTask, Task
+from metareason.metrics.agreement import is_worded
 from metareason.metrics.scoring import grade_answer
-from metareason.metrics.typed import TypedTask
+from metareason.metrics.typed import TypedTask, json_object
 from metareason.programs.core.result import text_or_none
 
 
 class FieldsTask(Task):
-    """The answer is a JSON object. Each of the `fields` has a task and a score of its own, and all must be right."""
+    """The answer is a JSON object. Each of the `fields` has a task and a score of its own.
+
+    All must be right, but for those whose gold value is a sentence or more, unless there are no others.
+    """
 
     kind: Literal["fields"] = "fields"
     fields: tuple[tuple[str, TypedTask | MathTask], ...]
@@ -29,7 +33,9 @@ class FieldsTask(Task):
     def grade(self, gold: str, answer: str | None) -> Grade:
         if self.is_blank(answer):
             return Grade.NO_ANSWER
-        grades = set(self._grades(gold, answer).values())
+        expected, by_name = json_object(gold), self._grades(gold, answer)
+        worded = [name for name, value in expected.items() if isinstance(value, str) and is_worded(value)]
+        grades = {grade for name, grade in by_name.items() if name not in worded} or set(by_name.values())
         if grades & {Grade.WRONG, Grade.NO_ANSWER}:
             return Grade.WRONG
         return Grade.UNGRADABLE if Grade.UNGRADABLE in grades else Grade.RIGHT
@@ -39,7 +45,7 @@ class FieldsTask(Task):
         return {f"{name}_right": float(grade is Grade.RIGHT) for name, grade in self._grades(gold, answer).items()}
 
     def _grades(self, gold: str, answer: str | None) -> dict[str, Grade]:
-        expected, given = _object_in(gold), _object_in(answer)
+        expected, given = json_object(gold), json_object(answer)
         grades = {}
         for name, task in self.fields:
             if name not in expected:
@@ -113,11 +119,3 @@ def _plain_form(value: Any) -> Any:
 def _typed_task(annotation: Any) -> TypedTask:
     schema = json.dumps(TypeAdapter(annotation).json_schema())
     return TypedTask(json_schema=schema).validated_as(annotation)
-
-
-def _object_in(text: str | None) -> dict[str, Any]:
-    try:
-        value = json.loads(text or "")
-    except ValueError:
-        return {}
-    return value if isinstance(value, dict) else {}

@@ -5,7 +5,6 @@ import hashlib
 import inspect
 import math
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -82,11 +81,20 @@ def check_metric(metric: Metric) -> Metric:
     return metric
 
 
+def takes_arguments(metric: Metric, count: int) -> bool:
+    """Whether a metric can be called with so many. Of a DSPy module, such as `SemanticF1`, its `forward` decides."""
+    function = functools.partial(type(metric).forward, metric) if isinstance(metric, dspy.Module) else metric
+    try:
+        inspect.signature(function).bind(*range(count))
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
 def _further_arguments(metric: Metric) -> int:
     """How many arguments it needs after the first two: DSPy's optimizers pass `trace`, and GEPA two more."""
     for count in range(4):
-        with suppress(TypeError, ValueError):
-            inspect.signature(metric).bind(*range(2 + count))
+        if takes_arguments(metric, 2 + count):
             return count
     raise InputError(f"A metric must be a function of (gold, pred, trace=None), and {metric!r:.80} is not that.")
 

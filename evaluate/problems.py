@@ -54,11 +54,6 @@ def as_given(example: dspy.Example) -> dspy.Example:
     return example.get(_GIVEN, example)
 
 
-def labels_of(example: dspy.Example, program: dspy.Module) -> dict[str, Any]:
-    """The gold fields that the program should produce for an example, by name. Empty if it has none."""
-    return Caller(program).labels(example)
-
-
 def as_one_problem(given: dspy.Example) -> dspy.Example:
     """An example as a program without a signature reads it: with a `problem`, a `task` and perhaps an `answer`."""
     names = [name for name in ("problem", "question") if name in given][:1]
@@ -105,6 +100,11 @@ class Caller:
 
     def __call__(self, example: dspy.Example) -> Any:
         return self.program(**self.arguments(example))
+
+    @property
+    def output_names(self) -> list[str]:
+        """The outputs that the program declares. A user's own module declares none."""
+        return list(self._output_types)
 
     def requires(self, name: str) -> bool:
         """Whether the program cannot be called without this input."""
@@ -165,8 +165,11 @@ class Caller:
             return {"answer": returned}
         if self._output_types and (self._signature or isinstance(returned, Result)):
             return {name: returned[name] for name in self._output_types if name in returned}
-        ours = {*Result().keys(), "attempts", "reasoning"} - {"answer"} if isinstance(returned, Result) else ()
-        return {name: value for name, value in returned.items() if name not in ours}
+        ours = {*Result().keys(), "attempts", "reasoning"} - {"answer"} if isinstance(returned, Result) else set()
+        typed = returned.typed_outputs if isinstance(returned, Result) else {}
+        if typed:  # A user's module may have added fields to it.
+            ours = {*ours, "answer"}
+        return typed | {name: value for name, value in returned.items() if name not in ours}
 
     def prepare(self, given: Any) -> dspy.Example:
         """Prepare an example for this program, as `prepare_one` describes."""

@@ -1,17 +1,18 @@
 """When two typed values count as one. Short texts agree once normalized, and prose cannot be expected to agree."""
 
 import dataclasses
+import enum
 import re
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
-_EXPLANATION = re.compile(
-    r"(?i)(?:\b|_)(?:summary|reason(?:ing)?|rationale|explanation|justification|analysis|feedback|comment|note|reply"
-    r"|response|description)s?\Z"
+_COMMENTARY = re.compile(
+    r"(?i)(?:\b|_)(?:summary|reasoning|rationale|explanation|justification|confidence|certainty)\Z"
 )
-_SELF_ASSESSMENT = re.compile(r"(?i)\b(?:confidence|certainty)(?:_score)?\Z")
+_MATTER_OF_TASTE = re.compile(r"(?i)(?:\b|_)(?:title|headline|subject|keywords|tags|score|probability)\Z")
 _ENOUGH_WORDINGS = 4
 
 
@@ -31,7 +32,7 @@ class Leaf(NamedTuple):
 def leaves(value: Any, place: tuple[Any, ...] = (), field: str = "") -> Iterator[Leaf]:
     """Every leaf of a value."""
     if isinstance(value, BaseModel):
-        value = dict(value)
+        value = vars(value) | (value.model_extra or {})  # `dspy.Reasoning` iterates over its letters.
     elif dataclasses.is_dataclass(value) and not isinstance(value, type):
         value = dataclasses.asdict(value)
     elif isinstance(value, set | frozenset):
@@ -52,44 +53,49 @@ def compared_part(value: Any, labels: Collection[str], left_out: Collection[str]
     return {leaf.place: normal_text(leaf.value) if _is_text(leaf.value, labels) else leaf.value for leaf in kept}
 
 
-def prose_fields(value: Any, labels: Collection[str]) -> set[str]:
-    """The fields of a value that hold prose. `labels` are the options of its type, which are never prose."""
-    return {leaf.field for leaf in leaves(value) if _is_text(leaf.value, labels) and is_prose(leaf.value)}
+def worded_fields(value: Any, labels: Collection[str]) -> set[str]:
+    """The fields of a value that hold sentences. `labels` are the options of its type, which never count."""
+    return {leaf.field for leaf in leaves(value) if _is_text(leaf.value, labels) and is_worded(leaf.value)}
 
 
-def free_fields(values: Sequence[Any], labels: Collection[str]) -> set[str]:
+def free_fields(values: Sequence[Any], labels: Collection[str], outputs: Sequence[str]) -> set[str]:
     """The fields on which these attempts cannot be expected to agree.
 
-    Such a field holds prose in most of them, has a name like `summary` or `confidence`, or has been worded anew in
-    each of four attempts or more.
+    Such a field holds prose in most of them, or comments on the others, as a `summary` does. So does one of several
+    `outputs` that most of four attempts or more have put differently, if it is a phrase or a matter of taste.
     """
-    free: set[str] = set()
-    texts: dict[str, list[str]] = {}
+    by_field: dict[str, list[list[Any]]] = defaultdict(list)
     for value in values:
-        own: dict[str, list[str]] = {}
+        own = defaultdict(list)
         for leaf in leaves(value):
-            if _is_text(leaf.value, labels):
-                own.setdefault(leaf.field, []).append(leaf.value)
-            elif isinstance(leaf.value, int | float) and _SELF_ASSESSMENT.search(leaf.field):
-                free.add(leaf.field)
+            own[leaf.field].append(leaf.value)
         for field, items in own.items():
-            texts.setdefault(field, []).append(", ".join(items))
-    in_prose = [prose_fields(value, labels) for value in values]
-    for field, said in texts.items():
-        is_mostly_prose = 2 * sum(field in fields for fields in in_prose) > len(said)
-        is_phrase = all(len(re.findall(r"[^\W\d]{3,}", text)) > 1 and "\\" not in text for text in said)
-        never_repeats = len(set(map(normal_text, said))) == len(said) >= _ENOUGH_WORDINGS
-        if is_mostly_prose or _EXPLANATION.search(field) or (is_phrase and never_repeats):
+            by_field[field].append(items)
+    free = set()
+    for field, said in by_field.items():
+        if any(isinstance(item, bool | enum.Enum) or item in list(labels) for items in said for item in items):
+            continue
+        in_prose = sum(any(_is_text(item, labels) and is_prose(item) for item in items) for items in said)
+        texts = [normal_text(" ".join(map(str, items))) for items in said]
+        is_scattered = len(said) >= _ENOUGH_WORDINGS and 2 * max(Counter(texts).values()) <= len(said)
+        is_phrase = all(re.search(r"[^\W\d]{3} [a-z]{3}", str(items[0])) for items in said)
+        is_opinion = field in outputs and is_scattered and (is_phrase or _MATTER_OF_TASTE.search(field))
+        if 2 * in_prose > len(said) or (len(by_field) > 1 and (_COMMENTARY.search(field) or is_opinion)):
             free.add(field)
     return free
 
 
-def is_prose(text: str) -> bool:
-    """Whether a text is a sentence or more, and not a name, a phrase or a value."""
+def is_worded(text: str) -> bool:
+    """Whether a text is a sentence or more, which could as well be put in other words."""
     words = text.split()
     in_lower_case = sum(word[0].islower() for word in words)
     is_sentence = len(words) >= 4 and in_lower_case >= 2 and text.rstrip("\"'*) ").endswith((".", "!", "?"))
-    return is_sentence or in_lower_case >= 7 or len(text) > 120 or text.count("\n") > 1 or "。" in text[12:]
+    return is_sentence or in_lower_case >= 7 or "。" in text[12:]
+
+
+def is_prose(text: str) -> bool:
+    """Whether a text is a sentence or a longer piece, and not a name, a phrase or a value."""
+    return is_worded(text) or len(text) > 120 or text.count("\n") > 1
 
 
 def normal_text(text: str) -> str:

@@ -4,10 +4,10 @@ import json
 import re
 from collections.abc import Iterator
 from datetime import date, datetime, time, timedelta
-from typing import Annotated, Any, Literal, Union
+from typing import Annotated, Any, ForwardRef, Literal, Union
 from uuid import UUID
 
-from pydantic import AnyUrl, ConfigDict, Field, TypeAdapter, create_model
+from pydantic import AnyUrl, BaseModel, ConfigDict, Field, TypeAdapter, create_model
 
 Schema = dict[str, Any]
 
@@ -42,6 +42,7 @@ _WORDS = {
     "uri": "a URL",
 }
 _DEEPEST = 6
+_RULES_OF_TEXT = ("strip_whitespace", "to_lower", "to_upper")
 
 
 def resolved(part: Any, whole: Schema) -> Schema:
@@ -99,8 +100,9 @@ def describe(part: Any, whole: Schema, within: tuple[str, ...] = ()) -> str:
 
 
 def type_of(schema: Schema) -> Any:
-    """The type. Where a definition refers to itself, any value will do."""
+    """The type that a schema describes."""
     defined: dict[str, Any] = {}
+    forward: dict[str, str] = {}  # The name under which a definition is known while it is still being built.
 
     def bounded(part: Any) -> Any:
         if not isinstance(part, dict):
@@ -112,7 +114,8 @@ def type_of(schema: Schema) -> Any:
 
     def shape(part: Schema) -> Any:
         if (name := part.get("$ref", "").rpartition("/")[2]) and name not in defined:
-            defined[name] = Any
+            forward[name] = f"Definition{len(forward)}"
+            defined[name] = ForwardRef(forward[name])
             defined[name] = bounded(schema["$defs"][name])
         if name:
             return defined[name]
@@ -137,17 +140,21 @@ def type_of(schema: Schema) -> Any:
             # A schema does not hold a factory's default, which is nearly always an empty collection.
             default = field.get("default", {"array": [], "object": {}}.get(field.get("type")))
             default = ... if name in part.get("required", ()) else default
-            info = Field(default, description=field.get("description"), validate_default=default is not None)
-            fields[name] = bounded(field), info
+            about = {"description": field.get("description"), "validate_default": default is not None}
+            public = name.lstrip("_")  # Pydantic takes a name such as `_id` only as an alias.
+            fields[public] = bounded(field), Field(default, alias=None if public == name else name, **about)
         config = ConfigDict(extra="forbid" if part.get("additionalProperties") is False else None)
-        public = {name: field for name, field in fields.items() if not name.startswith("_")}
-        return create_model(part.get("title", "Value"), __config__=config, __doc__=part.get("description"), **public)
+        return create_model(part.get("title", "Value"), __config__=config, __doc__=part.get("description"), **fields)
 
-    return bounded(schema)
+    whole = bounded(schema)
+    for each in [*defined.values(), whole]:
+        if isinstance(each, type) and issubclass(each, BaseModel):
+            each.model_rebuild(_types_namespace={forward[name]: defined[name] for name in forward})
+    return whole
 
 
 def validators_of(annotation: Any) -> list[str]:
-    """The names of the functions that check or change a value of this type, which no JSON schema can hold."""
+    """The names of the functions and rules that check or change a value of this type, which no JSON schema can hold."""
     names = set()
     for part in _dictionaries(TypeAdapter(annotation).core_schema):
         if part.get("type") in ("no-info", "with-info"):
@@ -157,6 +164,14 @@ def validators_of(annotation: Any) -> list[str]:
                 names.add(getattr(function, "__qualname__", type(function).__name__).rpartition("<locals>.")[2])
         elif part.get("type") == "model" and part.get("post_init") and not part["cls"].__private_attributes__:
             names.add(f"{part['cls'].__name__}.model_post_init")
+        elif part.get("type") == "dict" and part.get("keys_schema", {}).get("type") in ("int", "float", "date"):
+            names.add(f"keys of type {part['keys_schema']['type']}")
+        elif part.get("type") == "decimal":  # Its schema is that of a number or a text.
+            names.add("Decimal")
+        if part.get("type") == "model" and not part["cls"].__module__.startswith("dspy."):
+            names.update(f"str_{rule}" for rule in _RULES_OF_TEXT if part["cls"].model_config.get(f"str_{rule}"))
+        elif part.get("type") in ("str", "date", "datetime"):
+            names.update(rule for rule in (*_RULES_OF_TEXT, "now_op") if part.get(rule))
     return sorted(names)
 
 

@@ -10,7 +10,7 @@ from typing import Any, Literal, Self
 from pydantic import PrivateAttr, TypeAdapter, ValidationError, field_validator
 from pydantic_core import SchemaError, to_jsonable_python
 
-from metareason.metrics.agreement import compared_part, free_fields, is_prose, leaves, prose_fields
+from metareason.metrics.agreement import compared_part, free_fields, is_prose, leaves, worded_fields
 from metareason.metrics.answers.equality import Grade, as_text
 from metareason.metrics.answers.extract import last_boxed, last_line, stated_answer
 from metareason.metrics.answers.replies import strip_thinking
@@ -22,7 +22,7 @@ from metareason.metrics.steps import StepCheck
 from metareason.metrics.tasks import Task
 
 _UNREAD = object()
-_START_OF_DATA = re.compile(r'```|[{\[]\s*"')
+_START_OF_DATA = re.compile(r'(?m)^.*\\boxed|```|[{\[]\s*"')
 
 
 class TypedTask(Task):
@@ -96,7 +96,7 @@ class TypedTask(Task):
         """The outputs that an answer spells, in the same form. It is empty if the answer is no object of several."""
         if len(self.outputs) == 1:
             return self.write({self.outputs[0]: answer})
-        return self.write(_json_object(answer))
+        return self.write(json_object(answer))
 
     def extract(self, text: str) -> str | None:
         try:
@@ -126,11 +126,10 @@ class TypedTask(Task):
 
     def check_working(self, problem: str, working: str) -> StepCheck:
         """The outputs are the user's own data, so only a lone number is ever checked or rewritten with the working."""
-        with given(self.instructions, *(inputs for inputs, _ in self.turns)):
+        with given(problem, self.instructions, *(inputs for inputs, _ in self.turns), any_layout=True):
             if self._reader.schema.get("type") in ("integer", "number"):
                 return super().check_working(problem, working)
-            with given(problem):
-                return self.check_step(self.working_in(working))
+            return self.check_step(self.working_in(working))
 
     def is_blank(self, answer: str | None) -> bool:
         return not as_text(answer).strip()
@@ -139,18 +138,18 @@ class TypedTask(Task):
         return "It is not of the type that is asked for." if self._read(as_text(answer)) is _UNREAD else None
 
     def grade(self, gold: str, answer: str | None) -> Grade:
-        """Prose in the gold answer is not compared, unless it is all there is. Nor is an output that it lacks."""
+        """Sentences in the gold answer are not compared, unless they are all there is. Nor is an output it lacks."""
         if self.is_blank(answer):
             return Grade.NO_ANSWER
         wanted, found = self._read(gold), self._read(as_text(answer))
         if found is _UNREAD:
             return Grade.UNGRADABLE if wanted is _UNREAD else Grade.WRONG
-        labelled = _json_object(gold) if len(self.outputs) > 1 else {}
+        labelled = json_object(gold) if len(self.outputs) > 1 else {}
         if labelled:
-            wanted = self._read(json.dumps(_json_object(as_text(answer)) | labelled))
+            wanted = self._read(json.dumps(json_object(as_text(answer)) | labelled))
         if wanted is _UNREAD:
             return Grade.UNGRADABLE
-        left_out = prose_fields(wanted, self._labels)
+        left_out = worded_fields(wanted, self._labels)
         graded = compared_part({name: dict(wanted).get(name) for name in labelled} or wanted, self._labels, left_out)
         if not graded:
             left_out = set()
@@ -159,14 +158,14 @@ class TypedTask(Task):
 
     def voting_on(self, answers: Sequence[str]) -> Self:
         """The task whose `same` compares only the fields on which these answers can agree."""
-        return self.model_copy(update={"unvoted": frozenset(free_fields(self._values(answers), self._labels))})
+        return self.model_copy(update={"unvoted": frozenset(self._free_fields(self._values(answers)))})
 
     def can_agree(self, answers: Sequence[str]) -> bool:
         """Whether these answers hold anything to vote on. Before the first, whether the type makes sure of that."""
         values = self._values(answers)
         if not values:
             return not all(map(self._reader.is_text, self._parts.values()))
-        free = free_fields(values, self._labels)
+        free = self._free_fields(values)
         return not free or any(leaf.field not in free for value in values for leaf in leaves(value))
 
     def same(self, a: str, b: str) -> bool:
@@ -175,7 +174,7 @@ class TypedTask(Task):
             return False
         unvoted = self.unvoted
         if unvoted is None:
-            unvoted = frozenset(free_fields(values, self._labels) if self.can_agree([a, b]) else ())
+            unvoted = frozenset(self._free_fields(values) if self.can_agree([a, b]) else ())
         return compared_part(values[0], self._labels, unvoted) == compared_part(values[1], self._labels, unvoted)
 
     @property
@@ -195,6 +194,9 @@ class TypedTask(Task):
     @property
     def _is_text(self) -> bool:
         return self._reader.is_text(self._reader.schema)
+
+    def _free_fields(self, values: Sequence[Any]) -> set[str]:
+        return free_fields(values, self._labels, self.outputs)
 
     def _sections(self, reply: str, *, anywhere: bool = False) -> Sections:
         texts = [name for name, part in self._parts.items() if self._reader.is_text(part)]
@@ -229,8 +231,9 @@ class TypedTask(Task):
             yield from reader.in_json(reply, kind)
             yield from reader.labelled(reply, kind)
         elif not stated:
-            yield from reader.readings(reply, schema)
             ending = re.split(rf"(?i)\b{re.escape(label(name))} (?:is|would be):? ", last_line(reply) or "")[-1]
+            if re.match(r"\S+\n", reply):  # The value alone, and then the reasons.
+                yield from reader.readings(reply, schema)
             yield from reader.readings(ending, schema)
 
     def _under_its_name(self, reply: str) -> Iterator[Any]:
@@ -286,9 +289,10 @@ class TypedTask(Task):
         return [value for value in map(self._read, answers) if value is not _UNREAD]
 
 
-def _json_object(text: str) -> dict[str, Any]:
+def json_object(text: str | None) -> dict[str, Any]:
+    """The object that a text spells. It is empty if the text spells anything else."""
     try:
-        value = json.loads(text)
+        value = json.loads(text or "")
     except ValueError:
         return {}
     return value if isinstance(value, dict) else {}

@@ -9,9 +9,9 @@ from metareason.evaluate.identity import problem_key
 from metareason.evaluate.records import Record
 from metareason.metrics import Task
 from metareason.optimize.fitting import fit_odds
-from metareason.optimize.training import copy_of
+from metareason.optimize.training import copy_of, mark_trained_on
 from metareason.programs.auto import Auto
-from metareason.programs.storage.learned import modules_of, trained_on
+from metareason.programs.storage.learned import modules_of
 
 _FEWEST_RESULTS = 8
 
@@ -29,6 +29,8 @@ def calibrate_on_records(program: dspy.Module, records: Sequence[Record], task: 
     """Fit the program's odds to how these votes of its own ended. Returns what the summary should say of it."""
     if not isinstance(program, Auto) or all(record.calibrated for record in records):
         return []
+    if not all(0 <= record.score <= 1 for record in records):
+        return ["The confidence was not calibrated, since that needs a metric from 0 to 1."]
     policy = program.policy_for(task)
     voted = [record for record in records if record.confidence is not None]
     evidence, labels = [], []
@@ -36,7 +38,7 @@ def calibrate_on_records(program: dspy.Module, records: Sequence[Record], task: 
         standing = policy.standing(record.prediction.attempts)
         if standing.answer is not None and not standing.proved:
             evidence.append(standing.evidence)
-            labels.append(record.best_guess_right if record.abstained else min(max(record.score, 0), 1))
+            labels.append(record.best_guess_right if record.abstained else record.score)
     if len(labels) < _FEWEST_RESULTS:
         return []
 
@@ -48,6 +50,5 @@ def calibrate_on_records(program: dspy.Module, records: Sequence[Record], task: 
     if program.min_confidence and (highest := program.highest_confidence()) < program.min_confidence:
         program.policy = before
         return [f"The confidence was not calibrated: it would reach only {highest:.2f}, which is below min_confidence."]
-    keys = [problem_key(dspy.Example(problem=record.problem)) for record in voted]
-    program.trained_on = list(dict.fromkeys([*trained_on(program), *keys]))
+    mark_trained_on(program, (problem_key(dspy.Example(problem=record.problem)) for record in voted))
     return [f"The confidence was calibrated on {len(labels):,} results."]

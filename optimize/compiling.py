@@ -9,6 +9,7 @@ from typing import Any
 import dspy
 
 from metareason.evaluate.grading import Metric
+from metareason.evaluate.identity import problem_key
 from metareason.evaluate.problems import prepare
 from metareason.optimize.calibration import calibrate_on_records, uncalibrated
 from metareason.optimize.comparing import race, visible_gain
@@ -32,7 +33,6 @@ _logger = logging.getLogger("metareason.optimize")
 # The learners share a part of the budget, and the race gets a part of what they leave. The comparison has the rest.
 _SHARE_OF_LEARNERS, _SHARE_OF_RACE = 1 / 2, 1 / 3
 _FEWEST_TO_DECIDE = 4  # Even if the candidate wins every one of fewer problems, that may be chance.
-_FIRST_PROBLEMS = 2
 
 
 def compile(
@@ -138,19 +138,21 @@ def _optimize(
     summary: Comparison,
     meter: Meter,
 ) -> dspy.Module:
-    _check_that_it_runs(start, training, held_out[:_FIRST_PROBLEMS])
+    _check_that_it_runs(start, training, held_out)
     learned = _learn(uncalibrated(start), learners, training, meter.share(_SHARE_OF_LEARNERS))
     summary.notes += learned.notes
+    summary.candidates = learned.candidates
 
     if learned.candidates:
         with meter.share(_SHARE_OF_RACE).running():
             summary.learner = race(learned.candidates, training)
         candidate = learned.candidates[summary.learner]
         training.say(f"Comparing the candidate ({summary.learner}) with the start on the held-out problems.")
+        _check_that_it_runs(candidate, training, held_out)
         summary.judge(*training.run_each([start, candidate], held_out))
         summary.changes = changes_between(start, candidate)
         summary.candidate = copy_of(candidate)
-        mark_trained_on(summary.candidate, [*training.train, *training.validation, *held_out])
+        mark_trained_on(summary.candidate, map(problem_key, [*training.train, *training.validation, *held_out]))
     else:
         training.say("Scoring the start on the held-out problems.")
         summary.judge(training.run_each([start], held_out)[0], [])
@@ -194,12 +196,15 @@ def _learn(start: dspy.Module, learners: list[Learner], training: Training, mete
 
 def _check_that_it_runs(program: dspy.Module, training: Training, examples: list[dspy.Example]) -> None:
     """A program, a model or a metric that cannot work at all must not pass for a program that is merely wrong."""
-    records = training.run(program, examples)
-    if records and all(record.metric_failed for record in records):
-        raise InputError(f"No answer could be scored. {records[0].error}")
-    errors = [record.exception for record in records if record.exception]
-    if errors and len(errors) == len(records):
+    for count in (2, 8):
+        records = training.run(program, examples[:count])
+        errors = [record.exception for record in records if record.exception]
+        if not errors or len(errors) < len(records):
+            return
+    if not all(record.metric_failed for record in records):
         raise errors[0]
+    if not training.metric_works:
+        raise InputError(f"No answer could be scored. {records[0].error}")
 
 
 def _announce(
@@ -210,10 +215,12 @@ def _announce(
     runs = sum(learner.most_runs(splits, options) for learner in learners) + raced + 2 * held_out
     planned = plan(program, splits.train, runs, options.budget)
     check_budget(planned, 2 * min(held_out, _FEWEST_TO_DECIDE))
-    gain = visible_gain(held_out)
-    visible = f"They can show a gain of about {gain * 100:.0f} points or more."
+    compared = max(min(held_out, int(planned.affordable_runs * (1 - _SHARE_OF_LEARNERS) / 2)), 1)
+    gain = visible_gain(compared)
+    they = "They" if compared == held_out else f"The {compared:,} or so that the budget pays for"
+    visible = f"{they} can show a gain of about {gain * 100:.0f} points or more."
     if gain > 1:
-        visible = "They are too few to show any but a sweeping gain, so expect no verdict. Give more examples."
+        visible = f"{they} are too few to show any but a sweeping gain, so expect no verdict. Give more examples."
     say(
         f"Plan: {options.optimizer}, trying {', '.join(learner.name for learner in learners) or 'nothing'}.\n"
         f"Problems: {len(splits.train):,} for training, {len(splits.validation):,} for validation, "

@@ -16,7 +16,8 @@ from metareason.optimize.options import Options
 from metareason.optimize.splits import Splits
 from metareason.optimize.training import Learned, Training, chosen_predictors, copy_of
 from metareason.programs.adapter.prompts import Signature, marked
-from metareason.programs.core.examples import NearestExamples, Row, give_examples, size_of
+from metareason.programs.core.examples import NearestExamples, Row, examples_of, give_examples, size_of, text_of
+from metareason.programs.core.nearest import plain_words
 from metareason.programs.storage.learned import predictors_of
 from metareason.programs.storage.saved_file import LARGEST_FILE
 from metareason.signatures.frame import Stated, Working
@@ -54,7 +55,8 @@ def learn_worked(program: dspy.Module, training: Training) -> Learned:
             own = [demo for name in group for demo in worked[name].get(record.index, [])]
             if answers_whole_problem(labelled.predictors[group[0]]):
                 own = [
-                    {name: demo[name] for name in ("problem", "working", "answer") if name in demo} for demo in own[:1]
+                    {name: demo[name] for name in ("problem", "working", "answer", "augmented") if name in demo}
+                    for demo in own[:1]
                 ]
             if not own and record.index not in by_problem:
                 own = _with_gold_outputs(program, group[0], problems[record.index], record, labelled)
@@ -164,6 +166,9 @@ def _with_nearest(
         room = options.max_prompt_chars - max(len(predictors[name].signature.instructions) for name in group)
         # They are JSON values from the start, so that a loaded program sends the same prompts.
         fitting = [row for row in (as_json(dict(row)) for row in given) if size_of(row) <= room]
+        if earlier := examples_of(predictors[group[0]]):  # A program that is compiled again keeps what it had.
+            known = {plain_words(text_of(row, earlier.inputs)) for row in fitting}
+            fitting += [row for row in earlier.rows if plain_words(text_of(row, earlier.inputs)) not in known]
         totals = accumulate(map(size_of, fitting))
         kept = [row for row, total in zip(fitting, totals, strict=True) if total <= _MOST_CHARACTERS / len(rows)]
         if not kept:

@@ -14,11 +14,10 @@ import gepa
 from metareason.evaluate.records import Record
 from metareason.optimize.calls import JudgedCall, judge_calls
 from metareason.optimize.reflective_cases import Case, case_of, feedback_on, most_telling
-from metareason.optimize.training import Learned, Training, chosen_predictors, copy_of
+from metareason.optimize.training import Learned, Training, chosen_predictors, copy_of, menu_of
 from metareason.optimize.writer import Writer
-from metareason.programs.core.examples import text_of
-from metareason.programs.methodology_loop import MethodologyLoop
-from metareason.programs.storage.learned import modules_of, predictors_of
+from metareason.programs.core.examples import size_of
+from metareason.programs.storage.learned import predictors_of
 from metareason.runtime.budget import raise_if_halted
 from metareason.runtime.errors import BudgetSpent
 
@@ -78,8 +77,6 @@ class _Adapter:
         self._roles = chosen_predictors(program, self._options.roles)
         self.start = {name: role.signature.instructions for name, role in self._roles.items()}
         self.validation = (training.validation or training.train)[:VALIDATION]
-        loops = [module for _, module in modules_of(program) if isinstance(module, MethodologyLoop)]
-        self._menus = {id(loop.selector): loop.methodologies() for loop in loops}
         self._writer = Writer(self._options.reflection_model or self._options.teacher or self._own_model())
         self._original = program
         self._programs = {tuple(self.start.values()): program}
@@ -100,7 +97,7 @@ class _Adapter:
         records = self._training.run(program, batch)
         if len(records) < len(batch):
             raise BudgetSpent("The budget is spent.")
-        scores = [record.score for record in records]
+        scores = self._training.scores(records)
         self._highest_score = max(self._highest_score, *scores)
         if is_ranked:
             self._validated[-1] = (fmean(scores), program)
@@ -153,9 +150,9 @@ class _Adapter:
         with self._errors_kept():
             for name in components_to_update:
                 role = self._roles[name]
-                demos = sum(len(text_of(demo, list(role.signature.fields))) for demo in role.demos)
+                demos = sum(map(size_of, role.demos))
                 room = max(self._options.max_prompt_chars - demos, 0)
-                menu = self._menus.get(id(role), [])
+                menu = menu_of(self._original, role)
                 if text := self._writer.rewrite(candidate[name], reflective_dataset[name], room, menu):
                     self._training.say(f"Trying a new instruction for {name}.")
                     rewritten[name] = text

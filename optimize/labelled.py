@@ -72,11 +72,12 @@ class LabelledRows:
                 inputs = owner.arguments(own)
                 problem, attached = owner.interface.pose(inputs)
                 is_whole = not (attached or owner.interface.task_for(inputs).turns)  # A row holds only text.
-                return {**labels, "problem": problem} if labels and is_whole else None
+                # DSPy marks a demonstration that is in its predictor's own fields as `augmented`.
+                row = {"problem": problem, **_as("reasoning", solution), "answer": owner.interface.gold(labels)}
+                return row | {"augmented": True} if labels and is_whole else None
             # A Game of 24 is labelled only `24`, which is no answer to show.
             if "answer" in labels and not own.task.violation(own.answer):
-                working = {"working": solution} if solution and isinstance(solution, str) else {}
-                return {"problem": pose(own.problem, own.task), **working, "answer": own.answer}
+                return {"problem": pose(own.problem, own.task), **_as("working", solution), "answer": own.answer}
         return None
 
     def _fields_row(self, name: str, example: dspy.Example) -> Row | None:
@@ -87,7 +88,14 @@ class LabelledRows:
             inputs = dict(zip(signature.input_fields, arguments.values(), strict=True))
         gold = self.gold_outputs(name, example)
         written = {field: value for field, value in as_given(example).items() if field in signature.output_fields}
+        if "reasoning" in signature.output_fields:
+            written = _as("reasoning", as_given(example).get("solution")) | written
         return inputs | written | gold if inputs and gold else None
+
+
+def _as(field: str, solution: Any) -> dict[str, str]:
+    """A reference solution, if there is one, under the field that holds working."""
+    return {field: solution} if solution and isinstance(solution, str) else {}
 
 
 def answers_whole_problem(predictor: dspy.Predict) -> bool:

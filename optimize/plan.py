@@ -33,6 +33,15 @@ class Plan(BaseModel):
     usage: Usage
     budget: Budget
 
+    @property
+    def affordable_runs(self) -> float:
+        """About how many runs the budget pays for, up to ten times those of the plan."""
+        amounts = {"calls": self.usage.calls, "tokens": self.usage.tokens, "dollars": self.usage.cost}
+        limits = {unit: getattr(self.budget, unit) for unit in amounts}
+        return self.runs * min(
+            [10, *(limits[unit] / amount for unit, amount in amounts.items() if amount and limits[unit])]
+        )
+
     def __str__(self) -> str:
         cost = f", ${self.usage.cost:.2f}" if self.usage.cost else ""
         limits = " and ".join(f"{limit:,} {unit}" for unit, limit in vars(self.budget).items() if limit)

@@ -1,12 +1,11 @@
 """What a writer of instructions is shown: one call of a predictor, with all the feedback that there is on it."""
 
-import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import dspy
 
-from metareason.evaluate.grading import Metric
+from metareason.evaluate.grading import Metric, takes_arguments
 from metareason.evaluate.problems import as_given
 from metareason.evaluate.records import Record
 from metareason.optimize.calls import JudgedCall
@@ -48,7 +47,7 @@ def feedback_on(
     name: str, predictor: dspy.Predict, call: JudgedCall, example: dspy.Example, record: Record, metric: Metric | None
 ) -> str:
     """What the metric says of this predictor, if it takes GEPA's five arguments. Otherwise, what it said of the run."""
-    if metric is None or record.prediction is None or not call.outputs or not _takes_five_arguments(metric):
+    if metric is None or record.prediction is None or not call.outputs or not takes_arguments(metric, 5):
         return record.feedback
     own_trace = [(predictor, call.inputs, dspy.Prediction(**call.outputs))]
     try:
@@ -82,11 +81,3 @@ def _texts(fields: Mapping[str, Any]) -> dict[str, str]:
         if value is not None and text.strip():
             texts[name] = text
     return texts
-
-
-def _takes_five_arguments(metric: Metric) -> bool:
-    try:
-        inspect.signature(metric).bind(*range(5))
-    except (TypeError, ValueError):
-        return False
-    return True

@@ -11,11 +11,11 @@ from typing import Any
 
 import dspy
 
+from metareason.optimize.demonstrations import demos_that_fit
 from metareason.optimize.instructions import VALIDATION, learn_instructions
 from metareason.optimize.options import Options
 from metareason.optimize.role_cases import RoleAlone, RoleCase, ScoredRole, scored_roles
 from metareason.optimize.training import Learned, Training, chosen_predictors, copy_of
-from metareason.programs.core.examples import text_of
 from metareason.programs.core.program import MATH
 from metareason.programs.core.role import Role
 from metareason.programs.storage.learned import predictors_of
@@ -116,17 +116,9 @@ def _with_demos(start: RoleAlone, cases: Sequence[RoleCase], options: Options) -
         if case.demo and case.demo not in by_kind[case.kind]:
             by_kind[case.kind].append(case.demo)
     most = len(by_kind) if options.demos is None else options.demos
-    for _ in range(options.trials or DEMO_SETS):
-        demos: list[Any] = []
-        room = options.max_prompt_chars - len(start.role.signature.instructions)
-        while len(demos) < most and any(by_kind.values()):
-            for waiting in by_kind.values():
-                if waiting and len(demos) < most:
-                    demo = waiting.pop(0)
-                    size = len(text_of(demo, list(start.role.signature.fields)))
-                    if size <= room:  # One that does not fit is left out, and never cut.
-                        demos.append(demo)
-                        room -= size
+    in_turn = [demo for demo in chain.from_iterable(zip_longest(*by_kind.values())) if demo]
+    for trial in range(options.trials or DEMO_SETS):
+        demos = demos_that_fit(start.role, in_turn[trial * most :], most, options.max_prompt_chars)
         if demos:
             rival = copy_of(start)
             rival.role.demos = demos
@@ -143,7 +135,7 @@ def _best_of(start: RoleAlone, rivals: list[dspy.Module], training: Training) ->
         records = training.run(each, training.validation)
         if len(records) < len(training.validation):
             break
-        scored.append((fmean(record.score for record in records), each))
+        scored.append((fmean(training.scores(records)), each))
     if len(scored) < 2:
         return rivals[0] if rivals else start
     return max(scored, key=lambda pair: pair[0])[1]

@@ -15,10 +15,9 @@ from metareason.optimize.pool import Row, draw, exhaustive
 from metareason.optimize.replay import Replay, plain_vote, replay
 from metareason.optimize.splits import usable
 from metareason.optimize.summary import Gain, Optimization
-from metareason.optimize.training import copy_of
+from metareason.optimize.training import copy_of, mark_trained_on
 from metareason.programs.auto import Auto
 from metareason.programs.core.policy import Policy
-from metareason.programs.storage.learned import trained_on
 from metareason.runtime.budget import Meter
 from metareason.runtime.errors import InputError
 
@@ -156,5 +155,5 @@ def _following(program: Auto, policy: Policy, pool: Sequence[Row]) -> Auto:
         program.follow_calibrated(policy)
     else:
         program.policy = policy.model_copy(update={"model": None, "fitted_on": None})
-    program.trained_on = list(dict.fromkeys([*trained_on(program), *sorted(row.id for row in pool)]))
+    mark_trained_on(program, sorted(row.id for row in pool))
     return program

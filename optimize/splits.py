@@ -2,15 +2,18 @@
 
 import math
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import dspy
 
 from metareason.evaluate.identity import compiled_on, problem_key
-from metareason.evaluate.problems import prepare
+from metareason.evaluate.problems import Caller, prepare
+from metareason.metrics import Task
 from metareason.optimize.options import Options
 from metareason.programs.baselines.few_shot import FewShot
+from metareason.programs.core.examples import text_of
+from metareason.programs.core.nearest import plain_words
 from metareason.programs.storage.learned import modules_of, predictors_of
 from metareason.runtime.errors import InputError
 
@@ -33,6 +36,11 @@ def split(program: dspy.Module, examples: Sequence[dspy.Example], options: Optio
     held_out = _set_apart(options.held_out, program, options, taken=[])
     validation = _set_apart(options.validation, program, options, taken=held_out)
     problems = usable(examples, options, taken=[*held_out, *validation])
+    if not problems:
+        outputs = {name for each in predictors_of(program).values() for name in each.signature.output_fields}
+        wanted = ", ".join(Caller(program).output_names or sorted(outputs))
+        unlabelled = f"No example has a label to learn from. Give them the program's outputs ({wanted}), or a metric."
+        raise InputError("None of the examples is left for training." if usable(examples, options) else unlabelled)
     random.Random(options.seed).shuffle(problems)
 
     usual = min(len(problems) // 2, round(_HELD_OUT_PER_ROOT * math.sqrt(len(problems))), _MOST_HELD_OUT)
@@ -46,10 +54,10 @@ def split(program: dspy.Module, examples: Sequence[dspy.Example], options: Optio
         )
 
     # A program that was compiled before has an unfair start on what it saw, above all on its own demonstrations.
-    shown = _demonstrated(program)
+    is_shown = _test_of_being_shown(program)
     seen = {id(each) for each, is_seen in zip(problems, compiled_on(program, problems), strict=True) if is_seen}
-    problems.sort(key=lambda each: (_is_quoted(each, shown), id(each) in seen))
-    if judges and _is_quoted(problems[judges - 1], shown):
+    problems.sort(key=lambda each: (is_shown(each), id(each) in seen))
+    if judges and is_shown(problems[judges - 1]):
         raise InputError("Too few of these problems are missing from the program's demonstrations. Give new ones.")
     return Splits(problems[judges:], validation + problems[to_hold_out:judges], held_out + problems[:to_hold_out])
 
@@ -74,7 +82,8 @@ def _set_apart(
 ) -> list[dspy.Example]:
     if not isinstance(given, list):
         return []
-    problems = usable(prepare(given, program), options, taken)
+    is_shown = _test_of_being_shown(program)
+    problems = [each for each in usable(prepare(given, program), options, taken) if not is_shown(each)]
     if not problems:
         raise InputError("The validation and the held-out examples must each have problems of their own, with answers.")
     return problems
@@ -87,12 +96,15 @@ def _size(given: int | list[dspy.Example] | None, usual: int) -> int:
     return given or max(usual, 1)
 
 
-def _demonstrated(program: dspy.Module) -> set[str]:
+def _test_of_being_shown(program: dspy.Module) -> Callable[[dspy.Example], bool]:
+    """A test of whether one of the program's demonstrations holds all the inputs of an example."""
     demos = [demo for predictor in predictors_of(program).values() for demo in predictor.demos]
     demos += [shot for _, part in modules_of(program) if isinstance(part, FewShot) for shot in part.examples or ()]
-    return {" ".join(value.split()) for demo in demos for value in dict(demo).values() if isinstance(value, str)}
+    shown, call = {plain_words(text_of(demo, list(dict(demo)))) for demo in demos}, Caller(program)
 
+    def is_shown(example: dspy.Example) -> bool:
+        inputs = call.arguments(example) if shown else {}
+        texts = [plain_words(text_of(inputs, [name])) for name in inputs if not isinstance(inputs[name], Task)]
+        return any(all(text in demo for text in texts) for demo in shown)
 
-def _is_quoted(example: dspy.Example, shown: set[str]) -> bool:
-    problem = " ".join(example.problem.split())
-    return any(problem in text for text in shown)
+    return is_shown

@@ -5,15 +5,15 @@ from typing import Any
 
 import dspy
 
-from metareason.evaluate.problems import Caller
+from metareason.evaluate.grading import takes_arguments
+from metareason.evaluate.problems import Caller, as_given
 from metareason.evaluate.solving import Solver
 from metareason.optimize.demonstrations import FIXED_DEMOS, demos_that_fit
 from metareason.optimize.options import Options
 from metareason.optimize.splits import Splits
-from metareason.optimize.training import Learned, Training, chosen_predictors, copy_of, taught_by
+from metareason.optimize.training import Learned, Training, chosen_predictors, copy_of, menu_of, taught_by
 from metareason.programs.adapter.plain import PlainAdapter
-from metareason.programs.methodology_loop import MethodologyLoop
-from metareason.programs.storage.learned import modules_of, predictors_of, with_menu
+from metareason.programs.storage.learned import predictors_of, with_menu
 from metareason.runtime.calls import MeteredAdapter
 from metareason.runtime.metering import every_call_metered
 
@@ -127,12 +127,10 @@ class _Setup:
         with every_call_metered(), dspy.context(adapter=_LenientWithProposals(dspy.settings.adapter)):
             tuned = predictors_of(compile(student, **arguments))
         candidate, options = copy_of(self._program), self._training.options
-        loops = [module for _, module in modules_of(candidate) if isinstance(module, MethodologyLoop)]
-        menus = {id(loop.selector): loop.methodologies() for loop in loops}
         has_changed = False
         for key, role in chosen_predictors(candidate, options.roles).items():
             before = role.signature.instructions, role.demos
-            instructions = with_menu(tuned[key].signature.instructions, menus.get(id(role), []))
+            instructions = with_menu(tuned[key].signature.instructions, menu_of(candidate, role))
             if instructions != before[0] and len(instructions) <= options.max_prompt_chars:
                 role.signature = role.signature.with_instructions(instructions)
             role.demos = demos_that_fit(role, tuned[key].demos, self.demos, options.max_prompt_chars) or role.demos
@@ -149,6 +147,10 @@ class _Setup:
         return plain
 
     def _metric(self, gold: dspy.Example, prediction: Any, trace: Any = None) -> float:
-        """The score. While demonstrations are gathered there is a `trace`, and only a full score passes."""
-        score = 0.0 if prediction is None else self._solver.score(self._prepared[id(gold)], prediction)
+        """The score. While demonstrations are gathered there is a `trace`, and it says whether the run passes."""
+        example, metric = self._prepared[id(gold)], self._solver.metric
+        if trace is not None and metric and takes_arguments(metric, 3):
+            said = metric(as_given(example), prediction, trace)
+            return float(said["score"] if isinstance(said, dspy.Example | dict) else said or 0)
+        score = 0.0 if prediction is None else self._solver.score(example, prediction)
         return score if trace is None else float(score >= 1)

@@ -136,6 +136,7 @@ class Comparison(Optimization):
 
     Attributes:
         learner: What made that candidate. It is None, as `after` is, if there was no candidate.
+        candidates: All that raced, by name.
         changes: The roles in which the candidate differs from the start.
     """
 
@@ -146,6 +147,7 @@ class Comparison(Optimization):
     difference: Gain | None = None
     changes: dict[str, Change] = {}
     unchanged: list[str] = []
+    candidates: dict[str, dspy.Module] = Field(default={}, exclude=True, repr=False)
 
     def judge(self, before: Sequence[Record], after: Sequence[Record]) -> None:
         """Take the scores and the verdict from the records of the same problems. `after` may be empty."""
@@ -160,9 +162,15 @@ class Comparison(Optimization):
         self.improved = self.verdict is Verdict.BETTER
         if self.before.is_share and self.before.correct == self.before.n:
             self.notes.append("The start solved every held-out problem, so nothing could beat it. Give harder ones.")
+        elif old_scores == new_scores:
+            self.notes.append("The two scored the same on every problem, so more examples are unlikely to part them.")
         elif self.verdict is Verdict.UNDECIDED:
             needed = problems_to_settle(gap, len(after))
-            self.notes.append(f"About {2 * needed:,} examples, with {needed:,} of them held out, would settle it.")
+            self.notes.append(
+                f"About {2 * needed:,} examples would settle it, with held_out={needed} and a budget to match."
+            )
+        if errors := [record.error for record in after if record.error]:
+            self.notes.append(f"The candidate ended in an error on {len(errors):,} problems. The last: {errors[-1]}")
 
     def findings(self) -> list[str]:
         lines = [f"Candidate: {self.learner}"] if self.learner else []

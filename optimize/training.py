@@ -1,25 +1,32 @@
 """What every learner is given, and what it gives back."""
 
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import dspy
 
+from metareason.evaluate.epochs import scores_of
 from metareason.evaluate.failing import ErrorStreak
-from metareason.evaluate.identity import problem_key
 from metareason.evaluate.loop import in_order
 from metareason.evaluate.problems import Caller
 from metareason.evaluate.records import Record
 from metareason.evaluate.solving import Solver
 from metareason.optimize.options import Options
-from metareason.programs.core.role import roles
+from metareason.programs.core.role import Role, roles
+from metareason.programs.methodologies import Methodology
+from metareason.programs.methodology_loop import MethodologyLoop
 from metareason.programs.storage.learned import modules_of, predictors_of, trained_on
+from metareason.runtime.budget import times_affordable
 from metareason.runtime.dspy_compat import mark_uncompiled
 from metareason.runtime.errors import InputError, ModelError
+from metareason.runtime.usage import Usage
 
 MOST_FAILURES_IN_A_ROW = 5
 _RUNS_A_REPORT = 20
+_FIRST_WAVE = 2
+_MARGIN = 4  # A candidate may cost several times what the runs so far did.
 
 
 @dataclass(frozen=True)
@@ -61,22 +68,37 @@ class Training:
         `taught`, the teacher plays every role, if there is a teacher.
         """
         teacher = self.options.teacher if taught else None
+        if teacher and any(each.lm and not isinstance(each, Role) for each in predictors_of(program).values()):
+            program = copy_of(program)  # A plain predictor's own model would win over the teacher.
+            for predictor in predictors_of(program).values():
+                predictor.lm = None
         with dspy.context(**taught_by(teacher, program)):
             rows = self._run([program], examples, taught=teacher is not None)
         return [record for (record,) in rows]
 
     def run_each(self, programs: Sequence[dspy.Module], examples: Sequence[dspy.Example]) -> list[list[Record]]:
-        """Each program's records, on the same problems. One that any was not scored on is left out for all.
+        """Each program's records, on the same problems.
 
-        That is so where the budget has ended, or the model has failed, which says nothing about the prompts.
+        A problem is left out for all where the budget ended or the model failed, which says nothing about the prompts,
+        and where the metric could score none of them.
         """
-        rows = [row for row in self._run(programs, examples, taught=False) if all(map(_is_fair, row))]
-        return [[row[place] for row in rows] for place in range(len(programs))]
+        rows = self._run(programs, examples, taught=False)
+        fair = [row for row in rows if all(map(_is_fair, row)) and not all(each.metric_failed for each in row)]
+        return [[row[place] for row in fair] for place in range(len(programs))]
+
+    @property
+    def metric_works(self) -> bool:
+        """Whether the user's metric has scored any answer."""
+        return self._errors.metric_works
 
     def records_of(self, program: dspy.Module) -> list[Record]:
         """All that a program has been scored on without a teacher."""
         kept = [(ran, record) for (_, _, taught), (ran, _, record) in self._records.items() if not taught]
         return sorted((each for ran, each in kept if ran is program and _is_fair(each)), key=lambda each: each.problem)
+
+    def scores(self, records: Sequence[Record]) -> list[float]:
+        """Their scores. A failure gets the lowest that any program has had, so that failing never pays."""
+        return scores_of([*records, *(record for _, _, record in self._records.values())])[: len(records)]
 
     def _run(
         self, programs: Sequence[dspy.Module], examples: Sequence[dspy.Example], *, taught: bool
@@ -88,7 +110,22 @@ class Training:
             records = [self._record(solver, examples[place], taught) for solver in solvers]
             return [record.model_copy(update={"index": place}) for record in records]
 
-        return [row for row in in_order(solve, range(len(examples)), self.options.concurrency) if row]
+        rows: list[list[Record]] = []
+        while len(rows) < len(examples):
+            places = range(len(rows), len(examples))[: self._wave(len(programs))]
+            wave = in_order(solve, places, self.options.concurrency)
+            rows += filter(None, wave)
+            if not all(wave):
+                break
+        return rows
+
+    def _wave(self, programs: int) -> int:
+        """How many problems to start at once. The budget must not end among them, or timing would choose the rest."""
+        usages = [record.usage for _, _, record in self._records.values()]
+        if not usages:
+            return _FIRST_WAVE
+        runs = len(usages) * times_affordable(sum(usages, Usage()))
+        return max(int(min(runs / programs / _MARGIN, sys.maxsize)), 1)
 
     def _record(self, solver: Solver, example: dspy.Example, taught: bool) -> Record:
         program = solver.call.program
@@ -103,8 +140,8 @@ class Training:
 
 
 def _is_fair(record: Record) -> bool:
-    """Whether its score is the program's doing. It is not if the model or the metric failed, or nothing scored it."""
-    return record.scored and not (isinstance(record.exception, ModelError) or record.metric_failed)
+    """Whether its score is the program's doing. It is not if the model failed, or nothing scored it."""
+    return record.scored and not isinstance(record.exception, ModelError)
 
 
 def taught_by(teacher: dspy.BaseLM | None, program: dspy.Module) -> dict[str, Any]:
@@ -123,9 +160,15 @@ def copy_of(program: dspy.Module) -> dspy.Module:
     return copy
 
 
-def mark_trained_on(program: dspy.Module, examples: Sequence[dspy.Example]) -> None:
-    """Have a program remember these problems, so that `eval` can warn of scoring it on them."""
-    program.trained_on = list(dict.fromkeys([*trained_on(program), *map(problem_key, examples)]))
+def mark_trained_on(program: dspy.Module, keys: Iterable[str]) -> None:
+    """Have a program remember problems by their keys, so that `eval` can warn of scoring it on them."""
+    program.trained_on = list(dict.fromkeys([*trained_on(program), *keys]))
+
+
+def menu_of(program: dspy.Module, role: dspy.Predict) -> list[Methodology]:
+    """The methodologies that a role's instruction must list. There are none unless it is a selector."""
+    loops = [module for _, module in modules_of(program) if isinstance(module, MethodologyLoop)]
+    return next((loop.methodologies() for loop in loops if loop.selector is role), [])
 
 
 def chosen_predictors(program: dspy.Module, names: Sequence[str] | None) -> dict[str, dspy.Predict]:

@@ -4,7 +4,7 @@ import functools
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Unpack
+from typing import Annotated, Any, Unpack
 
 import dspy
 from pydantic import BeforeValidator, Field
@@ -101,6 +101,16 @@ class Auto(Program):
     def methodologies(self) -> list[Methodology]:
         """The methodologies that it was given, or has learned."""
         return list(self.functions.entries) if self.functions else []
+
+    def dump_state(self, json_mode: bool = True) -> dict[str, Any]:
+        """DSPy's own file, with the methodologies, since they are most of what such a program has learned."""
+        learned = {"methodologies": self.settings["methodologies"]} if self.functions else {}
+        return super().dump_state(json_mode) | learned
+
+    def load_state(self, state: dict[str, Any], **options: Any) -> None:
+        if "methodologies" in state:
+            self.use_methodologies([Methodology.model_validate(entry) for entry in state["methodologies"]])
+        super().load_state(state, **options)
 
     def forward(self, problem: str, task: Task = MATH) -> Result:
         policy = self.policy_for(task)

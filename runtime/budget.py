@@ -101,6 +101,13 @@ def active_meters() -> tuple[Meter, ...]:
     return scope().meters
 
 
+def times_affordable(usage: Usage) -> float:
+    """How many times what is left of every budget would pay for this much."""
+    amounts = {"calls": usage.calls, "tokens": usage.tokens, "dollars": usage.cost}
+    times = (meter._left(name) / amount for meter in active_meters() for name, amount in amounts.items() if amount)
+    return min(times, default=math.inf)
+
+
 def raise_if_halted() -> None:
     """Raise what stopped the run, if anything has."""
     for meter in active_meters():

@@ -16,7 +16,10 @@ FENCE = re.compile(r"(?ms)(?P<ticks>`{3,})(?:[\w+#.-]*[ \t]*\r?\n)?(?P<code>.*?)
 _LINE_START = r"^[ \t]{0,3}(?:(?:#{1,6}|[->*•]|\d\.) )?"
 _ANYWHERE = r"(?<![\w\"])"
 _ANSWER = r"(?:(?:so|thus|therefore),? )?(?:the )?(?:final )?answer(?: is)?"
-_AFTERWORD = re.compile(r"(?i)\n\s*[*#_ ]*(?:reason(?:ing)?|explanation|rationale|note)[*_]*:")
+_AFTERWORD = re.compile(
+    r"(?i)\n\s*[*#_ ]*(?:reason(?:ing)?|explanation|rationale|note|source)[*_]*:"
+    r"|\n\n(?:this (?:is|follows)|as stated|according to|let me know|i hope|hope th|feel free)[^\n]*\s*\Z"
+)
 _STRING_OR_BRACKET = re.compile(r'"(?:\\.|[^"\\\n])*+"|[\[\]{}]')
 
 
@@ -90,10 +93,18 @@ def json_values(text: str) -> Iterator[Any]:
 
 def _goes_on(reply: str, opened: re.Match[str], repeated: re.Match[str]) -> bool:
     """Whether a label opened a longer text, of which a repeated label is a part."""
-    if "answer" in repeated[0].lower():
-        return False
-    first_line = reply[opened.end() : repeated.start()].partition("\n")[0].strip()
-    return not first_line or first_line.endswith(",") or ":" in first_line or is_prose(first_line)
+    return "answer" not in repeated[0].lower() and _opens_longer_text(reply[opened.end() : repeated.start()])
+
+
+def _opens_longer_text(text: str) -> bool:
+    """Whether the first line is a greeting, a header or a sentence, and not a short value."""
+    first_line = text.partition("\n")[0].strip()
+    return (
+        not first_line
+        or first_line.endswith(",")
+        or bool(re.match(r"[^\W\d][\w ]*: ", first_line))
+        or is_prose(first_line)
+    )
 
 
 def _body(opening: re.Match[str], text: str) -> str:
@@ -104,7 +115,7 @@ def _body(opening: re.Match[str], text: str) -> str:
     if opening[0].count("**") == 1:  # The whole line is bold.
         body = body.replace("**", "", 1)
     value = _AFTERWORD.split(body, maxsplit=1)[0].strip()
-    return body.strip() if "\n" in value or is_prose(value) else value
+    return body.strip() if "\n" in value or _opens_longer_text(value) else value
 
 
 def _bracketed(text: str) -> list[str]:

@@ -4,18 +4,29 @@ import re
 from decimal import Decimal
 from typing import Any
 
+from metareason.metrics.agreement import is_worded
 from metareason.metrics.answers.extract import extract_answer, last_boxed
 from metareason.metrics.answers.notation import exact, latex, split, tidy, unwrap
 from metareason.metrics.answers.sections import FENCE, json_values, name_key, sections_of, without_markup
 from metareason.metrics.schemas import Schema, members_of, options_of, resolved
 
-_CODE = re.compile(r"(?i)\b(?:code|sql|query|script|program|function|snippet|regex|command|patch|diff)\b")
+_NAME_OF_CODE = re.compile(r"(?i)\b(?:code|sql|query|script|program|function|snippet|regex|command|patch|diff)\Z")
 _ONE_COMMAND = re.compile(r"(?s)(?:\$+|\\[(\[])?\s*\\(?:boxed|text\w*)\{.*\}\s*(?:\$+|\\[)\]])?\.?")
 _WRAPPED = re.compile(r'"([^"\n]*)"|\*\*([^*\n]+)\*\*\.?|`([^`\n]+)`')
 _BULLET = re.compile(r"(?m)^ ?(?:[-*•]|\d+[.)]) +(.+)")
 _VERDICTS = {"true": True, "yes": True, "false": False, "no": False}
 _COMMENT = re.compile(r"\n|[,;.:] | \(| [-–—] | (?:because|since|as) ")
 _HEDGE = re.compile(r"(?i)\W*(?:or|and)\b")
+_NULL = re.compile(r"(?i)null|none|n/a|not (?:given|stated|mentioned|specified|provided)")
+_DENIAL = re.compile(r"(?i)\b(?:no|none|not)\b|n't\b")
+_NUMERAL = re.compile(r"\d(?:[\d,./:]*\d)?(?:e-?\d+)?")
+# A number is the value if it opens the text, or a verb gives it. Any other is only mentioned.
+_BEFORE_A_VALUE = re.compile(
+    r"(?i)(?:\A|\b(?:is|are|was|were|be|equals?|makes?|gives?|gets?|has|have|costs?|totals?|comes? to|needs?) )"
+    r"\W*(?:(?:about|around|approximately|exactly|(?-i:[A-Z]{1,3}))\b)?\W*\Z"
+)
+_LIST_OPENS = re.compile(r"(?:\A|[:\n{`])[\s*$]*\\?\[")
+_SEVERAL_LISTS = re.compile(r"\[[^\[\]]*\]\s*,\s*\[")
 
 
 class Reader:
@@ -43,13 +54,13 @@ class Reader:
         if options := options_of(part):
             return _chosen(said, {str(each): each for each in options})
         if kind == "null":
-            return [None] if _bare(said).lower() in ("null", "none", "n/a") else []
+            return [None] if _NULL.fullmatch(_bare(_COMMENT.split(said)[0])) else []
         if kind == "boolean":
             return _chosen(said, _VERDICTS)
         if kind in ("integer", "number"):
             return _numbers(said)
         if kind == "string":
-            text = _text(said, f"{part.get('title', '')} {part.get('description', '')}")
+            text = _text(said, part.get("title", ""))
             is_formatted = "format" in part or "pattern" in part
             return [text, _bare(said), _bare(_COMMENT.split(said)[0])] if is_formatted else [text]
         in_json = self.in_json(said, part)
@@ -61,6 +72,8 @@ class Reader:
 
     def in_json(self, said: str, part: Schema) -> list[Any]:
         """The JSON values in a text. An object with none of the fields is left out, or their defaults would pass it."""
+        if part.get("type") == "array" and (_SEVERAL_LISTS.match(said) or not _LIST_OPENS.search(said)):
+            return []  # These brackets are citations.
         fields = part.get("properties", {}).keys()
         values = [self.fitted(value, part) for value in json_values(said)]
         return [value for value in values if not fields or value == {} or (isinstance(value, dict) and fields & value)]
@@ -96,11 +109,13 @@ class Reader:
 
     def _listed(self, said: str, part: Schema) -> list[Any]:
         """A list that is written as bullets, as lines, or with commas."""
-        if _bare(said).lower() in ("none", "n/a"):
+        is_denial = is_worded(said) and "\n" not in said and _DENIAL.search(said)
+        if is_denial or _NULL.fullmatch(_bare(said)):
             return [[]]
         plain = without_markup(said.partition("\n\n")[0]).removesuffix(".")
         plain = re.sub(r"(?s)\A[\[{(](.*)[]})]\Z", r"\1", plain).strip()
-        items = _BULLET.findall(said) or (plain.splitlines() if "\n" in plain else split(",", plain))
+        first_list = re.split(r"\n\n(?=[^\W\d])", said[first.start() :])[0] if (first := _BULLET.search(said)) else ""
+        items = _BULLET.findall(first_list) or (plain.splitlines() if "\n" in plain else split(",", plain))
         return [[self.fitted(item.strip(", "), part.get("items"), raw=True) for item in items]] if plain else []
 
 
@@ -124,20 +139,27 @@ def _chosen(said: str, options: dict[str, Any]) -> list[Any]:
 
 
 def _numbers(said: str) -> list[Any]:
-    for text in (said.partition("\n")[0], said):
-        short = re.sub(r"(?<=\d),(?=\d{3}\b)", "", extract_answer(unwrap(text)) or "")
-        if (number := exact(latex(tidy(short).lstrip("$")))) is not None:
-            return [int(number) if number.denominator == 1 else float(number)]
-    return []
+    """The number that the first line gives: alone, before a unit or a comment, after a verb, or as a result."""
+    line = without_markup(last_boxed(said) or said).partition("\n")[0]
+    numerals = list(_NUMERAL.finditer(line))
+    if numerals and "=" not in line and "\\" not in line:
+        given = [each for each in numerals if _BEFORE_A_VALUE.search(line[: each.start()])]
+        if not given or _HEDGE.match(line, given[0].end()):
+            return []
+        later = [each.start() for each in numerals if each.start() > given[0].start()]
+        line = _COMMENT.split(line[: later[0]] if later else line)[0] if given[0] is numerals[0] else line
+    short = re.sub(r"(?<=\d),(?=\d{3}\b)", "", extract_answer(unwrap(line)) or "")
+    number = exact(latex(tidy(short).lstrip("$")))
+    return [] if number is None else [int(number) if number.denominator == 1 else float(number)]
 
 
-def _text(said: str, about: str) -> str:
+def _text(said: str, title: str) -> str:
     """A text without what is wrapped round the whole of it. Of code, the block alone, with no fence."""
     if _ONE_COMMAND.fullmatch(said):
         said = last_boxed(said) or said
         said = said if FENCE.search(said) else re.sub(" +", " ", without_markup(said))
     blocks = list(FENCE.finditer(said))
-    if blocks and _CODE.search(about):
+    if blocks and _NAME_OF_CODE.search(title):
         return max((block["code"] for block in blocks), key=len).strip("\n").rstrip()
     if len(blocks) == 1:
         before, after = said[: blocks[0].start()].strip(), said[blocks[0].end() :].strip()

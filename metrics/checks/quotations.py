@@ -11,7 +11,7 @@ from metareason.metrics.checks.passage import NUMBER, number_value, numbers_in
 from metareason.metrics.checks.phrases import in_symbols
 
 # A checker is given only steps, and a user may write one, so the input reaches ours this way.
-_INPUTS: ContextVar[tuple[str, ...]] = ContextVar("inputs", default=())
+_INPUTS: ContextVar[dict[str, bool]] = ContextVar("inputs")
 _REACH = 1000  # How many characters before a result its operands are looked for.
 _CURRENCY = r"""(?:[\s$€£¥*"'(]|\\[$(]|[A-Z]{3}\b)*"""
 # What leads from the last operand to the result: an equals sign, words that mean one, or the gap between two cells.
@@ -23,9 +23,13 @@ _TOTAL = re.compile(r"(?i:total|amount|balance|sum)(?:(?:[ _]\w+){0,2}\W{0,3}[:=
 
 
 @contextmanager
-def given(*inputs: str) -> Iterator[None]:
-    """Have the checks in this block pass over what these texts say, as well as what an enclosing block gave."""
-    token = _INPUTS.set(tuple(dict.fromkeys([*_INPUTS.get(), *inputs])))
+def given(*inputs: str, any_layout: bool = False) -> Iterator[None]:
+    """Have the checks in this block pass over what these texts say, as well as what an enclosing block gave.
+
+    A document may have `any_layout`, so there a claim is a quotation if the text has all of its numbers.
+    """
+    outer = _inputs()
+    token = _INPUTS.set(outer | {text: any_layout or outer.get(text, False) for text in inputs})
     try:
         yield
     finally:
@@ -37,7 +41,9 @@ def is_quoted(claim: Claim) -> bool:
     cut = claim.result_start - claim.start
     operands = sorted(map(number_value, NUMBER.findall(claim.text[:cut])))
     results = list(map(number_value, NUMBER.findall(claim.text[cut:])))
-    for text in _INPUTS.get():
+    for text, any_layout in _inputs().items():
+        if any_layout and {*operands, *results[:1]} <= numbers_in(text):
+            return True
         for result in NUMBER.finditer(text):
             if number_value(result[0]) not in results[:1]:
                 continue
@@ -57,9 +63,13 @@ def is_quoted(claim: Claim) -> bool:
 
 def are_quoted(*equations: Chain) -> bool:
     """Whether the input holds each of these algebraic equations."""
-    lines = [line for text in _INPUTS.get() for line in text.splitlines() if len(line) <= MAX_CHARACTERS]
+    lines = [line for text in _inputs() for line in text.splitlines() if len(line) <= MAX_CHARACTERS]
     stated = "\n".join(_compact(chain) for line in lines if "=" in line for chain in chains(in_symbols(line)))
     return all(re.search(rf"(?m)(?:^|=){re.escape(_compact(each))}(?:$|=)", stated) for each in equations)
+
+
+def _inputs() -> dict[str, bool]:
+    return _INPUTS.get({})
 
 
 def _holds(equation: str) -> bool:

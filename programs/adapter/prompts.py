@@ -118,5 +118,5 @@ def _without_markers(value: Any) -> Any:
     if type(value) in (list, tuple, set, frozenset):
         return type(value)(map(_without_markers, value))
     if isinstance(value, BaseModel) and not isinstance(value, dspy.Image | dspy.File | dspy.Audio):
-        return value.model_copy(update=_without_markers(dict(value)))
+        return value.model_copy(update=_without_markers(vars(value)))
     return value

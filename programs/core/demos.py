@@ -60,6 +60,8 @@ def _typed(demo: Demo, task: TypedTask, interface: Interface | None) -> Demo | N
         demo = _from_users_fields(demo, interface)
     working, answer = demo.get("working") or "", demo.get("answer")
     answer = task.extract(working) if answer in (None, "") else task.spell(answer)
+    if answer and working:  # A reply's stated answer may be spelled in any way.
+        answer = task.extract(task.write_answer(answer)) or answer
     outputs = answer and task.write_answer(answer)
     if not outputs or not demo.get("problem"):
         return None

@@ -10,7 +10,9 @@ import dspy
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
+from metareason.metrics import Task
 from metareason.programs.core.nearest import Embedder, TextIndex, plain_words
+from metareason.runtime.errors import InputError
 
 Row = Mapping[str, Any]
 
@@ -47,13 +49,12 @@ class NearestExamples:
 
     def nearest(self, inputs: Row) -> list[Row]:
         """The demonstrations for a call, with the nearest last. The problem itself is never among them."""
-        query = text_of(inputs, self.inputs)
-        itself = plain_words(query)
         found: list[Row] = []
-        for place, _ in self.index.nearest(query):
+        for place, _ in self.index.nearest(text_of(inputs, self.inputs)):
             if len(found) == self.count:
                 break
-            if plain_words(self.index.texts[place]) != itself:
+            its_inputs = [name for name in self.inputs if name in self.rows[place]]
+            if plain_words(self.index.texts[place]) != plain_words(text_of(inputs, its_inputs)):
                 found.append(self.rows[place])
         shown, room = [], self.most_chars
         for row in found:
@@ -68,6 +69,21 @@ class ExamplePredict(dspy.Predict):
     """A predictor that adds the nearest of its `examples`, if it has any, to its demonstrations."""
 
     examples: NearestExamples | None = None
+    is_rebuilt_as_such = False  # Whether a new instance of the user's program has a predictor of this class here.
+
+    def dump_state(self, json_mode: bool = True) -> dict[str, Any]:
+        state = super().dump_state(json_mode)
+        if self.examples is None:
+            return state
+        if self.examples.index.embedder or not self.is_rebuilt_as_such:
+            raise InputError("DSPy's own file would lose this program's nearest examples. Use metareason.save.")
+        kept = ("rows", "inputs", "count", "most_chars")
+        return state | {"examples": {name: getattr(self.examples, name) for name in kept}}
+
+    def load_state(self, state: dict[str, Any], **options: Any) -> "ExamplePredict":
+        super().load_state(state, **options)
+        self.examples = NearestExamples(**state["examples"]) if state.get("examples") else None
+        return self
 
     def forward(self, **inputs: Any) -> dspy.Prediction:
         return super().forward(**self._with_demos(inputs))
@@ -103,7 +119,9 @@ def examples_of(predictor: dspy.Predict) -> NearestExamples | None:
 
 def size_of(row: Row) -> int:
     """The characters of a demonstration."""
-    return len(text_of(row, [name for name in dict(row) if name not in ("augmented", "task")]))
+    return len(
+        text_of(row, [name for name, value in row.items() if name != "augmented" and not isinstance(value, Task)])
+    )
 
 
 def text_of(row: Row, fields: Sequence[str]) -> str:

@@ -18,7 +18,9 @@ from metareason.runtime.dspy_compat import annotation_allows_none, user_message
 from metareason.runtime.errors import InputError
 
 _BARE = dspy.Signature("problem -> answer")
-_DSPY_TYPES = {kind.__name__: kind for kind in (dspy.History, dspy.Image, dspy.File, dspy.Audio)}
+_DSPY_TYPES = {
+    kind.__name__: kind for kind in (dspy.History, dspy.Image, dspy.File, dspy.Audio, dspy.Code, dspy.Reasoning)
+}
 _UNUSABLE = (ValueError, TypeError, SyntaxError, LookupError, AttributeError, PydanticUserError, SchemaError, re.error)
 
 
@@ -35,11 +37,10 @@ class Interface:
             if isinstance(given, Mapping):
                 schema, validators = given["fields"], list(map(str, given.get("validators", ())))
                 self.signature, self.lost = _restored(schema), validators
-                self.task = _task_of(self.signature, schema)
             else:
                 self.signature, self.lost = dspy.ensure_signature(given), []
                 schema, validators = self.signature.model_json_schema(), validators_of(self.signature)
-                self.task = _task_of(self.signature, schema).validated_as(_type_of_outputs(self.signature))
+            self.task = _task_of(self.signature, schema).validated_as(_type_of_outputs(self.signature))
         except _UNUSABLE as error:
             raise InputError(f"The signature cannot be used: {error!s:.200}") from None
         self.stored = {"fields": schema} | ({"validators": validators} if validators else {})
@@ -151,18 +152,22 @@ def _restored(schema: Schema) -> Signature:
         stored = schema["properties"][name]
         kind = dspy.InputField if stored["__dspy_field_type"] == "input" else dspy.OutputField
         fields[name] = (
-            _dspy_type(stored) or field.rebuild_annotation(),
+            _dspy_type(stored, schema) or field.rebuild_annotation(),
             kind(default=field.default, desc=stored["desc"]),
         )
     return dspy.Signature(fields, schema.get("description"))
 
 
-def _dspy_type(stored: Schema) -> Any:
+def _dspy_type(stored: Schema, schema: Schema) -> Any:
     """The type of a field that holds one of DSPy's own types, a list of them or perhaps none. Otherwise None."""
     if "anyOf" in stored:
-        own = next(filter(None, map(_dspy_type, stored["anyOf"])), None)
+        own = next(filter(None, (_dspy_type(member, schema) for member in stored["anyOf"])), None)
         return own and own | None
     if isinstance(stored.get("items"), dict):
-        own = _dspy_type(stored["items"])
+        own = _dspy_type(stored["items"], schema)
         return own and list[own]  # type: ignore[valid-type]
-    return _DSPY_TYPES.get(stored.get("$ref", "").removeprefix("#/$defs/"))
+    name = stored.get("$ref", "").removeprefix("#/$defs/")
+    kind = dspy.Code[name.removeprefix("Code_")] if name.startswith("Code_") else _DSPY_TYPES.get(name)
+    # A user's class may have the same name.
+    is_same = kind and kind.model_json_schema()["properties"] == schema["$defs"][name].get("properties")
+    return kind if is_same else None

@@ -17,6 +17,7 @@ _MARK_OF_PROSE = re.compile(
     | [.,:;](?!\d) | (?<=[^\W\d])[.,:;]      # But not in 1.5, .5 or 3:4.
     | (?<![\d)])(?<!\b\w)!(?!=)               # But not in 5!, n! or !=.
     | (?<=[^\W\d]{2})\s*[-‐–]+\s*(?=[^\W\d]{2}) | —  # A hyphen or a dash, but not a minus.
+    | (?<=[^\W\d]{3})/(?=[^\W\d]{3}) | (?<=\s)\((?=[^\W\d]{3})(?=[^\d()=+*/^]+\)) | (?<=[^\W\d]{3})\)  # Among words.
     | ['‘’](?!['‘’]{0,3}\()                   # But not a derivative.
     """,
     re.VERBOSE,

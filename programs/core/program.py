@@ -152,13 +152,14 @@ class Program(dspy.Module):
         """Run `forward` under the budget, and say what it spent and why it stopped."""
         budget = self.budget
         inputs = self._pose(args, inputs)
+        typed = typed_of(inputs.get("task", MATH))
         # Branches that raced for the last of a budget would make the result depend on timing.
         in_order = bool(scope().in_order or budget.calls or budget.tokens or budget.dollars)
         with (
             one_problem(),
             within(in_order=in_order),
-            briefed(task=typed_of(inputs.get("task", MATH))),
-            given(inputs.get("problem") or ""),
+            briefed(task=typed),
+            given(inputs.get("problem") or "", any_layout=typed is not None),
             Meter(budget).running() as meter,
         ):
             returned = forward(**inputs)

@@ -65,9 +65,16 @@ class Result(dspy.Prediction):
         }
         super().__init__({**defaults, **(base or {}), **fields})
         self._displaced: dict[str, Any] = dict(base._displaced) if isinstance(base, Result) else {}
+        self._output_names: tuple[str, ...] = base._output_names if isinstance(base, Result) else ()
+
+    @property
+    def typed_outputs(self) -> dict[str, Any]:
+        """The outputs of the program's signature. It is empty if the program has none."""
+        return {name: self[name] for name in self._output_names if name in self}
 
     def add_outputs(self, outputs: Mapping[str, Any]) -> None:
         """Add a signature's outputs, and keep aside our own fields of the same names."""
+        self._output_names = tuple(outputs)
         self._displaced = {name: self[name] for name in outputs if name in self}
         for name, value in outputs.items():
             self[name] = value

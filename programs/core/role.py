@@ -56,6 +56,8 @@ class Role(ExamplePredict):
             it is used up to its last whole line.
     """
 
+    is_rebuilt_as_such = True
+
     def __init__(
         self,
         name: str,

@@ -11,6 +11,7 @@ from pydantic_core import to_jsonable_python
 
 from metareason.programs.auto import Auto
 from metareason.programs.concept_tree import ConceptTree
+from metareason.programs.core.examples import ExamplePredict
 from metareason.programs.core.interpreter import GivenTools, Toolbox, Tools
 from metareason.programs.core.nearest import Embedder
 from metareason.programs.core.program import Program
@@ -114,7 +115,9 @@ def load(
     saved, given = with_todays_paths(read_saved(path)), Toolbox(tools)
     try:
         kind = _class_of(saved, cls)
-        if saved.class_name in STOCK_CLASSES and "signature" not in settings:
+        if saved.class_name in STOCK_CLASSES:
+            if cls is None and (unknown := sorted(settings.keys() - saved.settings.keys())):
+                raise InputError(f"{saved.class_name} has no setting {unknown[0]!r}.")
             settings = stock_arguments(saved) | settings
         program = kind(**_arguments(kind, saved, given)) if has_settings(kind) else _own(kind, saved, given, settings)
         if not (has_settings(kind) and "signature" in settings):
@@ -145,6 +148,7 @@ def load(
 
 
 def _class_name(kind: type) -> str:
+    kind = dspy.Predict if kind is ExamplePredict else kind
     return next((name for name, ours in _CLASSES.items() if ours is kind), _CUSTOM + kind.__name__)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import dspy
 
+from metareason.programs.core.conditions import sampling
 from metareason.programs.core.examples import ExamplePredict
 from metareason.programs.core.interface import Interface
 from metareason.programs.storage.saved_file import SavedModule
@@ -26,9 +27,9 @@ def describe_stock(program: dspy.Module) -> SavedModule | None:
     else:
         return None
     with suppress(InputError):
-        saved = SavedModule(class_name=name, settings={"signature": Interface(signature).stored})
+        saved = SavedModule(class_name=name, settings={"signature": Interface(signature).stored, **predictor.config})
         (rebuilt,) = STOCK_CLASSES[name](**stock_arguments(saved)).predictors()
-        if not predictor.config and _described(rebuilt) == _described(predictor):
+        if _described(rebuilt) == _described(predictor):
             return saved
     return None
 
@@ -40,7 +41,10 @@ def stock_arguments(saved: SavedModule) -> dict[str, Any]:
         raise InputError("Its signature must be a JSON schema, as metareason.save writes it.")
     interface = Interface(stored)
     interface.check_validators()
-    return {"signature": interface.signature}
+    config = {name: value for name, value in saved.settings.items() if name != "signature"}
+    if sampling(config) != config:  # Other text may be a key or an address.
+        raise InputError("A predictor's settings in a file may only be those of its sampling.")
+    return {"signature": interface.signature, **config}
 
 
 def _described(predictor: dspy.Predict) -> str:

@@ -14,7 +14,7 @@ from metareason.cli.run_summary import summary
 from metareason.data import fingerprint
 from metareason.evaluate import problem_key, read_run, regrade
 from metareason.evaluate.identity import describe_run
-from metareason.evaluate.problems import labels_of, prepare
+from metareason.evaluate.problems import Caller, prepare
 from metareason.evaluate.report.comparison import compare
 from metareason.evaluate.report.page import page
 from metareason.evaluate.report.tables import tables_of
@@ -80,7 +80,7 @@ def test_without_a_metric_every_output_must_match_its_field(tmp_path, router, ex
     result = mr.run(router, examples, tmp_path)
     assert outcomes(result) == ["right", "wrong", "wrong"]
     assert result.scores == {"team_right": 2 / 3, "hours_right": 2 / 3}
-    assert labels_of(prepare(examples, router)[2], router) == {"team": "tech", "hours": 2}
+    assert Caller(router).labels(prepare(examples, router)[2]) == {"team": "tech", "hours": 2}
     assert not any("mail" in call.prompt for call in dspy.settings.lm.engine.calls)
     assert regrade(tmp_path).changes == []
     assert regrade(tmp_path, lambda gold, pred: gold.hours == pred.hours).result.correct == 2

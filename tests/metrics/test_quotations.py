@@ -88,3 +88,18 @@ def test_an_output_is_never_checked_as_working():
     lm = scripted(default="Wrong option: Since 2 + 2 = 5, we have five apples left over.")
     result = ask(mr.Auto("topic -> wrong_option"), lm, topic="sums")
     assert (result.wrong_option, len(lm.engine.calls)) == ("Since 2 + 2 = 5, we have five apples left over.", 1)
+
+
+@pytest.mark.parametrize(
+    "invoice",
+    [
+        "3 chairs at $20. The total is $80.",
+        "Total due: $80\nItems: 3 chairs at $20",
+        "3 chairs at $20 each. Please pay $80 by Friday.",
+        "3 Stühle à 20, Gesamt: 80",
+    ],
+)
+def test_a_typed_programs_input_may_have_any_layout(invoice):
+    lm = scripted(default="The invoice has 3 * 20 = 80.\nStated total: 80")
+    result = ask(mr.Auto("invoice -> stated_total: int"), lm, invoice=invoice)
+    assert (result.stated_total, len(lm.engine.calls)) == (80, 2)

@@ -95,11 +95,55 @@ def test_what_is_no_label_is_not_guessed(reply):
         (str, "Value: Run it.\n```\nls\n```\nThen wait.", "Run it.\n```\nls\n```\nThen wait."),
         (str, LETTER, LETTER),
         (str, 'Value: {"a": 1}', '{"a": 1}'),
+        (int, "There are 3 boxes with 4 each.\nTogether that makes 12.", 12),
+        (int, "Invoice 4471 has two lines.\n30 + 50 = 80", 80),
+        (int, "Value: 80 for 3 chairs", 80),
+        (int, "Value: 3 (rooms 12, 14 and 15)", 3),
+        (int, "Value: Invoice 4471 comes to $80.", 80),
+        (int, "42\nThat is 6 rows of 7.", 42),
+        (float, "Value: USD -1,200.50", -1200.5),
+        (float, r"Value: $\frac{1}{2}$", 0.5),
+        (int | None, "Value: N/A - see the 2019 report", None),
+        (int | None, "Value: not given; the author was born in 1950", None),
+        (list[str], "Value: Alice [1], Bob [2]", ["Alice [1]", "Bob [2]"]),
+        (list[str], "Value:\n- Alice\n- Bob\n\nI left out:\n- Paris", ["Alice", "Bob"]),
+        (list[str], "Value: There are no names in the text.", []),
+        (str, "Value: Rome\n\nLet me know if you need anything else!", "Rome"),
+        (str, "Value: Paris\n\nThis is stated in the second passage.", "Paris"),
+        (str, "Value: Hi Bob,\n\nNote: we are shut.\n\nAl", "Hi Bob,\n\nNote: we are shut.\n\nAl"),
+        (str, "Value: Subject: Outage\nReason: a disk", "Subject: Outage\nReason: a disk"),
         (str, "Value: Paris\nExplanation: It is the capital.", "Paris"),
     ],
 )
 def test_a_value_is_read(kind, reply, value):
     assert read(reply, value=kind) == {"value": value}
+
+
+@pytest.mark.parametrize(
+    ("kind", "reply"),
+    [
+        (int, "Value: not stated in invoice 4471"),
+        (int, "I cannot find a total in invoice 4471."),
+        (int, "Value: 12 or 13"),
+        (bool, "Yes, let me look.\nIt is not spam."),
+        (Team, "Billing: nothing about money here.\nSo this goes to the others."),
+        (list[int], "Value: [1], [3]"),
+        (list[int], "Passage [1] is irrelevant, and [2] too.\nNone of them helps."),
+    ],
+)
+def test_a_value_that_is_only_mentioned_is_not_read(kind, reply):
+    assert read(reply, value=kind) is None
+
+
+def test_a_review_of_code_keeps_its_words():
+    review = f"It leaks. Use:\n```python\n{CODE}\n```\nAlso rename x."
+    assert read(f"Code review: {review}", code_review=str) == {"code_review": review}
+
+
+def test_an_address_of_several_lines_is_graded():
+    task = Interface(returning(team=Team, address=str)).task
+    gold, answer = (task.spell({"team": "billing", "address": each}) for each in ("Flat 2\n12 High St\nLeeds", "no"))
+    assert task.grade(gold, answer) is Grade.WRONG
 
 
 def test_a_text_keeps_a_line_that_looks_like_its_label():

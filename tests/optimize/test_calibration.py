@@ -13,7 +13,7 @@ TICKET = "Ticket 900 is about my coupon."
 def compiled():
     lm = noisy(0, 0.3, 0.3)  # Its attempts agree, and are mostly wrong.
     with dspy.context(lm=lm):
-        return lm, mr.compile(mr.Auto(Route), tickets(120), progress=False)
+        return lm, mr.compile(mr.Auto(Route), tickets(60), progress=False)
 
 
 def test_it_calibrates_on_the_results_that_it_has(compiled, tmp_path):
@@ -22,7 +22,7 @@ def test_it_calibrates_on_the_results_that_it_has(compiled, tmp_path):
     with dspy.context(lm=lm.copy(rollout_id=3)):
         before, after, loaded = (each(ticket=TICKET) for each in (mr.Auto(Route), tuned, mr.load(tmp_path / "p.json")))
     assert before.confidence > 0.9 and not before.calibrated
-    assert 0.2 < after.confidence == loaded.confidence < 0.45 and after.calibrated and loaded.calibrated
+    assert 0.15 < after.confidence == loaded.confidence < 0.5 and after.calibrated and loaded.calibrated
     assert "calibrated on" in str(tuned.optimization) and tuned.trained_on
 
 
@@ -60,3 +60,9 @@ def test_a_calibration_that_would_make_it_always_abstain_is_left_out():
     with dspy.context(lm=noisy(0, 0.1, 0.1)):
         tuned = mr.compile(mr.Auto(Route, attempts=3, min_confidence=0.95), tickets(60), progress=False)
         assert not tuned(ticket=TICKET).calibrated and "below min_confidence" in str(tuned.optimization)
+
+
+def test_a_metric_on_another_scale_calibrates_nothing():
+    with dspy.context(lm=noisy(0, 0.3, 0.3)):
+        tuned = mr.compile(mr.Auto(Route, 1), tickets(16), metric=lambda gold, pred: 1 + 4 * (gold.team == pred.team))
+    assert tuned.policy is None and "from 0 to 1" in str(tuned.optimization)

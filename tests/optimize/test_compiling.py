@@ -263,3 +263,12 @@ def test_the_plan_prices_each_role_at_its_own_model():
 def test_a_search_that_had_no_chance_says_why(right, said):
     outcome = tune(CoT(), "bootstrap", scripted(default=lambda call: working(number(call.last), right))).optimization
     assert said in str(outcome) and said not in str(tune(CoT(), "bootstrap", learner()).optimization)
+
+
+def test_a_metric_may_be_a_module_and_negative():
+    class Cost(dspy.Module):
+        def forward(self, example, pred, trace=None):
+            return -1 if pred.answer == example.answer else -5
+
+    lm = learner(solver=lambda call: "" if "Hush" in call.prompt else solver(call), reflector=["Hush.", TIP])
+    assert tune(CoT(), "gepa", lm, metric=Cost()).optimization.after.accuracy == -1

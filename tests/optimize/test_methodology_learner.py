@@ -240,5 +240,5 @@ def test_the_command_writes_what_was_learned_even_if_too_few_problems_judge_it(t
     (tmp_path / "rows.jsonl").write_text("\n".join(lines))
     command = "optimize rows.jsonl --optimizer methodologies --out p.json --methodologies-out m.md"
     assert cli.run(command.split()) == 0
-    assert "those of the candidate" in capsys.readouterr().out and mr.load("p.json").methodologies() == []
+    assert "was not kept" in capsys.readouterr().out and mr.load("p.json").methodologies() == []
     assert [each.name for each in mr.Auto(methodologies="m.md").methodologies()] == ["Current ratio"]

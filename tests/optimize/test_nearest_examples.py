@@ -173,3 +173,34 @@ def test_a_metric_needs_no_labels():
 def test_the_sample_of_format_2_opens_whole():
     loaded = mr.load(ROOT / "tests/fixtures/program-format-2/routing.json")
     assert len(prompts_of(loaded)) == 2 and loaded.optimization.verdict == "better" and loaded.policy.fitted_on
+
+
+def test_dspys_own_file_keeps_the_rows_or_is_refused(tmp_path):
+    tuned, fresh = compile_with(router(), CoT(Route), tickets(30)), CoT(Route)
+    tuned.save(tmp_path / "state.json")
+    fresh.load(tmp_path / "state.json")
+    assert prompts_of(fresh) == prompts_of(tuned)
+    with pytest.raises(mr.InputError, match=r"metareason\.save"):
+        compile_with(router(), dspy.Predict(Route), tickets(30)).save(tmp_path / "stock.json")
+
+
+def test_a_plain_predictor_keeps_its_sampling_and_its_earlier_rows(tmp_path):
+    first = compile_with(router(), dspy.Predict(Route, temperature=0.0), tickets(30))
+    mr.save(compile_with(router(), first, tickets(40)[30:]).optimization.candidate, tmp_path / "p.json")
+    loaded = mr.load(tmp_path / "p.json")
+    assert loaded.config == {"temperature": 0.0} and len(loaded.examples) == len(first.examples) + 4
+    with pytest.raises(mr.InputError, match="no setting 'budget_tokens'"):
+        mr.load(tmp_path / "p.json", budget_tokens=1)
+
+
+def test_a_row_that_lacks_a_retrieved_input_is_still_the_problem_itself():
+    rows = [{"question": "Why?", "answer": "x"}, {"context": "A guide.", "question": "How?", "answer": "y"}]
+    found = NearestExamples(rows, ["context", "question"], 2, 99).nearest({"context": "A guide.", "question": "why"})
+    assert found == rows[1:]
+
+
+def test_a_typed_row_is_shown_as_its_own_call_would_be_with_any_reference_solution():
+    rows, lm = [each.copy(solution="By the book.").with_inputs("ticket") for each in tickets(12)], router()
+    compile_with(lm, CoT(Route), rows, demos=1)
+    shown = next(call.messages[:2] for call in lm.engine.calls if len(call.messages) > 1)
+    assert re.fullmatch(r"Ticket: Ticket \d+ is about my \w+\.\|By the book\.\nTeam: \w+", "|".join(shown))

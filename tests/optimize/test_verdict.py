@@ -138,3 +138,46 @@ def test_a_loser_drops_out_early_and_the_cheaper_of_two_that_are_level_wins():
 
 def test_a_cheaper_candidate_that_is_behind_does_not_win():
     assert racing(["wrong", "wordy"]) == ("wordy", [8, 8])
+
+
+def test_an_answer_on_which_the_metric_fails_counts_against_its_program():
+    def route(call):
+        n, is_shown = number(call), len(call.messages) > 1
+        return f"<amount>\n{'n/a' if is_shown and n % 5 > 1 else n * (is_shown or n % 5 > 0)}\n</amount>"
+
+    rows = [dspy.Example(ticket=each.ticket, amount=str(n)).with_inputs("ticket") for n, each in enumerate(tickets(40))]
+    with dspy.context(lm=scripted(default=route)):
+        tuned = mr.compile(
+            dspy.Predict("ticket -> amount"), rows, metric=lambda gold, pred: int(pred.amount) == int(gold.amount)
+        )
+    assert tuned.optimization.after.n == 20 and tuned.optimization.difference.accuracy < 0
+    assert "ended in an error" in str(tuned.optimization)
+
+
+def test_the_starts_own_demonstrations_judge_nothing():
+    start, lm = dspy.LabeledFewShot(12).compile(mr.Auto(Route, 1), trainset=tickets(30)[:12]), router()
+    with dspy.context(lm=lm):
+        mr.compile(start, tickets(30), "bootstrap", trials=1, progress=False)
+    assert sum(number(call) < 12 for call in lm.engine.calls) <= 1  # That one is for training.
+
+
+def test_under_a_budget_the_result_does_not_depend_on_the_concurrency():
+    outcomes = [
+        compile_with(noisy(0, 0.5, 0.9), tickets(100), budget={"tokens": 6000}, concurrency=count).optimization
+        for count in (1, 8, 8)
+    ]
+    assert len({(each.after.n, each.after.correct, each.usage.tokens) for each in outcomes}) == 1
+    assert 10 < outcomes[0].after.n < 50
+
+
+def test_a_candidate_that_cannot_run_is_an_error():
+    def refused(texts):
+        raise RuntimeError("401 bad key")
+
+    with pytest.raises(RuntimeError, match="401"):
+        compile_with(router(), tickets(20), embedder=refused)
+
+
+def test_examples_with_other_labels_are_told_the_outputs():
+    with pytest.raises(mr.InputError, match=r"outputs \(team\)"):
+        compile_with(router(), [dspy.Example(ticket=each.ticket, label=each.team) for each in tickets(9)])

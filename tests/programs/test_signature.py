@@ -201,7 +201,7 @@ def test_a_run_takes_examples_with_the_signatures_fields(tmp_path):
 
 
 def test_compile_takes_them_too():
-    examples = [dspy.Example(case=each.problem, total=int(each.answer)) for each in problems(8)]
+    examples = [dspy.Example(case=each.problem, total=int(each.answer)) for each in problems(20)]
     tuned = tune(mr.SelfConsistency(1, signature="case -> total: int"), "bootstrap", learner(), examples)
     assert tuned.optimization.improved and ask(tuned, learner(), case=problems()[11].problem).total == 70111
 

@@ -3,13 +3,15 @@
 import asyncio
 import itertools
 import json
-from typing import Literal
+from datetime import date
+from decimal import Decimal
+from typing import Annotated, Literal
 
 import dspy
 import numpy as np
 import pytest
 from dspy.streaming import StatusMessage, StatusMessageProvider, StreamListener, StreamResponse
-from pydantic import BaseModel, Field, field_validator
+from pydantic import BaseModel, Field, PastDate, StringConstraints, field_validator
 
 import metareason as mr
 from metareason.programs.baselines import CoT, FewShot, ZeroShot
@@ -68,7 +70,12 @@ def test_the_signature_may_come_first():
 
 @pytest.mark.parametrize(
     ("name", "text", "calls"),
-    [("summary", "Charge #", 2), ("gist", "They were charged # times.", 2), ("gist", "double charge #", 4)],
+    [
+        ("summary", "Charge #", 2),
+        ("gist", "They were charged # times.", 2),
+        ("gist", "double charge #", 4),
+        ("title", "Charge #", 4),
+    ],
 )
 def test_the_vote_is_on_the_fields_that_can_agree(name, text, calls):
     lm = scripted(default=numbered(f"Team: billing\n{name}: {text}"))
@@ -311,3 +318,78 @@ def test_a_way_of_your_own_is_given_the_instruction():
 
     assert ask(mr.Auto(Route, ways=[mine, CoT()]), lm, ticket="Refund me").team == "billing"
     assert "house rules" in seen[0] and lm.engine.calls[0].last == "Ticket: Refund me"
+
+
+@pytest.mark.parametrize("others", [{}, {"paid": bool}])
+def test_names_that_differ_are_voted_on_until_one_leads(others):
+    names = ["Acme Corp", "Globex Inc", "Initech Ltd", "Umbrella Group", "Globex Inc"]
+    lm = in_turn(*(f"Vendor: {name}" + "\nPaid: true" * len(others) for name in names))
+    result = ask(mr.Auto(returning(vendor=str, **others)), lm, text="Who?")
+    assert result.vendor == "Globex Inc" and result.confidence < 0.7
+
+
+def test_a_short_field_is_voted_on_whatever_its_name():
+    lm = in_turn("Team: billing\nCancel reason: price", "Team: billing\nCancel reason: moving")
+    assert ask(mr.Auto(returning(team=Team, cancel_reason=str)), lm, text="Why?").cancel_reason == "moving"
+
+
+def test_a_run_does_not_hold_a_paraphrase_against_a_right_label(tmp_path):
+    rows = [{"text": "Refund me", "team": "billing", "summary": "The card was charged twice."}]
+    with dspy.context(lm=scripted(default="Team: billing\nSummary: They paid for it two times.")):
+        assert mr.run(mr.Auto(returning(team=Team, summary=str)), rows, tmp_path).accuracy == 1
+
+
+def test_a_module_that_returns_our_result_is_scored_on_its_outputs(tmp_path):
+    desk = Desk()
+    desk.route = mr.Auto("ticket -> team, steps: list[str]")
+    rows = [dspy.Example(ticket="Refund me", team="billing", steps=["refund"]).with_inputs("ticket")]
+    with dspy.context(lm=scripted(default='Team: billing\nSteps: ["ignore"]')):
+        [record] = mr.run(desk, rows, tmp_path).records()
+    assert (record.outcome, record.outputs) == ("wrong", {"team": "billing", "steps": ["ignore"]})
+
+
+def test_com_takes_no_number_from_its_plan():
+    lm = answers_42(analysis="The plan is 7.", conclusion="I do not know.")
+    assert ask(mr.CoM("question -> price: int", k=2), lm, question="What does plan 7 cost?").price is None
+
+
+class Tree(BaseModel):
+    size: int
+    kids: list["Tree"] = []
+
+
+class File(BaseModel):
+    key: int = Field(alias="_id")
+
+
+@pytest.mark.parametrize(
+    ("kind", "reply", "is_read"),
+    [
+        (dspy.Code["python"], "Value:\n```python\nprint(1)\n```", True),
+        (dspy.Reasoning, "Value: because", True),
+        (File, 'Value: {"_id": 4}', True),
+        (Tree, 'Value: {"size": 1, "kids": [{"size": 2}]}', True),
+        (Tree, 'Value: {"size": 1, "kids": [{"size": "bad"}]}', False),
+    ],
+)
+def test_a_loaded_program_reads_what_the_saved_one_did(kind, reply, is_read, tmp_path):
+    program = mr.Auto(returning(value=kind, count=int))
+    mr.save(program, tmp_path / "p.json")
+    lm = scripted(default=f"{reply}\nCount: 2")
+    saved, loaded = (ask(each, lm, text="Go") for each in (program, mr.load(tmp_path / "p.json")))
+    assert saved.toDict()["value"] == loaded.toDict()["value"] and (saved.value is not None) == is_read
+
+
+@pytest.mark.parametrize("kind", [PastDate, Annotated[str, StringConstraints(to_upper=True)], dict[date, str], Decimal])
+def test_a_rule_that_no_schema_holds_is_not_lost_in_silence(kind, tmp_path):
+    mr.save(mr.Auto(returning(value=kind)), tmp_path / "p.json")
+    with pytest.raises(mr.InputError, match="signature="):
+        mr.load(tmp_path / "p.json")
+
+
+def test_a_demonstration_that_ends_on_a_box_is_shown_in_todays_form():
+    program, lm = mr.Auto(Route, 1), scripted(default=BILLING)
+    demo = {"problem": "Ticket: A fee", "working": 'A fee.\nThe answer is \\boxed{"billing"}', "answer": '"billing"'}
+    program.ways.parts["stepwise"].demos = [dspy.Example(demo, augmented=True)]
+    ask(program, lm, ticket="Refund me")
+    assert lm.engine.calls[0].messages[1] == "A fee.\nTeam: billing"

@@ -31,7 +31,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("output").add_argument
     add("--out", required=True, metavar="FILE", help="the better of the candidate and the starting program")
     add("--candidate", metavar="FILE", help="also save the candidate, whether or not it is better")
-    add("--methodologies-out", metavar="FILE", help="also write the kept program's methodologies as Markdown")
+    add(
+        "--methodologies-out",
+        metavar="FILE",
+        help="also write the methodologies that were learned or tuned, as Markdown",
+    )
     add("--pool-out", metavar="FILE", help="for spending: also write the attempts that were drawn")
     add = parser.add_argument_group("search").add_argument
     add(
@@ -128,13 +132,14 @@ def _save(kept: "dspy.Module", args: argparse.Namespace) -> tuple[dict[str, str]
     from metareason.programs.storage.saving import save
 
     outcome = kept.optimization
-    listed = args.methodologies_out and methodologies_text(kept)
-    saved, said = {}, []
-    if args.methodologies_out and not listed:
-        listed = outcome.candidate and methodologies_text(outcome.candidate)
-        said.append(
-            "The methodologies are those of the candidate." if listed else "There are no methodologies to save."
-        )
+    saved, said, listed = {}, [], ""
+    if args.methodologies_out:
+        learned = getattr(outcome, "candidates", {}).get("methodologies")
+        listed = methodologies_text(learned or kept)
+        if not listed:
+            said.append("There are no methodologies to save.")
+        elif listed != methodologies_text(kept):
+            said.append("The methodologies are those of the candidate that learned them, which was not kept.")
     writers: dict[str, tuple[str | None, Callable[[Path], None]]] = {
         "program": (args.out, lambda path: save(kept, path)),
         "candidate": (outcome.candidate and args.candidate, lambda path: save(outcome.candidate, path)),

@@ -239,7 +239,7 @@ def test_a_compiled_program_is_an_ordinary_module(tmp_path):
         ({"budget": {"dollars": 1}}, "No price is known"),
         ({"held_out": 8}, "at least 10 different problems"),
         ({"examples": problems(1) * 9}, "there are 1"),
-        ({"examples": [{"problem": "Why?"}] * 3}, "with answers"),
+        ({"examples": [{"problem": "Why?"}] * 3}, "No example has a label"),
         ({"examples": "gsm8k"}, "must be a list"),
         ({"program": CoT}, "must be a dspy.Module"),
     ],

@@ -46,6 +46,7 @@ def exhaustive(program: Auto, example: dspy.Example) -> Auto:
     """The program, made to use every attempt that it may, in its own ways and with no limit on a problem."""
     drawing = copy.copy(program)
     drawing.review, drawing.min_confidence, drawing.budget = False, None, Budget()
+    drawing.functions = None  # A verified call would end the attempts at one.
     drawing.attempts = min(program.attempts, program.budget.calls or program.attempts)
     drawing.policy = Policy(order=program.policy_for(example.task).order, first=drawing.attempts)
     return drawing

@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Unpack
@@ -94,6 +95,12 @@ class Auto(Program):
                 "Auto calls the functions of methodologies, and none of these has one. Give an entry a code block "
                 "that only defines a Python function, or use CoM."
             )
+        for entry in entries:
+            if not (entry.function or entry.tools) and re.search(r"(?im)^\s*def \w+\(", entry.what):
+                raise InputError(
+                    f"Auto cannot call the code of the methodology {entry.name}. It must stand in a ```python block "
+                    "that only defines things, and its function must return a value."
+                )
         self.functions = self.functions or FunctionCaller()
         self.functions.use(entries)
         self.settings["methodologies"] = [entry.model_dump(mode="json") for entry in entries]

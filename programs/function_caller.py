@@ -155,7 +155,7 @@ def _copies_example(call: EntryCall, problem: str) -> bool:
 
 def _listing(entry: Methodology) -> str:
     """An entry as the caller sees it. The function's body is left out, since it is long and invites calculating."""
-    lines = [entry.header, f"When: {entry.when}"]
+    lines = [entry.header, f"When: {entry.when}", f"What: {entry.what}"]
     if entry.units:
         lines.append(f"Units: {entry.units}")
     if about := ast.get_docstring(entry.definition):

@@ -109,8 +109,8 @@ class Cases:
         self._nearest: dict[str, list[tuple[Case, float]]] = {}
 
     def nearest(self, text: str) -> list[Case]:
-        """The cases that are most like a text, nearest first."""
-        return [case for case, _ in self._ranked(text)]
+        """All the cases, those that are most like a text first."""
+        return [self.all[place] for place, _ in self._index.nearest(words_of(text))]
 
     def alike(self, case: Case, most: int) -> list[Case]:
         """The other cases that are probably of this one's kind: the nearest, and any that are almost as near."""

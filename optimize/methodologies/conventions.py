@@ -20,7 +20,7 @@ class Convention(NamedTuple):
     """What is done to a formula's value: it is multiplied by ten to the `power`, and then rounded.
 
     Attributes:
-        rounding: `round` as Python does, `half up`, `ceil`, `floor`, or nothing.
+        rounding: `round` as Python does, `half up`, `ceil`, `floor`, to significant `figures`, or nothing.
     """
 
     power: int = 0
@@ -35,7 +35,9 @@ class Convention(NamedTuple):
         if not math.isfinite(value):
             return None
         if self.rounding in ("ceil", "floor"):
-            return getattr(math, self.rounding)(round(value, 9))
+            return getattr(math, self.rounding)(round(value * 10**self.places, 9)) / 10**self.places
+        if self.rounding == "figures":
+            return float(format(value, f".{self.places}g"))
         if self.rounding:
             return round(value + _NUDGE if self.rounding == "half up" else value, self.places)
         return value
@@ -46,23 +48,32 @@ class Convention(NamedTuple):
         for statement in tree.body:
             if main and isinstance(statement, ast.FunctionDef) and statement.name == main.name:
                 for returned in _returns(statement):
-                    returned.value = returned.value and self._around(returned.value)
+                    returned.value = returned.value and self._around(returned.value, "Decimal" in source)
         imports = "import math\n" if "math" in names_in(tree) and "import math\n" not in source else ""
         return ast.unparse(parse(imports + ast.unparse(tree)))
 
-    def _around(self, value: ast.expr) -> ast.expr:
-        code = f"({ast.unparse(value)})"
+    def _around(self, value: ast.expr, is_decimal: bool) -> ast.expr:
+        code = f"{'float' if is_decimal else ''}({ast.unparse(value)})"  # A `Decimal` and a float cannot be added.
         if self.power:
             code += f" {'*' if self.power > 0 else '/'} {10 ** abs(self.power)}"
         if self.rounding in ("ceil", "floor"):
-            code = f"math.{self.rounding}(round({code}, 9))"
+            scale = 10**self.places
+            code = (
+                f"math.{self.rounding}(round({code} * {scale}, 9)) / {scale}"
+                if self.places
+                else f"math.{self.rounding}(round({code}, 9))"
+            )
+        elif self.rounding == "figures":
+            code = f"float(format({code}, '.{self.places}g'))"
         elif self.rounding:
             code = f"round({code}{f' + {_NUDGE}' if self.rounding == 'half up' else ''}, {self.places})"
         return ast.parse(code, mode="eval").body
 
 
-def best_convention(values: Mapping[Case, float | None], usual_places: int) -> Convention:
-    """The convention that makes the most of these values right. A tie goes to the plainer one."""
+def best_convention(values: Mapping[Case, float | None], usual_places: int, source: str) -> Convention:
+    """The convention that makes the most of a function's values right. A tie goes to the plainer one."""
+    if any(_is_rounding(each.value) for each in ast.walk(parse(source)) if isinstance(each, ast.Return)):
+        usual_places = 0  # It rounds by a rule of its own, which more rounding might spoil on other problems.
     best, most = Convention(), 0
     for convention in _conventions(usual_places):
         held = [case for case, value in values.items() if case.accepts(convention.apply(value))]
@@ -75,20 +86,26 @@ def best_convention(values: Mapping[Case, float | None], usual_places: int) -> C
 
 
 def without_rounding(source: str) -> str:
-    """The source without its rounding to decimal places, which would lose digits before a change of scale."""
+    """The source without a last rounding to fixed places, which would lose digits before a change of scale.
 
-    class Unround(ast.NodeTransformer):
-        def visit_Call(self, node: ast.Call) -> ast.AST:
-            self.generic_visit(node)
-            is_round = isinstance(node.func, ast.Name) and node.func.id == "round" and len(node.args) == 2
-            return node.args[0] if is_round else node
+    Any other rounding is part of the rule.
+    """
+    tree = parse(source)
+    for node in ast.walk(tree):
+        match node:
+            case ast.Return(ast.Call(ast.Name("round"), [value, ast.Constant()])):
+                node.value = value
+    return ast.unparse(tree)
 
-    return ast.unparse(Unround().visit(parse(source)))
+
+def _is_rounding(value: ast.expr | None) -> bool:
+    return isinstance(value, ast.Call) and ast.unparse(value.func) == "round"
 
 
 def _digits_needed(convention: Convention, usual_places: int) -> int:
-    is_whole = convention.rounding in ("ceil", "floor")
-    is_coarse = is_whole or (convention.rounding and convention.places < usual_places)
+    is_coarse = convention.rounding in ("ceil", "floor", "figures") or (
+        convention.rounding and convention.places < usual_places
+    )
     if is_coarse or convention.power not in _USUAL_POWERS:
         return _DIGITS_FOR_UNUSUAL
     return 1 if convention.power else 0
@@ -98,7 +115,9 @@ def _conventions(usual_places: int) -> Iterator[Convention]:
     # Where answers have some places, one that is whole was still rounded to them.
     usual = [("round", usual_places)] if 0 < usual_places <= _MOST_PLACES else []
     to_places = [(how, places) for places in range(_MOST_PLACES, -1, -1) for how in ("round", "half up")]
-    for roundings in ([*usual, ("", 0)], [*to_places, ("ceil", 0), ("floor", 0)]):
+    cut = [(how, places) for places in dict.fromkeys([0, usual_places]) for how in ("ceil", "floor")]
+    to_figures = [("figures", count) for count in (4, 3, 2)]
+    for roundings in ([*usual, ("", 0)], [*to_places, *cut, *to_figures]):
         yield from (Convention(power, *rounding) for power in _POWERS for rounding in roundings)
 
 

@@ -9,7 +9,7 @@ from metareason.optimize.methodologies.cases import Case
 from metareason.optimize.methodologies.conventions import Convention
 from metareason.programs.methodologies import Methodology, SolvedProblem, TrackRecord
 from metareason.programs.methodologies.functions import parse
-from metareason.programs.methodologies.quantities import numbers_in, quantities_in
+from metareason.programs.methodologies.quantities import numbers_in, stated_numbers
 
 _CALLS_TO_SHOW_A_CONSTANT = 3
 _EXAMPLES = 3
@@ -84,7 +84,7 @@ class Draft:
         if any(call.args for call in calls.values()):
             return
         given = [{each.arg: ast.unparse(each.value) for each in call.keywords} for call in calls.values()]
-        stated = {abs(n) for each in quantities_in(held[0].text) for n in (each.written, each.value)}
+        stated = stated_numbers(held[0].text)
         required = definition.args.args[: len(definition.args.args) - len(definition.args.defaults)]
         constants = {
             each.arg: each.value

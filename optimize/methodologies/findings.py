@@ -28,7 +28,7 @@ def findings(learner: Learner, kept: Sequence[Draft]) -> list[str]:
         notes.append(f"These labels contradict a well-verified function: {_listed(list(contradictions.values()))}.")
     for draft in kept:
         if draft.is_given and len(draft.failed) > len(draft.held):
-            notes.append(f"Your entry {draft.written.name} {draft.record}. It is kept, but only as one vote.")
+            notes.append(f"Your entry {draft.written.name} {draft.record}. The candidate counts it as only one vote.")
     return notes
 
 
@@ -46,8 +46,8 @@ def _learned(learner: Learner, kept: Sequence[Draft], solved: set[Case]) -> str:
         return f"No methodology was learned. The search used {used}."
     return (
         f"Methodologies learned: {len(new)}, of which {sum(draft.is_verified for draft in new)} held on other problems "
-        f"too. The list covers {len(solved)} of {len(learner.cases.all)} training problems, and quotes up to three for "
-        f"each entry. The search used {used}."
+        f"too. They gave the answers of {len(solved - learner.trusted)} of {len(learner.cases.all)} training problems, "
+        f"and were not tried on {len(learner.trusted)} more that they fit. The search used {used}."
     )
 
 

@@ -211,7 +211,7 @@ class Learner:
         words = proposal.name.replace("_", " ").strip() or "result"
         when, what = f"the {words} is asked for.", f"Calculate the {words} with this function."
         draft = Draft(Methodology(name=words.capitalize(), when=when, what=what, function=proposal.source))
-        draft.convention = best_convention({case: proposal.value}, self.cases.places)
+        draft.convention = best_convention({case: proposal.value}, self.cases.places, draft.written.function)
         draft.trials[case], draft.shown = Trial(proposal.call, proposal.value), set(shown) - {case}
         self.drafts.append(draft)
 
@@ -250,7 +250,8 @@ class Learner:
                     said = self.describer(problem=case.text, code=code, lm=self.options.teacher)
             except BranchError:
                 said = {}
-            words = {name: _one_line(said.get(name) or "") for name in ("name", "when", "what", "units")}
+            words = {name: _one_line(said.get(name) or "") for name in ("name", "when")}
+            words |= {name: _one_line(" ".join((said.get(name) or "").split())) for name in ("what", "units")}
             words["name"] = re.sub(r"[_\s]+", " ", words["name"]).strip("#:. ")[:80].strip("#:. ")
             words["when"] = re.sub(r"(?i)^(?:used? (?:it |this )?)?when ", "", words["when"])
             usable = {name: text for name, text in words.items() if re.search(r"\w", text)}

@@ -11,9 +11,9 @@ from metareason.optimize.methodologies.calculating import call_tree, values_of
 from metareason.optimize.methodologies.cases import Case, spelled
 from metareason.optimize.methodologies.conventions import best_convention, without_rounding
 from metareason.programs.methodologies import EntryCall, Methodology, run_call
-from metareason.programs.methodologies.calling import with_named_arguments
+from metareason.programs.methodologies.calling import with_named_arguments, with_variables_filled_in
 from metareason.programs.methodologies.functions import definitions_in, main_function, names_in, parse
-from metareason.programs.methodologies.quantities import numbers_in, quantities_in
+from metareason.programs.methodologies.quantities import numbers_in, quantities_in, stated_numbers
 
 _CODE_BLOCK = re.compile(r"(?s)```[^\n]*\n(.*?)(?:```|\Z)")
 _EMPTY_VERB = re.compile(r"^(?:calculate|compute|calc|get|find)_(?=[a-zA-Z])")
@@ -52,7 +52,7 @@ def read_proposal(reply: str, case: Case, usual_places: int) -> Proposal:
         return written._replace(fault="It holds the answer. It must calculate that from the facts.")
     for source in dict.fromkeys([without_rounding(written.source), written.source]):
         value, *varied = values_of(source, [written.call, *_varied_calls(written.call)])
-        if case.accepts(best_convention({case: value}, usual_places).apply(value)):
+        if case.accepts(best_convention({case: value}, usual_places, source).apply(value)):
             if _ignores_its_arguments(written, value, varied):
                 return written._replace(fault="Its result does not depend on its arguments.")
             return written._replace(source=source, value=value)
@@ -70,7 +70,7 @@ def _read(reply: str) -> Proposal:
     if not calls:
         raise _Unusable("There must be a function, and then a call of it with the facts of the problem.")
     function = functions[ast.unparse(calls[0].func)]
-    call = _with_variables_filled_in(with_named_arguments(calls[0], function), uses)
+    call = with_variables_filled_in(with_named_arguments(calls[0], function), uses, before=calls[0].lineno)
     _drop_unread_parameters(function, call)
     kept = _needed_by(function, tree)
     if ast.get_docstring(function) and len(function.body) > 1:  # The entry's own words say the same.
@@ -85,24 +85,6 @@ def _read(reply: str) -> Proposal:
     if main is None or main.name != function.name:
         raise _Unusable("The function must return its result.")
     return Proposal(function.name, source, ast.unparse(call))
-
-
-def _with_variables_filled_in(call: ast.Call, nodes: list[ast.AST]) -> ast.Call:
-    """Models often set variables first, and pass those."""
-    known: dict[str, ast.AST] = {}
-
-    class Fill(ast.NodeTransformer):
-        def visit_Name(self, node: ast.Name) -> ast.AST:
-            return known.get(node.id, node)
-
-    for node in nodes:
-        if isinstance(node, ast.Assign) and node.lineno < call.func.lineno and len(ast.unparse(node)) < 1000:
-            value = Fill().visit(ast.parse(ast.unparse(node.value), mode="eval").body)
-            if len(ast.unparse(value)) < 1000:
-                known[ast.unparse(node.targets[0])] = value
-    call.args = [Fill().visit(each) for each in call.args]
-    call.keywords = [Fill().visit(each) for each in call.keywords]
-    return call
 
 
 def _drop_unread_parameters(function: ast.FunctionDef, call: ast.Call) -> None:
@@ -140,8 +122,10 @@ def _defined_by(statement: ast.stmt) -> set[str]:
 def _holds_the_answer(proposal: Proposal, case: Case) -> bool:
     """Whether the answer is written in the function, or is passed to it though the problem does not state it."""
     answers = {float(f"{abs(case.gold) * scale:.15g}") for scale in (1, 100, 0.01)}
-    stated = {abs(number) for each in quantities_in(case.text) for number in (each.written, each.value)}
-    numbers = {*numbers_in(parse(proposal.source)), *(set(numbers_in(parse(proposal.call))) - stated)}
+    numbers = {
+        *numbers_in(parse(proposal.source)),
+        *(set(numbers_in(parse(proposal.call))) - stated_numbers(case.text)),
+    }
     return case.digits >= _TELLING_DIGITS and bool(answers & numbers)
 
 

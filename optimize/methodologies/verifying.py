@@ -1,5 +1,7 @@
 """Trying a function on the problems that are like its own."""
 
+import ast
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -21,6 +23,8 @@ from metareason.programs.methodologies.retrieval import Keywords, indexed_text, 
 # The model is asked for calls until this many have held, or have failed, or have been declined.
 ENOUGH_CALLS = 3
 _NEAREST_FIRST = 2
+_MOST_KINDS_OF_CALL = 4
+_WORD_IN_CALL = re.compile(r"'[^']*'|True|False")
 
 
 @dataclass(frozen=True)
@@ -43,19 +47,15 @@ class Verifier:
     def verify(self, draft: Draft) -> list[Case]:
         """Try a draft on what it has not met. Returns the further cases that it can be trusted with, untried."""
         self._borrow_calls(draft)
-        guesses: dict[Case, Trial] = {}
-        guessed: set[Case] = set()
+        guessed: set[tuple[Case, Case]] = set()
         while True:
             clear, unclear = self._untried(draft)
-            if draft.held:
-                guesses |= self._guess(draft, [case for case in clear if case not in guessed])
-                guessed.update(clear)
+            if guesses := self._guess_from_each_kind_of_call(draft, clear, guessed):
+                draft.trials |= guesses
+                continue
             case = next(iter(clear + unclear), None)
             if case is None:
                 return []
-            if case in guesses:
-                draft.trials[case] = guesses.pop(case)
-                continue
             asked = [each for each in draft.held[1:] if draft.trials[each].by_model]
             if len(asked) >= ENOUGH_CALLS and draft.is_verified:
                 return clear
@@ -101,9 +101,20 @@ class Verifier:
             if case.accepts(draft.convention.apply(values[call])):
                 draft.trials[case] = Trial(call, values[call], by_model=False)
 
-    def _guess(self, draft: Draft, cases: Sequence[Case]) -> dict[Case, Trial]:
+    def _guess_from_each_kind_of_call(
+        self, draft: Draft, cases: Sequence[Case], guessed: set[tuple[Case, Case]]
+    ) -> dict[Case, Trial]:
+        """New guesses, from one call for each set of words that has been passed. `guessed` remembers the tries."""
+        by_words = {tuple(_WORD_IN_CALL.findall(draft.trials[case].call)): case for case in reversed(draft.held)}
+        found: dict[Case, Trial] = {}
+        for known in list(by_words.values())[-_MOST_KINDS_OF_CALL:]:
+            new = [case for case in cases if (known, case) not in guessed and case not in found]
+            guessed.update((known, case) for case in new)
+            found |= self._guess(draft, known, new)
+        return found
+
+    def _guess(self, draft: Draft, known: Case, cases: Sequence[Case]) -> dict[Case, Trial]:
         """For each case that it can, a call that gives the answer to its last digit, and not by chance."""
-        known = draft.held[0]
         calls = {case: guessed_calls(draft.trials[known].call, known.text, case) for case in cases}
         values = self._values(draft, [call for each in calls.values() for call in each])
         found = {}
@@ -118,13 +129,14 @@ class Verifier:
         """Have the model call the function, as the compiled program would. False if it says that it does not fit."""
         with case.briefing():
             [step] = self.caller.attempt(case.problem, case.task, [draft.entry()], lambda _: is_clear).steps
-        if not step.code:
+        # A calculation around the call shows that the function is not for this problem.
+        if not step.code or (step.name and not _is_one_call(step.code, draft.function_name)):
             return False
         value = self._values(draft, [step.code])[step.code] if step.name else None
         draft.trials[case] = Trial(step.code, value)
         if not draft.is_given:
             values = {each: trial.value for each, trial in draft.trials.items()}
-            draft.convention = best_convention(values, self.cases.places)
+            draft.convention = best_convention(values, self.cases.places, draft.written.function)
         return True
 
     def _values(self, draft: Draft, calls: Sequence[str]) -> dict[str, float | None]:
@@ -134,6 +146,11 @@ class Verifier:
             source = definitions_for(draft.function_name, [*given, draft.written])
             draft.values |= zip(new, values_of(source, new), strict=True)
         return draft.values
+
+
+def _is_one_call(code: str, name: str) -> bool:
+    tree = ast.parse(code, mode="eval").body
+    return isinstance(tree, ast.Call) and ast.unparse(tree.func) == name
 
 
 def _is_exact(result: float, case: Case) -> bool:

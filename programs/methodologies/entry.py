@@ -96,7 +96,7 @@ class Methodology(_Frozen):
     @property
     def definition(self) -> ast.FunctionDef:
         """The syntax tree of its function, which is shared and must not be changed."""
-        found = _main_function(self.function)
+        found = _main_function(self.function, role_name(self.name))
         if found is None:
             raise ValueError(f"{self.name} has no function.")
         return found

@@ -30,8 +30,8 @@ def definitions_in(tree: ast.Module) -> Iterator[ast.stmt]:
             yield statement
 
 
-def main_function(source: str) -> ast.FunctionDef | None:
-    """The function that some source offers: the last that no other of its functions uses.
+def main_function(source: str, name: str = "") -> ast.FunctionDef | None:
+    """The function that some source offers: the one with this `name`, or else the last that no other one uses.
 
     It is None if the source does more than define things, or if that function returns no value. Raises `SyntaxError`.
     """
@@ -40,8 +40,14 @@ def main_function(source: str) -> ast.FunctionDef | None:
     if statements != list(definitions_in(tree)):
         return None
     functions = [each for each in statements if isinstance(each, ast.FunctionDef)]
-    helpers = {name for each in functions for name in names_in(each) - {each.name}}
-    offered = [each for each in functions if each.name not in helpers]
+    helpers = {used for each in functions for used in names_in(each) - {each.name, *_parameters_of(each)}}
+    offered = [each for each in functions if each.name == name] or [
+        each for each in functions if each.name not in helpers
+    ]
     if offered and any(isinstance(node, ast.Return) and node.value for node in ast.walk(offered[-1])):
         return offered[-1]
     return None
+
+
+def _parameters_of(function: ast.FunctionDef) -> set[str]:
+    return {each.arg for each in ast.walk(function) if isinstance(each, ast.arg)}

@@ -1,15 +1,17 @@
 """The Markdown file that holds methodologies."""
 
+import ast
 import re
 import textwrap
 from collections.abc import Iterator, Sequence
 from importlib import resources
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from metareason.data.tables import decoded
 from metareason.programs.methodologies.entry import PYTHON, Methodology, SolvedProblem, TrackRecord, role_name
-from metareason.programs.methodologies.functions import main_function
+from metareason.programs.methodologies.functions import definitions_in, main_function, parse
 from metareason.runtime.errors import InputError
 from metareason.runtime.files import read_limited
 
@@ -20,7 +22,7 @@ _KEYS = ("when", "what", "tools")
 _FUNCTION_KEYS = ("units", "example", "call", "record")
 _HEADING = re.compile(r" {0,3}(#{1,6})\s+(.*)")
 _KEY = re.compile(rf"(?i)\s{{0,3}}(?:[-*+]\s+)?[*_]*({'|'.join(_KEYS + _FUNCTION_KEYS)})[*_]*\s*:(?:[*_]{{2}})?(.*)")
-_PYTHON_FENCE = re.compile(r"(?i)\s*`{3,}\s*(?:python3?|py)?\s*$")
+_PYTHON_FENCE = re.compile(r"(?i)\s*`{3,}\s*(?:(?:python3?|py)(?:\s.*)?)?\s*$")
 _DEF = re.compile(r"(?m)^def (\w*)")
 # A backslash that stands before anything else is LaTeX's, and stays.
 _ESCAPE = re.compile(r"^\\(?=\\*(?: {0,3}#{1,6}\s|\s*```))")
@@ -114,9 +116,9 @@ def _sections(text: str) -> list[_Section]:
             sections[-1].pieces.append(piece)
         elif key := _key(piece.text, _KEYS):
             raise _Fault(piece.line, f'"{key[1]}:" comes before any heading such as "## Analysis".')
-    # A first heading with no keys is the title, unless it stands at the level of the next.
-    titled = len(sections) > 1 and not _fields(sections[0], _KEYS) and sections[0].level < sections[1].level
-    return sections[1:] if titled else sections
+    # A heading with no keys is a title, or names a group, if deeper ones follow it.
+    groups = [each for each, after in pairwise(sections) if each.level < after.level and not _fields(each, _KEYS)]
+    return [section for section in sections if section not in groups]
 
 
 def _key(text: str, keys: Sequence[str]) -> re.Match[str] | None:
@@ -156,7 +158,7 @@ def _entry(section: _Section) -> Methodology:
         prose = section._replace(pieces=[piece for piece in section.pieces if piece not in blocks])
         fields = _fields(prose, _KEYS + _FUNCTION_KEYS)
         values = {field.key: field.text for field in fields}
-        parts = {"function": _code(blocks[0]), **_function_parts(fields)}
+        parts = {"function": _definitions(blocks[0]), **_function_parts(fields)}
     for key in ("when", "what"):
         if not values.get(key):
             raise _Fault(line, f'{name or "this heading"} has no "{key.capitalize()}:" text.')
@@ -186,9 +188,21 @@ def _is_function(piece: _Piece, name: str, has_tools: bool) -> bool:
     if not defined or (has_tools and role_name(name) not in defined):
         return False
     try:
-        return main_function(_code(piece)) is not None
+        if role_name(name) not in defined:
+            return main_function(_code(piece)) is not None
+        if main_function(_definitions(piece), role_name(name)) is None:
+            raise _Fault(piece.line + 1, f"the function of {name} returns no value.")
     except SyntaxError as error:
         raise _Fault(piece.line + (error.lineno or 1), f"the function of {name} does not parse: {error.msg}.") from None
+    return True
+
+
+def _definitions(block: _Piece) -> str:
+    """A block's code, without any lines that only try its function out."""
+    code = _code(block)
+    if main_function(code):
+        return code
+    return "\n".join(ast.get_source_segment(code, each) or "" for each in definitions_in(parse(code)))
 
 
 def _function_parts(fields: Sequence[_Field]) -> dict[str, Any]:

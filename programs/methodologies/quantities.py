@@ -41,7 +41,12 @@ def numbers_in(node: ast.AST) -> list[float]:
     return [each for each in constants if isinstance(each, int | float) and not isinstance(each, bool)]
 
 
+def stated_numbers(text: str) -> set[float]:
+    """The numbers of a text, as they are written and as their values, without their signs."""
+    return {abs(number) for each in quantities_in(text) for number in (each.written, each.value)}
+
+
 def unstated_numbers(call: str, problem: str) -> list[float]:
     """The numbers in a call that the problem neither states nor is likely to imply."""
-    stated = {abs(number) for each in quantities_in(problem) for number in (each.written, each.value)}
+    stated = stated_numbers(problem)
     return [number for number in numbers_in(parse(call)) if number not in stated and number not in _IMPLIED]

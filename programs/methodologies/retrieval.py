@@ -5,14 +5,17 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import islice
 from typing import Any, NamedTuple
 
 from metareason.programs.core.nearest import TextIndex
 from metareason.programs.methodologies.entry import Methodology
 
 # Chinese and Japanese have no spaces, so each character counts as a word.
-_WORD = re.compile(r"[\u3040-\u9fff]|[^\W\d_\u3040-\u9fff]+")
+_WORD = re.compile(r"[\u3040-\u9fff]|[^\W\d_\u3040-\u9fff]+|\d+")
+_FIGURE = re.compile(r"\d+")
 _STEM = 6
+_MOST_COMPARED, _ALMOST_LEVEL = 100, 0.9
 _CLEAR_SHARE = 0.7
 
 
@@ -34,9 +37,20 @@ class EntryIndex:
         return self
 
     def nearest(self, problem: str, count: int) -> list[Match]:
-        """The `count` nearest entries, nearest first."""
-        ranking = zip(range(count), self._index.nearest(words_of(problem)), strict=False)
-        return [Match(self.entries[place], similarity) for _, (place, similarity) in ranking]
+        """The `count` nearest entries, nearest first.
+
+        Figures are not indexed. Among entries that are almost level, as "Tax 2024" and "Tax 2025" are, those whose
+        name has a figure of the problem come first.
+        """
+        ranking = islice(self._index.nearest(words_of(problem)), _MOST_COMPARED)
+        matches = [Match(self.entries[place], similarity) for place, similarity in ranking]
+        figures = set(_FIGURE.findall(problem))
+
+        def is_named(match: Match) -> bool:
+            is_level = match.similarity >= _ALMOST_LEVEL * matches[0].similarity
+            return is_level and not figures.isdisjoint(_FIGURE.findall(match.entry.name))
+
+        return sorted(matches, key=lambda match: not is_named(match))[:count]
 
 
 class Keywords:
@@ -75,7 +89,7 @@ def stems_of(text: str) -> frozenset[str]:
 
 def _stem_counts(entry: Methodology) -> Counter[str]:
     texts = [entry.name, *(example.problem for example in entry.examples)]
-    return Counter(stem for text in texts for stem in stems_of(text))
+    return Counter(stem for text in texts for stem in stems_of(text) if not stem.isdigit())
 
 
 def indexed_text(entry: Methodology) -> str:

@@ -97,9 +97,9 @@ def test_the_notes_name_what_was_not_learned_and_the_label_in_doubt(learned):
 
 
 def test_more_rows_of_learned_kinds_cost_no_more_calls():
-    few, many = (learn(rows(["operating_margin", "current_ratio"], each), model()) for each in (20, 50))
+    few, many = (learn(rows(["operating_margin", "current_ratio"], each), model()) for each in (20, 80))
     assert len(many.engine.calls) <= len(few.engine.calls) <= 8
-    assert many.entries["Current ratio"].record.held == 50
+    assert many.entries["Current ratio"].record.held == 80
 
 
 def test_its_requests_do_not_depend_on_the_concurrency():
@@ -226,7 +226,7 @@ def test_a_proposal_must_earn_the_answer(code, fault):
         assert (proposal.source, proposal.call) == ("def f(x, y):\n    return x / y / 100", "f(x=617, y=5 * 10)")
 
 
-@pytest.mark.parametrize("rounding", ["", "round", "half up", "ceil", "floor"])
+@pytest.mark.parametrize("rounding", ["", "round", "half up", "ceil", "floor", "figures"])
 def test_a_convention_that_is_written_into_a_function_does_what_was_tested(rounding):
     draw = random.Random(0)
     values = [draw.randint(-99999, 99999) / 1000 for _ in range(200)]
@@ -255,3 +255,25 @@ def test_the_command_writes_what_was_learned_even_if_too_few_problems_judge_it(t
     assert cli.run(command.split()) == 0
     assert "was not kept" in capsys.readouterr().out and mr.load("p.json").methodologies() == []
     assert [each.name for each in mr.Auto(methodologies="m.md").methodologies()] == ["Current ratio"]
+
+
+@pytest.mark.parametrize(
+    ("truth", "body"),
+    [
+        (lambda a, b: round(a * 0.062, 2) + round(b * 0.0145, 2), "round(a * 0.062, 2) + round(b * 0.0145, 2)"),
+        (lambda a, b: float(f"{a / b:.3g}"), "round(a / b, 2 - int(f'{a / b:e}'[-3:]))"),
+        (lambda a, b: float(f"{a / b:.3g}"), "a / b"),
+        (lambda a, b: a * 100 // b / 100, "a / b"),
+        (lambda a, b: round(a / b, 2), "__import__('decimal').Decimal(a) / b"),
+    ],
+)
+def test_the_function_that_is_kept_follows_the_rule_on_other_numbers(truth, body):
+    draw = random.Random(2)
+    pairs = [(draw.randint(500, 9000), draw.randint(13, 97)) for _ in range(12)]
+    question = KINDS["current_ratio"][0]
+    train = [example(str(n), question.format(*pair), f"{truth(*pair):.10g}") for n, pair in enumerate(pairs)]
+    lm = model(function_writer=lambda call: write(call, {"current_ratio": body}))
+    [entry] = learn(train, lm).entries.values()
+    others = [(3, 700), (1234, 31), (98765, 17)]
+    values = values_of(entry.function, [f"{entry.definition.name}{pair}" for pair in others])
+    assert values == pytest.approx([truth(*pair) for pair in others])

@@ -120,6 +120,12 @@ def test_an_entry_is_found_by_its_words_or_its_examples():
         ("Use `operating_margin(1, (2 + 2))` (in %).", "operating_margin(income=1, revenue=2 + 2)", "25"),
         ("print(price_to_earnings(\n0.1 + 0.2, earnings=1))", "price_to_earnings(price=0.1 + 0.2, earnings=1)", "0.3"),
         ("operating_margin(income, revenue): operating_margin(1, 4)", "operating_margin(income=1, revenue=4)", "25"),
+        ("Call: 2 * operating_margin(1, 4)", "2 * operating_margin(income=1, revenue=4)", "50"),
+        (
+            "```python\na = 1\nm = operating_margin(a, 4)\nprint(m / 5)\n```",
+            "operating_margin(income=1, revenue=4) / 5",
+            "5",
+        ),
         ("price_to_earnings(1, 10**7)", "price_to_earnings(price=1, earnings=10 ** 7)", "0.0000001"),
     ],
 )
@@ -128,7 +134,40 @@ def test_a_call_is_read_and_run(reply, code, output):
     assert (call.code, run_call(call, ENTRIES)) == (code, (output, None))
 
 
+@pytest.mark.parametrize(
+    "reply", ["So it is 2 * operating_margin(1, 4), I think.", "Add operating_margin(1, 4) to operating_margin(1, 5)."]
+)
+def test_a_part_of_a_calculation_in_prose_is_not_taken_for_the_whole(reply):
+    with pytest.raises(SyntaxError, match="one line"):
+        find_call(reply, ENTRIES)
+
+
+def test_each_entry_has_its_own_constants():
+    gross = "RATE = 1.5\ndef gross(pay):\n    return pay * RATE"
+    net = "RATE = 0.2\ndef net(pay):\n    return gross(pay) * (1 - RATE)"
+    entries = [Methodology(name=str(n), when="now.", what="Do.", function=each) for n, each in enumerate([gross, net])]
+    assert run_call(find_call("net(100)", entries), entries) == ("120", None)
+
+
+@pytest.mark.parametrize("rest", ["\nprint(bonus(5))", "\ndef to_cents(bonus):\n    return bonus * 100"])
+def test_a_handbook_as_people_write_it(rest):
+    code = f'```python title="b.py"\ndef bonus(pay):\n    return pay / 10{rest}\n```'
+    text = f"# Handbook\n## Pay\n### Bonus\nWhen: now.\nWhat: So.\n{code}"
+    [entry] = parse_methodologies(text)
+    assert entry.header == "bonus(pay)" and "print" not in entry.function
+    with pytest.raises(mr.InputError, match="line 7: the function of Bonus returns no value"):
+        parse_methodologies(text.replace("return pay", "pay"))
+    with pytest.raises(mr.InputError, match="cannot call the code of the methodology Bonus"):
+        mr.Auto(methodologies=[MARGIN, *parse_methodologies(text.replace("def ", "Def "))])
+
+
+def test_entries_that_differ_in_a_figure_are_told_apart():
+    years = [MARGIN.model_copy(update={"name": f"Margin {year}"}) for year in range(2019, 2026)]
+    assert EntryIndex(years).nearest("What is the margin for 2025?", 1)[0].entry.name == "Margin 2025"
+
+
 def test_a_bad_call_says_why():
+    assert find_call("None. operating_margin(1, 4) would be something else.", ENTRIES) is None
     assert find_call("None of them fits.", ENTRIES) is None
     assert "ZeroDivisionError" in run_call(find_call("operating_margin(1, 0)", ENTRIES)).error
     with pytest.raises(SyntaxError):

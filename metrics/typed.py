@@ -22,6 +22,8 @@ from metareason.metrics.steps import StepCheck
 from metareason.metrics.tasks import Task
 
 _UNREAD = object()
+_REASONING_LABEL = re.compile(r"(?i)\A[*#\s]*reasoning\**:\**\s*")
+_REASONING_LINE = re.compile(rf"{_REASONING_LABEL.pattern}.*\s*")
 _START_OF_DATA = re.compile(r'```|[{\[]\s*"')
 
 
@@ -115,7 +117,11 @@ class TypedTask(Task):
             return str(error)
         return "it is empty"
 
-    def working_in(self, reply: str) -> str:
+    def reasoning_in(self, reply: str) -> str:
+        """What a reply says before its outputs, without any label."""
+        return _REASONING_LABEL.sub("", self._working_in(reply))
+
+    def _working_in(self, reply: str) -> str:
         """What a reply says before its outputs."""
         working, outputs = self._sections(reply)
         if outputs:
@@ -130,7 +136,7 @@ class TypedTask(Task):
             if self._reader.schema.get("type") in ("integer", "number"):
                 return super().check_working(problem, working)
             with given(problem):
-                return self.check_step(self.working_in(working))
+                return self.check_step(self._working_in(working))
 
     def is_blank(self, answer: str | None) -> bool:
         return not as_text(answer).strip()
@@ -220,7 +226,9 @@ class TypedTask(Task):
                 return
         yield from self._under_its_name(reply)
         if self._is_text:
-            yield from reader.readings(self._stated_text(reply) or reply, schema)
+            # Reasoning that never reaches its output is not that output.
+            stated = self._stated_text(reply) or _REASONING_LINE.sub("", reply)
+            yield from reader.readings(stated, schema) if stated else ()
             return
         stated = last_boxed(reply) or self._sections(reply, anywhere=True).outputs.get(name) or stated_answer(reply)
         if stated:

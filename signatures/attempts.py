@@ -8,8 +8,17 @@ from metareason.signatures.frame import Opening, Repeated, Solution, Stated, Wor
 
 # A typed task has the user's own instructions, and is seldom a problem of mathematics. There these words stand in
 # for a role's stock sentence. Whatever an optimizer has added or rewritten is sent as it is.
-_BRIEFLY = "Reason briefly first, if that helps."
-TYPED_INSTRUCTIONS = {"Solve the problem step by step.": _BRIEFLY, "Solve the problem.": "Keep any reasoning short."}
+REASONING_FIRST = {
+    "Solve the problem step by step.": (
+        'Begin with "Reasoning:" and one or two short sentences, with every step of any calculation.'
+    ),
+    "Solve the problem.": 'Begin with "Reasoning:" and one short sentence, with any calculation.',
+}
+# For a model that thinks anyway, and where demonstrations show answers alone.
+REASONING_OPTIONAL = {
+    "Solve the problem step by step.": "Reason briefly first, if that helps.",
+    "Solve the problem.": "Be direct.",
+}
 READ_AGAIN = "Read the input again before you reply."
 
 

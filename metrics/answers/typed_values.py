@@ -105,7 +105,8 @@ class Reader:
 
 
 def _bare(said: str) -> str:
-    return without_markup(last_boxed(said) or said).strip("*`\"'“”. \n")
+    bare = without_markup(last_boxed(said) or said).strip("*`\"'“”. \n")
+    return re.sub(r"\A<(.+)>\Z", r"\1", bare)
 
 
 def _chosen(said: str, options: dict[str, Any]) -> list[Any]:

@@ -12,7 +12,7 @@ from dspy.lm15 import Message, Request, Response
 from metareason.metrics.typed import TypedTask
 from metareason.programs.adapter.prompts import Signature, marked
 from metareason.programs.core.interface import Interface
-from metareason.signatures.attempts import READ_AGAIN, TYPED_INSTRUCTIONS
+from metareason.signatures.attempts import READ_AGAIN, REASONING_FIRST, REASONING_OPTIONAL
 from metareason.signatures.frame import Repeated, Solution, Stated, Verbatim
 
 _LONGEST_REPEATED = 300
@@ -57,9 +57,12 @@ def gives_answer(signature: Signature) -> bool:
 
 
 @lru_cache(maxsize=256)
-def typed_signature(signature: Signature, instructions: str, *, verbatim: bool) -> Signature:
-    """The signature of a role that answers a typed task. With our adapter, the task reads the reply `verbatim`."""
-    for stock, typed in TYPED_INSTRUCTIONS.items():
+def typed_signature(signature: Signature, instructions: str, *, verbatim: bool, reasons: bool) -> Signature:
+    """The signature of a role that answers a typed task. With our adapter, the task reads the reply `verbatim`.
+
+    If it `reasons`, its reply must open with that: left to itself, a small model answers first and explains after.
+    """
+    for stock, typed in (REASONING_FIRST if reasons else REASONING_OPTIONAL).items():
         instructions = instructions.replace(stock, typed)
     if repeated := marked(signature.input_fields, Repeated):
         signature = signature.delete(repeated)
@@ -91,8 +94,9 @@ class BriefedLM:
 
     def __call__(self, request: Request, **options: Any) -> Response:
         if self.is_answering:
-            asked = [f'On a new line, write "{name}:" and then {form}.' for name, form in self.task.forms.items()]
-            parts = [self.task.instructions, "\n".join([request.system or "", *asked]).strip()]
+            lines = [f'a line that has "{name}:" and then {form}.' for name, form in self.task.forms.items()]
+            ending = "End with " + "\nFollow it with ".join(lines)
+            parts = [self.task.instructions, f"{request.system or ''}\n{ending}".strip()]
         else:
             parts = [self.task.answer_hint, request.system]
         turns = []

@@ -13,6 +13,7 @@ from metareason.runtime.errors import InputError
 from metareason.signatures.frame import Aside, Context, Repeated, Stated, mark
 
 Demo = dict[str, Any]
+REASONING = "Reasoning:"
 
 
 def demos_for(signature: Signature, demos: Iterable[Mapping[str, Any]], briefing: Briefing) -> list[Demo]:
@@ -63,8 +64,8 @@ def _typed(demo: Demo, task: TypedTask, interface: Interface | None) -> Demo | N
     outputs = answer and task.write_answer(answer)
     if not outputs or not demo.get("problem"):
         return None
-    reasoning = task.working_in(working) if working else demo.get("reasoning") or ""
-    return demo | {"working": f"{reasoning}\n{outputs}".strip(), "answer": answer}
+    reasoning = task.reasoning_in(working) if working else demo.get("reasoning") or ""
+    return demo | {"working": f"{REASONING} {reasoning}\n{outputs}" if reasoning else outputs, "answer": answer}
 
 
 def _from_users_fields(demo: Demo, interface: Interface) -> Demo:

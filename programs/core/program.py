@@ -142,7 +142,7 @@ class Program(dspy.Module):
             outputs = {"answer": result.answer}
             if interface:
                 outputs = interface.outputs(result.answer)
-                result.reasoning = interface.task.working_in(result.solution) or result.solution
+                result.reasoning = interface.task.reasoning_in(result.solution) or result.solution
                 result.add_outputs(outputs)
             spell = interface.task.spell if interface else str
             send_outputs({name: spell(value) for name, value in outputs.items() if value is not None})

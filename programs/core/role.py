@@ -12,12 +12,13 @@ from metareason.programs.adapter.prompts import Signature, marked
 from metareason.programs.adapter.replies import conform
 from metareason.programs.core.briefing import BriefedLM, briefing, gives_answer, read_again, typed_signature
 from metareason.programs.core.call import Call
-from metareason.programs.core.demos import demos_for
+from metareason.programs.core.demos import REASONING, demos_for
 from metareason.programs.core.examples import ExamplePredict
 from metareason.runtime.branches import extend_trace, in_thread, one_problem
 from metareason.runtime.budget import charge
 from metareason.runtime.calls import MeteredAdapter, MeteredLM, users_adapter
 from metareason.runtime.errors import BranchError, CutOffError, InputError
+from metareason.runtime.models.profile import profile_of
 from metareason.runtime.models.settings import Preferences
 from metareason.runtime.scope import scope
 from metareason.runtime.usage import Usage
@@ -129,7 +130,9 @@ class _RoleAdapter(MeteredAdapter):
         call["demos"] = demos_for(signature, call["demos"], briefing())
         if task and gives_answer(signature):
             is_ours = isinstance(self.chosen, PlainAdapter)
-            call["signature"] = typed_signature(signature, signature.instructions, verbatim=is_ours)
+            shown = all(demo["working"].startswith(REASONING) for demo in call["demos"])
+            reasons = is_ours and shown and "reasoning" not in task.outputs and not profile_of(lm).thinks
+            call["signature"] = typed_signature(signature, signature.instructions, verbatim=is_ours, reasons=reasons)
             if marked(signature.input_fields, Repeated):
                 call["inputs"] = inputs | {"problem": read_again(inputs["problem"])}
         model: Any = BriefedLM(self._metered, task, gives_answer(signature)) if task else self._metered

@@ -22,7 +22,7 @@ from support.scripted import scripted
 from support.typed import ask, returning
 
 Team = Literal["billing", "tech_support"]
-BILLING = "It is about money.\nTeam: billing"
+BILLING = "Reasoning: It is about money.\nTeam: billing"
 
 
 class Route(dspy.Signature):
@@ -160,6 +160,13 @@ def test_the_users_own_adapter_is_told_the_task():
     assert all(call.system.startswith(Route.instructions) for call in lm.engine.calls)
 
 
+def test_reasoning_is_asked_for_unless_the_demonstrations_show_none():
+    lm = scripted(default=BILLING)
+    assert ask(CoT(Route), lm, ticket="Refund me").reasoning == "It is about money."
+    ask(dspy.LabeledFewShot().compile(CoT(Route), trainset=TICKETS), lm, ticket="Refund me")
+    assert ['"Reasoning:"' in call.system for call in lm.engine.calls] == [True, False]
+
+
 def test_an_optimizers_instruction_is_sent():
     program, lm = mr.Auto(Route), scripted(default=BILLING)
     for role in roles(program):
@@ -191,7 +198,9 @@ def test_nearest_rows_are_shown_in_the_form_that_is_asked_for():
     for role in roles(program):
         give_examples(role, NearestExamples(rows, ["problem"], 8, 1000))
     ask(program, lm, ticket="Refund me")
-    assert [call.messages[:-1] for call in lm.engine.calls] == [["Ticket: Refund my fee", "A fee.\nTeam: billing"]] * 3
+    assert [call.messages[:-1] for call in lm.engine.calls] == [
+        ["Ticket: Refund my fee", "Reasoning: A fee.\nTeam: billing"]
+    ] * 3
 
 
 def test_stock_bootstrapping_and_nearest_neighbours_work():

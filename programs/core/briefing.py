@@ -72,9 +72,10 @@ def typed_signature(signature: Signature, instructions: str, *, verbatim: bool, 
 
 
 def read_again(problem: str) -> str:
-    """A typed problem as `reread` gives it. Only a short last paragraph is repeated, such as a question."""
-    last = problem.rpartition("\n\n")[2]
-    return f"{problem}\n\n{READ_AGAIN}" + (f"\n{last}" if len(last) <= _LONGEST_REPEATED else "")
+    """A typed problem as `reread` gives it. Only a short question that follows a context is repeated."""
+    context, _, last = problem.rpartition("\n\n")
+    repeated = f"\n{last}" if context and len(last) <= _LONGEST_REPEATED else ""
+    return f"{problem}\n\n{READ_AGAIN}{repeated}"
 
 
 @dataclass

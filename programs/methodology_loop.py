@@ -1,17 +1,15 @@
 """The methodology-reasoning iterations of Chain of Methodologies (section 2.3 of the paper)."""
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, Unpack
+from typing import Annotated, Any, Unpack
 
 import dspy
 from pydantic import Field
 
 from metareason.metrics import Task, TextTask
 from metareason.metrics.steps import StepCheck
-from metareason.programs.core.call import Call
 from metareason.programs.core.interpreter import (
     GivenTools,
     Toolbox,
@@ -30,29 +28,16 @@ from metareason.programs.core.steps import Rejection, Step, announce, failure
 from metareason.programs.core.unchecked import UncheckedTask, typed_of
 from metareason.programs.function_caller import FunctionCaller
 from metareason.programs.methodologies import PYTHON, EntryIndex, Methodology, read_methodologies, role_name
+from metareason.programs.methodology_choice import Choice, menu_line, menu_of, moved_on, without_lines
 from metareason.runtime.errors import BranchError, InputError, LimitReachedError
 from metareason.runtime.sandbox import can_run_code
 from metareason.runtime.scope import within
 from metareason.signatures import Conclude, Reason, Select, WriteProgram
 
 ANY_TOOL = "any_tool"  # In a methodology's `Tools`, it stands for any one of the tools at hand.
-_MOST_RUNS = 3
 _MOST_FORMULAS = 4
 _CHOICE_TOKENS = 200
 _ANY_VALUE = TextTask()  # A function's result need not be the answer, so the problem's own task does not judge it.
-
-
-class _Choice(NamedTuple):
-    """The methodology of a round, the selector's call if it was asked, and why code chose if it did."""
-
-    methodology: Methodology
-    call: Call | None = None
-    overruled: str = ""
-
-    @property
-    def reason(self) -> str:
-        """The selector's own reason, if its choice stood."""
-        return self.call.reason if self.call and not self.overruled else ""
 
 
 class MethodologyLoop(Program):
@@ -109,7 +94,7 @@ class MethodologyLoop(Program):
         self._last = next(each.name for each in reversed(every) if not each.function)
         self.k, self.interpreter, self.timeout, self.faithful = k, interpreter, timeout, faithful
         self.tools = Toolbox(tools)
-        menu = f"{Select.instructions}\n{_menu(by_reasoning.values())}"
+        menu = f"{Select.instructions}\n{menu_of(by_reasoning.values())}"
         self.selector = Role("selector", Select.with_instructions(menu), tries=2, reply_tokens=_CHOICE_TOKENS)
         self.reasoners = {}
         for name, each in by_reasoning.items():
@@ -147,7 +132,7 @@ class MethodologyLoop(Program):
         """Take one step by the named methodology, with no selector. No step is taken if its tools are not at hand."""
         named = [each for each in self._usable(problem, task) if each.name == name]
         try:
-            steps = [self._take_step({"problem": problem}, _Choice(each), task) for each in named]
+            steps = [self._take_step({"problem": problem}, Choice(each), task) for each in named]
         except LimitReachedError as error:
             steps = [failure(error, name=name)]
         return self._result(steps, task)
@@ -198,24 +183,24 @@ class MethodologyLoop(Program):
         whats = (f"{each.name}: {self._what(each)}" for each in usable)
         return "\n".join(["A problem is solved in steps, each by one of these methodologies.", *whats])
 
-    def _select(self, known: dict[str, str], offered: list[Methodology], steps: Sequence[Step], task: Task) -> _Choice:
+    def _select(self, known: dict[str, str], offered: list[Methodology], steps: Sequence[Step], task: Task) -> Choice:
         """Ask the selector for the next methodology, if there is more than one to choose from."""
         if len(offered) == 1:
-            return _Choice(offered[0])
+            return Choice(offered[0])
         by_name = {each.name: each for each in offered}
-        inputs: dict[str, Any] = {**known, "formulas": _menu(each for each in offered if each.function)}
+        inputs: dict[str, Any] = {**known, "formulas": menu_of(each for each in offered if each.function)}
         if not self.faithful:
             withheld = tuple(each.name for each in self._defined if not each.function and each.name not in by_name)
-            inputs["signature"] = _without_lines(self.selector.signature, withheld)
+            inputs["signature"] = without_lines(self.selector.signature, withheld)
             inputs["tools"] = describe_tools(tools_at_hand(task, self.tools))
         try:
             call = self.selector(**inputs, options=list(by_name))
         except BranchError as error:
-            return _Choice(offered[-1] if steps else offered[0], overruled=f"Nothing was selected: {error}.")
-        choice = _Choice(by_name[call.methodology], call)
-        return choice if self.faithful else _moved_on(choice, offered, steps)
+            return Choice(offered[-1] if steps else offered[0], overruled=f"Nothing was selected: {error}.")
+        choice = Choice(by_name[call.methodology], call)
+        return choice if self.faithful else moved_on(choice, offered, steps)
 
-    def _take_step(self, known: dict[str, str], choice: _Choice, task: Task) -> Step:
+    def _take_step(self, known: dict[str, str], choice: Choice, task: Task) -> Step:
         """Take one step by the chosen methodology. A role that gives no usable reply makes it a failure."""
         methodology = choice.methodology
         try:
@@ -229,7 +214,7 @@ class MethodologyLoop(Program):
         )
         return announce(step.with_calls(choice.call) if choice.call else step)
 
-    def _calculate(self, known: dict[str, str], choice: _Choice) -> Step:
+    def _calculate(self, known: dict[str, str], choice: Choice) -> Step:
         """Have the caller supply a formula's arguments, which may come from earlier steps, and run its function."""
         formula, problem = choice.methodology, known["problem"]
         if known.get("steps_so_far"):
@@ -244,7 +229,7 @@ class MethodologyLoop(Program):
             return step.copy_with(kind="methodology", text=f"{formula.what}\n{step.code}", answer=None)
         return step.copy_with(kind="methodology", text="", error=f"{formula.name} does not fit this problem.")
 
-    def _reason(self, known: dict[str, str], choice: _Choice, task: Task) -> Step:
+    def _reason(self, known: dict[str, str], choice: Choice, task: Task) -> Step:
         """Have a methodology's own role write the step, and then run its program or check its working."""
         methodology, tools = choice.methodology, tools_at_hand(task, self.tools)
         shown = {name: tool for name, tool in tools.items() if methodology.tools or name in methodology.what}
@@ -303,44 +288,10 @@ def _joined_by_ours(formulas: list[Methodology]) -> list[Methodology]:
     return formulas + [each for each in ours if role_name(each.name) not in taken]
 
 
-def _menu(methodologies: Iterable[Methodology]) -> str:
-    return "\n".join(f"{each.name}: {each.when}" for each in methodologies)
-
-
-def menu_line(name: str) -> re.Pattern[str]:
-    """Matches a methodology's `Name: when` line in a selector's instruction. Its group is the When."""
-    return re.compile(rf"(?im)^[ \t\d.*#-]*{re.escape(name)}[ *]*:[ *]*(\S.*)\n?")
-
-
-@lru_cache(maxsize=64)
-def _without_lines(signature: type[dspy.Signature], names: tuple[str, ...]) -> type[dspy.Signature]:
-    """The selector's signature without these methodologies' lines. Whatever else an optimizer wrote stays."""
-    instructions = signature.instructions
-    for name in names:
-        instructions = menu_line(name).sub("", instructions)
-    return signature.with_instructions(instructions)
-
-
 @lru_cache(maxsize=64)
 def _without_guess(signature: type[dspy.Signature]) -> type[dspy.Signature]:
     """A program's real output would replace the guess, and asking for one tempts a model to print it."""
     return signature.delete("result")
-
-
-def _moved_on(choice: _Choice, offered: list[Methodology], steps: Sequence[Step]) -> _Choice:
-    """Send a selector that repeats itself to the nearest formula or to a program, if no code has run, or to the end.
-
-    The paper has no such rule.
-    """
-    name, used = choice.methodology.name, [step.name for step in steps]
-    allowed = _MOST_RUNS if choice.methodology.tools or choice.methodology.function else 1
-    if used[-allowed:] != [name] * allowed:
-        return choice
-    formulas = [each for each in offered if each.function]
-    untried = [each for each in [*formulas[:1], *(each for each in offered if each.tools)] if each.name not in used]
-    has_run_code = any(step.code for step in steps)
-    instead = untried[0] if untried and not has_run_code else offered[-1]
-    return _Choice(instead, choice.call, f"The selector chose {name} again, and was moved on.")
 
 
 def _corrected(step: Step, check: StepCheck) -> Step:

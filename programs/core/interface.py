@@ -18,6 +18,7 @@ from metareason.runtime.dspy_compat import annotation_allows_none, user_message
 from metareason.runtime.errors import InputError
 
 _BARE = dspy.Signature("problem -> answer")
+_DSPY_TYPES = {kind.__name__: kind for kind in (dspy.History, dspy.Image, dspy.File, dspy.Audio)}
 _UNUSABLE = (ValueError, TypeError, SyntaxError, LookupError, AttributeError, PydanticUserError, SchemaError, re.error)
 
 
@@ -60,9 +61,8 @@ class Interface:
         fields = self.signature.input_fields
         if "problem" in inputs and inputs.keys() <= {"problem", "task"} and not inputs.keys() <= fields.keys():
             # One text for all the inputs, as the command line and the server's chat ask.
-            names = [name for name, field in fields.items() if field.annotation is not dspy.History]
-            only = {names[0]: inputs["problem"]} if len(names) == 1 else None
-            text = self._inputs_text(only) if only else inputs_text(_BARE, inputs)
+            names = [name for name in fields if name not in self._histories]
+            text = self._inputs_text({names[0]: inputs["problem"]}) if len(names) == 1 else inputs_text(_BARE, inputs)
         else:
             optional = {
                 name: None if field.is_required() else field.get_default(call_default_factory=True)
@@ -96,17 +96,6 @@ class Interface:
             return dict.fromkeys(names)
         return {names[0]: self.task.value(answer)} if len(names) == 1 else dict(self.task.value(answer))
 
-    def example(self, given: dspy.Example) -> dspy.Example:
-        """An example with the signature's fields, as one with a problem, a task and perhaps an answer."""
-        if isinstance(given.get("task"), TypedTask):
-            return given
-        inputs = {name: given[name] for name in self.signature.input_fields if name in given}
-        problem, attached = self.pose(inputs if inputs or "problem" not in given else {"problem": given["problem"]})
-        if attached:
-            raise InputError("A run cannot record images or files. Score such a program with dspy.Evaluate.")
-        posed = given.copy(problem=problem, task=self.task_for(inputs), answer=self.gold(given))
-        return posed.with_inputs("problem", "task")
-
     def gold(self, example: dspy.Example | Mapping[str, Any]) -> Any:
         """An example's outputs as the task spells them, or else its `answer`."""
         names = self.task.outputs
@@ -133,10 +122,9 @@ def _task_of(signature: Signature, schema: Schema) -> TypedTask:
     parts = {}
     for name, field in signature.output_fields.items():
         part = schema["properties"][name]
-        parts[name] = {key: part[key] for key in part.keys() - {"desc", "prefix", "__dspy_field_type"}}
-        parts[name] = dict(sorted(parts[name].items())) | (
-            {"description": description(field)} if description(field) else {}
-        )
+        parts[name] = {key: value for key, value in part.items() if key not in ("desc", "prefix", "__dspy_field_type")}
+        if description(field):
+            parts[name]["description"] = description(field)
     if not parts:
         raise ValueError("it has no output")
     required = [name for name in parts if name in schema.get("required", ())]
@@ -162,6 +150,19 @@ def _restored(schema: Schema) -> Signature:
     for name, field in type_of(dict(schema)).model_fields.items():
         stored = schema["properties"][name]
         kind = dspy.InputField if stored["__dspy_field_type"] == "input" else dspy.OutputField
-        annotation = dspy.History if '"#/$defs/History"' in json.dumps(stored) else field.rebuild_annotation()
-        fields[name] = annotation, kind(default=field.default, desc=stored["desc"])
+        fields[name] = (
+            _dspy_type(stored) or field.rebuild_annotation(),
+            kind(default=field.default, desc=stored["desc"]),
+        )
     return dspy.Signature(fields, schema.get("description"))
+
+
+def _dspy_type(stored: Schema) -> Any:
+    """The type of a field that holds one of DSPy's own types, a list of them or perhaps none. Otherwise None."""
+    if "anyOf" in stored:
+        own = next(filter(None, map(_dspy_type, stored["anyOf"])), None)
+        return own and own | None
+    if isinstance(stored.get("items"), dict):
+        own = _dspy_type(stored["items"])
+        return own and list[own]  # type: ignore[valid-type]
+    return _DSPY_TYPES.get(stored.get("$ref", "").removeprefix("#/$defs/"))

@@ -1,19 +1,22 @@
 """Finding a program's parts and predictors, and moving what they have learned into and out of a saved file."""
 
-import json
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import dspy
-from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
+from metareason.programs.core.briefing import Briefing
+from metareason.programs.core.demos import demos_for
+from metareason.programs.core.examples import NearestExamples, as_typed, examples_of, give_examples
+from metareason.programs.core.interface import Interface
+from metareason.programs.core.nearest import Embedder
 from metareason.programs.core.program import Program
-from metareason.programs.core.role import Role
+from metareason.programs.core.role import Role, roles
 from metareason.programs.methodologies import Methodology
-from metareason.programs.storage.saved_file import SavedField, SavedRole
+from metareason.programs.methodology_loop import menu_line
+from metareason.programs.storage.saved_file import SavedExamples, SavedField, SavedRole
 from metareason.runtime.dspy_compat import infer_prefix
 from metareason.runtime.errors import InputError
 
@@ -71,21 +74,30 @@ def trained_on(program: dspy.Module) -> list[str]:
     return list(dict.fromkeys(key for _, module in modules_of(program) for key in getattr(module, "trained_on", ())))
 
 
-def menu_line(name: str) -> re.Pattern[str]:
-    """A methodology's `Name: when` line in a selector's instruction."""
-    return re.compile(rf"(?im)^[ \t\d.*#-]*{re.escape(name)}[ *]*:[ *]*\S.*\n?")
-
-
 def with_menu(instructions: str, menu: Iterable[Methodology]) -> str:
-    """A selector's instruction, with the lines that it lacks added."""
-    lost = [f"{each.name}: {each.when}" for each in menu if not menu_line(each.name).search(instructions)]
+    """A selector's instruction, with the lines that it lacks added. An entry with a function has no line."""
+    listed = [each for each in menu if not each.function]
+    lost = [f"{each.name}: {each.when}" for each in listed if not menu_line(each.name).search(instructions)]
     return "\n".join([instructions.rstrip(), *lost]) if lost else instructions
 
 
-def learned_by(name: str, predictor: dspy.Predict) -> SavedRole:
-    """A predictor's prompt. Whatever a demonstration holds beside the signature's fields is left out."""
-    fields = predictor.signature.fields
-    shown = [{k: v for k, v in dict(demo).items() if k in fields or k == "augmented"} for demo in predictor.demos]
+def learned_by_each(program: dspy.Module) -> dict[str, SavedRole]:
+    """The prompt of every predictor, by its name in a file."""
+    interfaces = {id(role): part.interface for part in parts_of(program).values() for role in roles(part)}
+    return {name: learned_by(name, each, interfaces.get(id(each))) for name, each in predictors_of(program).items()}
+
+
+def learned_by(name: str, predictor: dspy.Predict, interface: Interface | None = None) -> SavedRole:
+    """A predictor's prompt. Whatever a demonstration holds beside the signature's fields is left out.
+
+    A role's labelled examples, which may have the fields of the user's `interface`, are kept as the role shows them.
+    """
+    fields, briefing = predictor.signature.fields, Briefing(interface.task if interface else None, interface)
+    demos: list[dict[str, Any]] = []
+    for demo in map(dict, predictor.demos):
+        is_labelled = isinstance(predictor, Role) and not (demo.get("augmented") or "working" in demo)
+        demos += demos_for(predictor.signature, [demo], briefing) if is_labelled else [demo]
+    shown = [{key: value for key, value in demo.items() if key in fields or key == "augmented"} for demo in demos]
     try:
         demonstrations = to_jsonable_python(shown)
     except (PydanticSerializationError, UnicodeError) as error:
@@ -108,9 +120,40 @@ def teach(predictor: dspy.Predict, saved: SavedRole) -> None:
     predictor.signature = signature.with_instructions(f"\n{saved.instructions}")
     predictor.fields = dict(saved.decisions)
     predictor.demos = [
-        dspy.Example({name: _typed(value, signature.fields.get(name)) for name, value in demo.items()})
+        dspy.Example({name: as_typed(value, signature.fields.get(name)) for name, value in demo.items()})
         for demo in saved.demonstrations
     ]
+
+
+def examples_in(program: dspy.Module) -> list[SavedExamples]:
+    """The program's nearest examples. Rows that several predictors share stand once."""
+    found: dict[int, SavedExamples] = {}
+    for name, predictor in predictors_of(program).items():
+        examples = examples_of(predictor)
+        if examples is None:
+            continue
+        if id(examples) in found:
+            found[id(examples)].roles.append(name)
+            continue
+        found[id(examples)] = SavedExamples(
+            roles=[name],
+            inputs=examples.inputs,
+            count=examples.count,
+            most_chars=examples.most_chars,
+            needs_embedder=examples.index.embedder is not None,
+            rows=list(map(dict, examples.rows)),
+        )
+    return list(found.values())
+
+
+def restore_examples(program: dspy.Module, saved: SavedExamples, embedder: Embedder | None) -> None:
+    """Give saved rows to those of their roles that the program has."""
+    if saved.needs_embedder and embedder is None:
+        raise InputError("Its examples were found by an embedder. Supply the same one: load(path, embedder=...).")
+    examples = NearestExamples(saved.rows, saved.inputs, saved.count, saved.most_chars, embedder)
+    for name, predictor in predictors_of(program).items():
+        if name in saved.roles:
+            give_examples(predictor, examples)
 
 
 def _wording(name: str, field: Any) -> SavedField:
@@ -120,14 +163,3 @@ def _wording(name: str, field: Any) -> SavedField:
 
 def _derived(name: str) -> dict[str, str]:
     return {"prefix": f"{infer_prefix(name)}:", "desc": f"${{{name}}}"}
-
-
-def _typed(value: Any, field: Any) -> Any:
-    """A JSON value as the field's own type, such as a Pydantic model, if that loses nothing."""
-    if field is None or field.annotation is str:
-        return value
-    try:
-        typed = TypeAdapter(field.annotation).validate_python(value)
-    except (ValidationError, PydanticUserError):
-        return value
-    return typed if json.dumps(to_jsonable_python(typed)) == json.dumps(value) else value

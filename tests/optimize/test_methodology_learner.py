@@ -1,3 +1,4 @@
+import json
 import random
 import re
 from types import SimpleNamespace
@@ -6,15 +7,16 @@ import dspy
 import pytest
 
 import metareason as mr
+from metareason import cli
+from metareason.cli import model_options
 from metareason.data.examples import example
 from metareason.optimize.methodologies import can_learn_methodologies, learn_methodologies, methodologies_text
 from metareason.optimize.methodologies.calculating import values_of
 from metareason.optimize.methodologies.cases import Cases
 from metareason.optimize.methodologies.conventions import Convention
 from metareason.optimize.methodologies.proposals import read_proposal
-from metareason.optimize.training import Training
 from metareason.programs.methodologies import parse_methodologies
-from metareason.runtime.budget import Budget, Meter
+from support import training
 from support.scripted import scripted
 
 # For each kind: its question, its true answer, and the body that the model writes for it.
@@ -60,9 +62,7 @@ def model(**scripts):
 
 
 def learn(train, lm, program=None, **options):
-    options = SimpleNamespace(**{"metric": None, "teacher": None, "concurrency": 4, **options})
-    with dspy.context(lm=lm):
-        learned = learn_methodologies(program or mr.Auto(), Training(train, [], options, lambda message: None))
+    learned = training.learn(learn_methodologies, program or mr.Auto(), lm, train, **{"concurrency": 4, **options})
     candidate = learned.candidates.get("methodologies")
     entries = {each.name: each for each in candidate.methodologies()} if candidate else {}
     return SimpleNamespace(program=candidate, entries=entries, notes=" ".join(learned.notes), engine=lm.engine)
@@ -116,6 +116,23 @@ def test_a_function_that_fits_only_its_own_problem_is_repaired():
     assert entry.function.endswith("round(a / b, 2)") and entry.record.is_verified
 
 
+def test_one_formula_in_two_wordings_is_one_entry():
+    reworded = [
+        each.copy(problem=f"Zoo quiz!! {each.problem[5:]} Ja? Vv ww xx") for each in rows(["current_ratio"], 18)
+    ]
+    found = learn([*rows(["current_ratio"], 9), *reworded[9:]], model(caller="None"))
+    assert len(found.engine.calls_of("function_writer")) > 1
+    assert [entry.record.held for entry in found.entries.values()] == [18]
+
+
+def test_wrong_arguments_stay_on_the_record_and_blame_no_label():
+    train = rows(["current_ratio"])
+    train[5].problem = train[5].problem.replace("assets ", "assets USD")  # Code finds no number in a word.
+    found = learn(train, model(caller=lambda call: "current_ratio(1, 2)"))
+    assert [str(entry.record) for entry in found.entries.values()] == ["held on 7 of 8 problems"]
+    assert "contradict" not in found.notes and "could write" not in found.notes
+
+
 def test_it_gives_up_early_on_problems_that_share_no_formula():
     draw = random.Random(0)
     words = ["".join(draw.choices("abcdefghijklmnop", k=7)) for _ in range(40)]
@@ -131,8 +148,7 @@ def test_it_gives_up_early_on_problems_that_share_no_formula():
 
 
 def test_a_spent_budget_leaves_what_was_learned():
-    with Meter(Budget(calls=6), fatal=True).running():
-        found = learn(rows(), model(), concurrency=1)
+    found = learn(rows(), model(), calls=6, concurrency=1)
     assert found.entries and "budget" in found.notes and len(found.engine.calls) == 6
 
 
@@ -183,6 +199,7 @@ def test_it_asks_nothing_where_it_cannot_serve(program, answer):
         ("def f(a):\n    return a\nf(617 / 50)", "does not depend"),
         ("def f(a, b):\n    return a + b\nf(617, 50)", "It gives 667"),
         ("def f(a, b):\n    return c\nf(617, 50)", "NameError"),
+        ("def calculate_yield(a, b):\n    return a - b\ncalculate_yield(617, 50)", "It gives 567"),
         ("def f(a, b:", "did not parse"),
         ("617 / 50", "must be a function"),
         ("x = 617\ny = 5 * 10\ndef f(x, y):\n    return round(x / y / 100, 2)\nz = f(x, y=y)\nprint(z)", ""),
@@ -204,3 +221,24 @@ def test_a_convention_that_is_written_into_a_function_does_what_was_tested(round
         convention = Convention(power, rounding, 2)
         source = convention.written_into("def f(x):\n    return x + 0")
         assert values_of(source, [f"f({value})" for value in values]) == list(map(convention.apply, values))
+
+
+def test_the_default_optimizer_learns_them_and_the_saved_program_is_calibrated(tmp_path):
+    lm = model(default=r"\boxed{1}")
+    with dspy.context(lm=lm):
+        tuned = mr.compile(mr.Auto(), rows(["operating_margin", "current_ratio"], 12), progress=False)
+        mr.save(tuned, tmp_path / "p.json")
+        result = mr.load(tmp_path / "p.json")(problem="Income is 1 and revenue 3. Find the operating margin.")
+    assert (tuned.optimization.learner, tuned.optimization.verdict) == ("methodologies", "better")
+    assert (result.answer, result.calibrated) == ("33.33", True) and result.confidence > 0.85
+
+
+def test_the_command_writes_what_was_learned_even_if_too_few_problems_judge_it(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(model_options, "build_model", lambda *arguments: model(default=r"\boxed{1}"))
+    monkeypatch.chdir(tmp_path)
+    lines = [json.dumps({"problem": each.problem, "answer": each.answer}) for each in rows(["current_ratio"], 6)]
+    (tmp_path / "rows.jsonl").write_text("\n".join(lines))
+    command = "optimize rows.jsonl --optimizer methodologies --out p.json --methodologies-out m.md"
+    assert cli.run(command.split()) == 0
+    assert "those of the candidate" in capsys.readouterr().out and mr.load("p.json").methodologies() == []
+    assert [each.name for each in mr.Auto(methodologies="m.md").methodologies()] == ["Current ratio"]

@@ -112,9 +112,7 @@ def test_a_long_context_is_sent_once_in_each_call():
     assert [(call.prompt.count("needle"), call.prompt.count("Where?")) for call in lm.engine.calls] == [(1, 1), (1, 2)]
 
 
-@pytest.mark.parametrize(
-    "name", ["answer", "confidence", "solution", "steps", "usage", "votes", "reasoning", "stopped"]
-)
+@pytest.mark.parametrize("name", ["answer", "confidence", "solution", "steps", "usage", "votes", "reasoning", "base"])
 def test_an_output_may_be_named_like_a_field_of_the_result(name, tmp_path):
     program = mr.Auto(returning(team=Team, **{name: list[int]}))
     lm = scripted(default=f"Team: billing\n{name}: [1, 2]")

@@ -1,4 +1,4 @@
-"""Tune a program's prompts on problems with answers, compare it with the start on held-out ones, and save the better.
+"""Learn from problems with answers, compare the result with the start on held-out ones, and save the better.
 
 The same command, run again, takes every reply that was already paid for from the cache.
 """
@@ -21,9 +21,7 @@ from metareason.runtime.errors import InputError
 if TYPE_CHECKING:
     import dspy
 
-    from metareason.programs import MethodologyLoop
-
-PURPOSE = "tune a program's prompts or spending on problems with answers"
+PURPOSE = "compile a program on problems with answers"
 _SIZES = ("demos", "max_prompt_chars", "trials", "held_out", "validation", "seed", "mean_tokens")
 
 
@@ -38,9 +36,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("search").add_argument
     add(
         "--optimizer",
-        default="bootstrap",
+        default="auto",
         metavar="NAME",
-        help="bootstrap (default), random-search, mipro, gepa, simba; spending for auto's stop and confidence",
+        help="auto (default), examples, methodologies, bootstrap, gepa, random-search, mipro, simba or spending",
     )
     add("--mean-tokens", type=count, metavar="N", help="for spending: the most accuracy on N tokens a mean problem")
     add(
@@ -49,13 +47,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="ROLE,...",
         help="the roles to tune, or a group such as solver (default: all)",
     )
-    add("--teacher", metavar="NAME", help="a stronger model that writes the demonstrations")
+    add("--teacher", metavar="NAME", help="a stronger model that writes working and functions")
     add("--reflection-model", metavar="NAME", help="the model that writes instructions (default: teacher, or --model)")
-    add("--demos", type=int, metavar="N", help="the most demonstrations of a role (default: 2)")
+    add("--demos", type=int, metavar="N", help="the most examples in a call (default: 8 labelled, 3 worked, 2 fixed)")
     add("--max-prompt-chars", type=count, metavar="N", help="a role's instruction and demonstrations (default: 4000)")
     add("--trials", type=count, metavar="N", help="the effort of the search (the default depends on the optimizer)")
-    add("--held-out", type=count, metavar="N", help="problems for the comparison (default: a third, up to 30)")
-    add("--validation", type=count, metavar="N", help="problems that rank candidates (default: up to 16)")
+    add("--held-out", type=count, metavar="N", help="problems for the comparison (default: up to half)")
+    add("--validation", type=count, metavar="N", help="problems on which candidates race (default: a quarter as many)")
     options.add_metric_option(add)
     options.add_budget_option(add)
     add("--dry-run", action="store_true", help="print the plan and stop")
@@ -67,13 +65,14 @@ def execute(args: argparse.Namespace) -> None:
     import dspy
 
     from metareason.optimize import compile
+    from metareason.optimize.methodologies import methodologies_text
     from metareason.runtime.scope import within
 
     _check_outputs(args)
-    examples = options.take(options.load_split(args), args)
-    program = options.build_program(args, examples)
+    program, split = options.build_with_split(args)
+    examples = options.take(split, args)
     if args.methodologies_out:
-        _loop_of(program)
+        methodologies_text(program)  # It raises if the program can have none.
     models = {
         key: model_options.build_model(args, name)
         for key in ("teacher", "reflection_model")
@@ -124,17 +123,24 @@ def _check_outputs(args: argparse.Namespace) -> None:
 
 def _save(kept: "dspy.Module", args: argparse.Namespace) -> tuple[dict[str, str], list[str]]:
     """Write the outputs, and lose no earlier one. Returns the name of each file by its kind, and what to tell."""
+    from metareason.optimize.methodologies import methodologies_text
     from metareason.optimize.pool import write_pool
     from metareason.programs.storage.saving import save
 
     outcome = kept.optimization
+    listed = args.methodologies_out and methodologies_text(kept)
+    saved, said = {}, []
+    if args.methodologies_out and not listed:
+        listed = outcome.candidate and methodologies_text(outcome.candidate)
+        said.append(
+            "The methodologies are those of the candidate." if listed else "There are no methodologies to save."
+        )
     writers: dict[str, tuple[str | None, Callable[[Path], None]]] = {
         "program": (args.out, lambda path: save(kept, path)),
         "candidate": (outcome.candidate and args.candidate, lambda path: save(outcome.candidate, path)),
-        "methodologies": (args.methodologies_out, lambda path: _write_methodologies(kept, path)),
+        "methodologies": (listed and args.methodologies_out, lambda path: _write_text(listed, path)),
         "pool": (args.pool_out, lambda path: write_pool(outcome.pool, path)),
     }
-    saved, said = {}, []
     for kind, (name, write) in writers.items():
         if not name:
             continue
@@ -150,23 +156,12 @@ def _save(kept: "dspy.Module", args: argparse.Namespace) -> tuple[dict[str, str]
     return saved, said
 
 
-def _write_methodologies(program: "dspy.Module", path: Path) -> None:
+def _write_text(text: str, path: Path) -> None:
     from metareason.evaluate.folder import replacing
-    from metareason.programs.methodologies import write_methodologies
 
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path, "utf-8") as file:
-        file.write(write_methodologies(_loop_of(program).methodologies()))
-
-
-def _loop_of(program: "dspy.Module") -> "MethodologyLoop":
-    from metareason.programs import MethodologyLoop
-    from metareason.programs.storage.learned import modules_of
-
-    for _, module in modules_of(program):
-        if isinstance(module, MethodologyLoop):
-            return module
-    raise InputError(f"{type(program).__name__} has no methodologies to tune. Use --program com.")
+        file.write(text)
 
 
 @contextmanager

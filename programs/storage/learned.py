@@ -15,7 +15,7 @@ from metareason.programs.core.nearest import Embedder
 from metareason.programs.core.program import Program
 from metareason.programs.core.role import Role, roles
 from metareason.programs.methodologies import Methodology
-from metareason.programs.methodology_loop import menu_line
+from metareason.programs.methodology_choice import menu_line
 from metareason.programs.storage.saved_file import SavedExamples, SavedField, SavedRole
 from metareason.runtime.dspy_compat import infer_prefix
 from metareason.runtime.errors import InputError

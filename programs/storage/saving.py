@@ -17,7 +17,8 @@ from metareason.programs.core.program import Program
 from metareason.programs.core.role import Role, assign_models
 from metareason.programs.majority_review import MajorityReview
 from metareason.programs.mdtoc import PRESETS
-from metareason.programs.methodology_loop import MethodologyLoop, menu_line
+from metareason.programs.methodology_choice import menu_line
+from metareason.programs.methodology_loop import MethodologyLoop
 from metareason.programs.storage.auto_ways import is_inside_ways, restore_ways, with_todays_paths
 from metareason.programs.storage.catalog import PROGRAMS
 from metareason.programs.storage.learned import (

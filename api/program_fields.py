@@ -10,6 +10,7 @@ from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
 from metareason.data.fields import Fields
+from metareason.evaluate.problems import parameters_of
 from metareason.evaluate.records import Record
 from metareason.programs.core.program import Program
 from metareason.programs.core.role import Role
@@ -27,16 +28,14 @@ def fields_of(program: dspy.Module) -> Fields | None:
             return None
         signature = program.interface.signature
         return Fields(signature.input_fields, signature.output_fields, takes_one_text=True)
-    forward = getattr(type(program), "forward", lambda self: None)
-    _, *parameters = inspect.signature(forward).parameters.values()
-    named = [each for each in parameters if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)]
+    named, _ = parameters_of(program)
     if not named:
         return _wrapped_fields(program)
     signatures = _inner_signatures(program)
     known = {name: field for each in reversed(signatures) for name, field in each.input_fields.items()}
     types = {name: field.rebuild_annotation() for name, field in known.items()}
     with suppress(NameError):  # An annotation may name something that is imported only for a type checker.
-        types |= get_type_hints(forward, include_extras=True)
+        types |= get_type_hints(type(program).forward, include_extras=True)
     inputs = {each.name: _input(each, types.get(each.name, Any)) for each in named}
     if "task" in inputs and len(inputs) > 1 and inputs["task"].annotation is not str:
         del inputs["task"]  # It is the `Task` that a run supplies.

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import dspy
 from kept import FOLDER, Row, append, read, shuffled
-from papers import PROBLEMS, SAMPLING, model_with, row_of
+from papers import PROBLEMS, SAMPLING, TRAINING_RANKS, model_with, row_of
 from papers_tables import print_table, samples_to_match
 
 import metareason as mr
@@ -29,7 +29,6 @@ from metareason.optimize.role_cases import check_listing
 from metareason.programs.generator import Generator
 
 RECORDS, PROGRAM = FOLDER / "game24.jsonl", FOLDER / "game24_mdtoc.json"
-TRAINING_RANKS = range(801, 901)  # The hundred just before the test's are about as hard.
 
 
 def compile_generator(args: argparse.Namespace) -> None:

@@ -47,6 +47,7 @@ SAMPLING = {
     ("hotpotqa", "react"): {"temperature": 0.2, "max_tokens": 512},
     **{("game24", arm): {"max_tokens": 1024} for arm in ("mdtoc", "cot-sc")},
 }
+TRAINING_RANKS = range(801, 901)  # Of the Game of 24. The hundred just before the test's are about as hard.
 RANDOM_SEEDS = 10
 UNSUBMITTED = "never submitted"
 
@@ -116,8 +117,8 @@ def row_of(record: Record) -> Row:
 
 def examples_of(args: argparse.Namespace) -> list[dspy.Example]:
     examples = load(args.benchmark, args.split, args.data_dir)
-    if (args.benchmark, args.split) == ("game24", "train"):  # The hundred just before the test's are about as hard.
-        examples = examples[800:900]
+    if (args.benchmark, args.split) == ("game24", "train"):
+        examples = [each for each in examples if int(each.id.removeprefix("game24-")) in TRAINING_RANKS]
     return shuffled(examples)[: args.problems or PROBLEMS[args.benchmark]]
 
 

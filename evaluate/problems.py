@@ -90,9 +90,9 @@ class Caller:
         self.program = program
         self.interface = program.interface if isinstance(program, Program) else None
         self._takes_problem = isinstance(program, Program) and not self.interface
-        named, self._takes_more = _parameters_of(program)
+        named, self._takes_more = parameters_of(program)
         self._signature = self.interface.signature if self.interface else None if named else _signature_of(program)
-        self._inputs = named
+        self._inputs = {each.name: each.default is each.empty for each in named}
         self._output_types: dict[str, Any] = {"answer": str} if self._takes_problem else {}
         if self._signature:
             self._inputs = {name: field.is_required() for name, field in self._signature.input_fields.items()}
@@ -275,12 +275,11 @@ def _signature_of(program: dspy.Module) -> Any:
     return signature if hasattr(signature, "input_fields") else None
 
 
-def _parameters_of(program: dspy.Module) -> tuple[dict[str, bool], bool]:
-    """Whether each named parameter of `forward` is required, and whether it takes other keywords too."""
+def parameters_of(program: dspy.Module) -> tuple[list[inspect.Parameter], bool]:
+    """The named parameters of `forward`, and whether it takes other keywords too."""
     forward = getattr(type(program), "forward", None)
     if forward is None:
         raise InputError(f"{type(program).__name__} has no forward method.")
     _, *parameters = inspect.signature(forward).parameters.values()
     named = [each for each in parameters if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)]
-    takes_more = any(each.kind is each.VAR_KEYWORD for each in parameters)
-    return {each.name: each.default is each.empty for each in named}, takes_more
+    return named, any(each.kind is each.VAR_KEYWORD for each in parameters)

@@ -325,7 +325,7 @@ def _answer_so_far(steps: Sequence[Step], task: Task) -> str | None:
     if typed and not typed.can_agree([]):  # Its outputs are free text, for which any plan or remark would pass.
         return None
     if typed:  # A value that a step only mentions is no output.
-        steps = [step for step in steps if step.code or typed.working_in(step.text) != step.text.rstrip()]
+        steps = [step for step in steps if step.code or typed.has_outputs(step.text)]
     for step in reversed(steps):
         text = (step.output or "") if step.code else step.text
         if not step.error and (answer := task.extract(text)):

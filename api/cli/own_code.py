@@ -15,11 +15,10 @@ import dspy
 from pydantic import TypeAdapter, ValidationError
 
 from metareason.evaluate.problems import with_problem_budget
+from metareason.programs.core.program import LIMITS
 from metareason.programs.storage.learned import has_settings
 from metareason.runtime.budget import Budget
 from metareason.runtime.errors import InputError, RunStopped
-
-_LIMITS = {f"budget_{kind}": kind for kind in vars(Budget())}
 
 
 def load_named(option: str, text: str) -> Any:
@@ -39,7 +38,7 @@ def load_program(text: str, settings: Mapping[str, Any]) -> dspy.Module:
     A setting such as `budget_tokens` bounds each problem, even where the user's code does not take it.
     """
     program = load_named("--program", text)
-    limits = {name: value for name, value in settings.items() if name in _LIMITS and not _takes(program, name)}
+    limits = {name: value for name, value in settings.items() if name in LIMITS and not _takes(program, name)}
     settings = {name: value for name, value in settings.items() if name not in limits}
     if isinstance(program, dspy.Module):
         if settings:
@@ -61,7 +60,7 @@ def _takes(build: Any, name: str) -> bool:
 
 def _budget(limits: Mapping[str, Any]) -> Budget:
     try:
-        return TypeAdapter(Budget).validate_python({_LIMITS[name]: value for name, value in limits.items()})
+        return TypeAdapter(Budget).validate_python({LIMITS[name]: value for name, value in limits.items()})
     except ValidationError as error:
         fault = error.errors()[0]
         if not fault["loc"]:  # The budget itself refused a number.

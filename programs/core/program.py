@@ -26,7 +26,7 @@ from metareason.runtime.scope import scope, within
 
 LONGEST_PROBLEM = 10_000_000  # More than any model reads, so that the model sets the limit.
 MATH = MathTask()
-_LIMITS = {f"budget_{unit}": unit for unit in ("calls", "tokens", "dollars", "seconds")}
+LIMITS = {f"budget_{unit}": unit for unit in vars(Budget())}  # The unit of each setting.
 
 Forward = Callable[..., dspy.Prediction]
 
@@ -46,7 +46,7 @@ class Program(dspy.Module):
     def __init__(self, **common: Unpack[Common]) -> None:
         super().__init__()
         let_listeners_find(_outputs_of)
-        self.budget = Budget(**{unit: common.get(name) for name, unit in _LIMITS.items()})  # type: ignore[arg-type]
+        self.budget = Budget(**{unit: common.get(name) for name, unit in LIMITS.items()})  # type: ignore[arg-type]
         self.min_confidence = common.get("min_confidence")
         self.checks = common.get("checks")
         self.interface = None if common.get("signature") is None else Interface(common["signature"])
@@ -57,11 +57,11 @@ class Program(dspy.Module):
         """A setting that is assigned after construction is checked, and shows in `settings`."""
         own = vars(self)
         if self.is_built:
-            if name in _LIMITS:
+            if name in LIMITS:
                 limit = assigned_setting(type(self), name, value)
-                name, value = "budget", replace(self.budget, **{_LIMITS[name]: limit})
+                name, value = "budget", replace(self.budget, **{LIMITS[name]: limit})
             if name == "budget":
-                limits = {key: getattr(value, unit) for key, unit in _LIMITS.items()}
+                limits = {key: getattr(value, unit) for key, unit in LIMITS.items()}
                 changed = {key: limit for key, limit in limits.items() if limit or key in self.settings}
                 self.settings = self.settings | changed
             elif (

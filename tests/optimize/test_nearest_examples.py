@@ -203,4 +203,4 @@ def test_a_typed_row_is_shown_as_its_own_call_would_be_with_any_reference_soluti
     rows, lm = [each.copy(solution="By the book.").with_inputs("ticket") for each in tickets(12)], router()
     compile_with(lm, CoT(Route), rows, demos=1)
     shown = next(call.messages[:2] for call in lm.engine.calls if len(call.messages) > 1)
-    assert re.fullmatch(r"Ticket: Ticket \d+ is about my \w+\.\|By the book\.\nTeam: \w+", "|".join(shown))
+    assert re.fullmatch(r"Ticket: Ticket \d+ is about my \w+\.\|Reasoning: By the book\.\nTeam: \w+", "|".join(shown))

@@ -236,9 +236,9 @@ class TypedTask(Task):
             stated = self._stated_text(reply) or _REASONING_LINE.sub("", reply)
             yield from reader.readings(stated, schema) if stated else ()
             return
-        stated = last_boxed(reply) or self._sections(reply, anywhere=True).outputs.get(name) or stated_answer(reply)
-        if stated:
-            yield from reader.readings(stated, schema)
+        marked = last_boxed(reply) or self._sections(reply, anywhere=True).outputs.get(name) or stated_answer(reply)
+        if marked:
+            yield from reader.readings(marked, schema)
         if is_data:
             yield from reader.in_json(reply, kind)
             yield from reader.labelled(reply, kind)

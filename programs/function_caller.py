@@ -12,6 +12,7 @@ from metareason.programs.core.role import Role
 from metareason.programs.core.steps import Rejection, Step, announce, failure, new_step
 from metareason.programs.methodologies import EntryCall, EntryIndex, Methodology, find_call, run_call
 from metareason.programs.methodologies.functions import parse
+from metareason.programs.methodologies.percentages import in_forms_of_examples
 from metareason.programs.methodologies.quantities import unstated_numbers
 from metareason.programs.methodologies.retrieval import Keywords, stems_of
 from metareason.runtime.errors import BranchError, InputError
@@ -130,6 +131,7 @@ class FunctionCaller(dspy.Module):
             return unread.with_calls(reply)
         if call is None or _copies_example(call, problem):
             return Step(kind="thought", text="No methodology fits.").with_calls(reply)
+        call = in_forms_of_examples(call, problem)
         output, error = run_call(call, self.entries)
         step = Step(kind="thought", name=call.entry.name, text="", code=call.code, error=error).with_calls(reply)
         if error:

@@ -28,7 +28,8 @@ class Generator(Role):
     def forward(self, alternatives: int = 1, state_is_whole: bool = False, **inputs: Any) -> Call:
         """With several `alternatives` the calculation is a list. With `state_is_whole` it is not shown the past."""
         shown = inputs | {"problem": "", "calculations_so_far": ""} if state_is_whole else inputs
-        prompt = {"signature": _worded(self.signature, alternatives), "demos": self._demos_for(inputs)}
+        signature: Any = self.signature  # To mypy, a class that it knows nothing of cannot be a cache's key.
+        prompt = {"signature": _worded(signature, alternatives), "demos": self._demos_for(inputs)}
         call = super().forward(**prompt | shown)
         call.arguments = inputs | {"alternatives": alternatives, "state_is_whole": state_is_whole}
         return call

@@ -1,7 +1,7 @@
 """Every name of DSPy's that is not public. A new release of DSPy can break this file, and no other."""
 
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from importlib import import_module
 from typing import Any
@@ -119,6 +119,18 @@ def cancel_enclosing_batches() -> None:
             executor = frame.f_locals.get("self")
             if isinstance(executor, ParallelExecutor):
                 executor.cancel_jobs.set()
+
+
+def before_listeners_are_matched(hook: Callable[[dspy.Module, list[Any]], None]) -> None:
+    """Have `dspy.streamify` call a hook with the program and its listeners, before it finds each one's predictor."""
+    module: Any = import_module("dspy.streaming.streamify")
+    find_predictors = module.find_predictor_for_stream_listeners
+
+    def find(program: dspy.Module, listeners: list[Any]) -> Any:
+        hook(program, listeners)
+        return find_predictors(program, listeners)
+
+    module.find_predictor_for_stream_listeners = find
 
 
 def error_body(error: BaseException) -> str:

@@ -43,10 +43,11 @@ class WriteFunction(dspy.Signature):
 
 
 class DescribeFunction(dspy.Signature):
-    """Describe the function for a handbook, in four short lines with no figures from the problem. For example:
+    """Describe the function for a handbook, in four short lines. Name no person or figure of the problem, but give
+    each constant of the code. For example:
     Name: Fuel cost
     When: the cost of fuel for a journey is asked for.
-    What: Multiply the distance by the consumption and by the price.
+    What: Divide the distance by 100, and multiply by the consumption and by the price.
     Units: distance in km, consumption in litres per 100 km; the result is money."""
 
     problem: str = dspy.InputField()

@@ -8,7 +8,7 @@ from itertools import islice, permutations, product
 
 from metareason.optimize.methodologies.cases import Case, spelled
 from metareason.programs.methodologies.calling import TIMEOUT, with_named_arguments
-from metareason.programs.methodologies.quantities import Quantity, quantities_in
+from metareason.programs.methodologies.quantities import form_of, quantities_in
 from metareason.runtime.sandbox import run_python
 
 _MOST_GUESSES = 120
@@ -45,9 +45,9 @@ def guessed_calls(known_call: str, known_problem: str, case: Case) -> list[str]:
     """
     call = call_tree(known_call)
     known, given = quantities_in(known_problem), quantities_in(case.text)
-    forms = {each.arg: form for each in call.keywords if (form := _form_of(each.value, known))}
+    forms = {each.arg: form for each in call.keywords if (form := form_of(each.value, known))}
     kinds = (False, True)
-    names = [[name for name, (is_percentage, _) in forms.items() if is_percentage == kind] for kind in kinds]
+    names = [[name for name, form in forms.items() if form.is_percentage == kind] for kind in kinds]
     numbers = [[each for each in given if each.is_percentage == kind] for kind in kinds]
     orders = [list(islice(permutations(numbers[k], len(names[k])), _MOST_GUESSES + 1)) for k in kinds]
     if not forms or len(orders[0]) * len(orders[1]) > _MOST_GUESSES:
@@ -57,7 +57,7 @@ def guessed_calls(known_call: str, known_problem: str, case: Case) -> list[str]:
         chosen = dict(zip([*names[0], *names[1]], [*plain, *percentages], strict=True))
         for keyword in call.keywords:
             if keyword.arg in chosen:
-                number = getattr(chosen[keyword.arg], forms[keyword.arg][1])
+                number = forms[keyword.arg].of(chosen[keyword.arg])
                 keyword.value = ast.parse(spelled(number), mode="eval").body
         calls.append(ast.unparse(call))
     return list(dict.fromkeys(calls))
@@ -83,19 +83,6 @@ def call_tree(call: str) -> ast.Call:
     if not isinstance(tree, ast.Call):
         raise ValueError(f"{call} is no call.")
     return tree
-
-
-def _form_of(argument: ast.expr, quantities: Sequence[Quantity]) -> tuple[bool, str] | None:
-    """Whether an argument is one of the problem's percentages or other numbers, and its field of `Quantity`."""
-    try:
-        number = float(ast.unparse(argument))
-    except ValueError:
-        return None
-    for form in ("value", "written"):
-        for quantity in quantities:
-            if getattr(quantity, form) == number:
-                return quantity.is_percentage, form
-    return None
 
 
 def _read_values(printed: str, count: int) -> list[float | None]:

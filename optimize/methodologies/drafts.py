@@ -111,7 +111,9 @@ class Draft:
         examples = {each.problem: each for each in self.written.examples}
         for case in self.held[: max(_EXAMPLES - len(examples), 0)]:
             problem = case.text[:_LONGEST_EXAMPLE].strip()
-            examples.setdefault(problem, SolvedProblem(problem=problem, call=self.trials[case].call))
+            trial = self.trials[case]
+            # A guessed call may have two factors the wrong way round, and still give the answer.
+            examples.setdefault(problem, SolvedProblem(problem=problem, call=trial.call if trial.by_model else ""))
         source = self.written.function if self.is_given else self.convention.written_into(self.written.function)
         record, earlier = self.record, self.written.record
         # A few trials neither outweigh a longer record, nor take away the trust that a user's function starts with.

@@ -44,10 +44,11 @@ def _learned(learner: Learner, kept: Sequence[Draft], solved: set[Case]) -> str:
     used = ", ".join(source for source, was_used in sources.items() if was_used)
     if not kept:
         return f"No methodology was learned. The search used {used}."
+    untried = f", and were not tried on {len(learner.trusted)} more that they fit" if learner.trusted else ""
     return (
         f"Methodologies learned: {len(new)}, of which {sum(draft.is_verified for draft in new)} held on other problems "
-        f"too. They gave the answers of {len(solved - learner.trusted)} of {len(learner.cases.all)} training problems, "
-        f"and were not tried on {len(learner.trusted)} more that they fit. The search used {used}."
+        f"too. They gave the answers of {len(solved - learner.trusted)} of {len(learner.cases.all)} training problems"
+        f"{untried}. The search used {used}."
     )
 
 

@@ -1,6 +1,5 @@
 """The rounds in which functions are proposed, verified, merged and described."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -9,6 +8,7 @@ from metareason.evaluate.loop import as_finished
 from metareason.optimize.methodologies.calculating import as_call_of, values_of
 from metareason.optimize.methodologies.cases import Case, Cases, spelled
 from metareason.optimize.methodologies.conventions import best_convention
+from metareason.optimize.methodologies.descriptions import description
 from metareason.optimize.methodologies.drafts import Draft, Trial
 from metareason.optimize.methodologies.proposals import Proposal, facts_written_in, read_proposal
 from metareason.optimize.methodologies.verifying import Verifier
@@ -250,12 +250,8 @@ class Learner:
                     said = self.describer(problem=case.text, code=code, lm=self.options.teacher)
             except BranchError:
                 said = {}
-            words = {name: _one_line(said.get(name) or "") for name in ("name", "when")}
-            words |= {name: _one_line(" ".join((said.get(name) or "").split())) for name in ("what", "units")}
-            words["name"] = re.sub(r"[_\s]+", " ", words["name"]).strip("#:. ")[:80].strip("#:. ")
-            words["when"] = re.sub(r"(?i)^(?:used? (?:it |this )?)?when ", "", words["when"])
-            usable = {name: text for name, text in words.items() if re.search(r"\w", text)}
-            draft.written, draft.is_described = draft.written.model_copy(update=usable), True
+            parts = description(said, draft.entry(), [each.text for each in draft.held])
+            draft.written, draft.is_described = draft.written.model_copy(update=parts), True
 
         self._each(describe, [draft for draft in drafts if not draft.is_described])
 
@@ -263,8 +259,3 @@ class Learner:
 def _merit(draft: Draft) -> tuple[bool, int, int]:
     """Sorts the user's drafts first, and then those that hold most often."""
     return not draft.is_given, -len(draft.held), len(draft.failed)
-
-
-def _one_line(text: str) -> str:
-    """The first line of what the model wrote, without markup that would break the file."""
-    return " ".join(text.strip().partition("\n")[0].replace("`", "").split()).strip("*")

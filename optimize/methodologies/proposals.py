@@ -13,11 +13,10 @@ from metareason.optimize.methodologies.conventions import best_convention, witho
 from metareason.programs.methodologies import EntryCall, Methodology, run_call
 from metareason.programs.methodologies.calling import with_named_arguments, with_variables_filled_in
 from metareason.programs.methodologies.functions import definitions_in, main_function, names_in, parse
-from metareason.programs.methodologies.quantities import numbers_in, quantities_in, stated_numbers
+from metareason.programs.methodologies.quantities import USUAL_CONSTANTS, numbers_in, quantities_in, stated_numbers
 
 _CODE_BLOCK = re.compile(r"(?s)```[^\n]*\n(.*?)(?:```|\Z)")
 _EMPTY_VERB = re.compile(r"^(?:calculate|compute|calc|get|find)_(?=[a-zA-Z])")
-_USUAL_CONSTANTS = {0, 1, 2, 10, 12, 60, 100, 365, 1000}
 _TELLING_DIGITS = 3  # A rule may well have a constant that equals a shorter answer.
 
 
@@ -131,7 +130,7 @@ def _holds_the_answer(proposal: Proposal, case: Case) -> bool:
 
 def facts_written_in(proposal: Proposal, case: Case) -> list[float]:
     """The problem's own numbers that are in the function's body, and are not passed to it."""
-    passed, inside = set(numbers_in(parse(proposal.call))), set(numbers_in(parse(proposal.source))) - _USUAL_CONSTANTS
+    passed, inside = set(numbers_in(parse(proposal.call))), set(numbers_in(parse(proposal.source))) - USUAL_CONSTANTS
     forms = [{abs(each.written), abs(each.value)} for each in quantities_in(case.text)]
     return sorted({number for each in forms if not each & passed for number in each & inside})
 

@@ -7,7 +7,6 @@ import asyncio
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache
-from importlib import import_module
 from itertools import count
 from typing import Any
 
@@ -17,6 +16,7 @@ from dspy.streaming import StatusMessage, StreamListener, StreamResponse
 from dspy.utils.callback import BaseCallback
 
 from metareason.programs.core.steps import Step
+from metareason.runtime.dspy_compat import before_listeners_are_matched
 from metareason.runtime.scope import scope, within
 
 Send = Callable[[Any], None]
@@ -97,10 +97,8 @@ def let_listeners_find(outputs_of: Callable[[dspy.Module], list[str]]) -> None:
     DSPy looks for the one predictor that writes the field, and offers no hook. The output of a vote has no such
     predictor. Listeners on any other field are left to DSPy.
     """
-    module: Any = import_module("dspy.streaming.streamify")
-    find_predictors = module.find_predictor_for_stream_listeners
 
-    def find(program: dspy.Module, listeners: list[StreamListener]) -> Any:
+    def assign(program: dspy.Module, listeners: list[StreamListener]) -> None:
         for listener in listeners:
             field = listener.signature_field_name
             owners = [(name, each) for name, each in program.named_sub_modules() if field in outputs_of(each)]
@@ -109,6 +107,5 @@ def let_listeners_find(outputs_of: Callable[[dspy.Module], list[str]]) -> None:
                 writers = [each for each in program.predictors() if field in each.signature.output_fields]
                 if all(id(each) in inside for each in [*writers, *(owner for _, owner in owners)]):
                     listener.predict_name, listener.predict = owners[0]
-        return find_predictors(program, listeners)
 
-    module.find_predictor_for_stream_listeners = find
+    before_listeners_are_matched(assign)

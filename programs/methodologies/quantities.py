@@ -3,9 +3,12 @@
 import ast
 import math
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from metareason.programs.methodologies.functions import parse
+
+USUAL_CONSTANTS = frozenset({0, 1, 2, 10, 12, 60, 100, 365, 1000})
 
 _MAGNITUDES = {"thousand": 1e3, "k": 1e3, "million": 1e6, "billion": 1e9, "trillion": 1e12}
 _QUANTITY = re.compile(
@@ -23,6 +26,26 @@ class Quantity(NamedTuple):
     written: float
     value: float
     is_percentage: bool
+
+
+class Form(NamedTuple):
+    """How an argument is taken from a problem: from which kind of quantity, and as it is written or as its value."""
+
+    is_percentage: bool
+    is_written: bool
+
+    def of(self, quantity: Quantity) -> float:
+        return quantity.written if self.is_written else quantity.value
+
+
+def form_of(argument: ast.expr, quantities: Sequence[Quantity]) -> Form | None:
+    """The form in which an argument is one of these quantities, if it is."""
+    try:
+        number = float(ast.unparse(argument))
+    except ValueError:
+        return None
+    forms = ((Form(each.is_percentage, is_written), each) for is_written in (False, True) for each in quantities)
+    return next((form for form, quantity in forms if form.of(quantity) == number), None)
 
 
 def quantities_in(text: str) -> list[Quantity]:

@@ -123,3 +123,34 @@ def test_the_report_names_the_entry_and_its_arguments(tmp_path):
 def test_an_argument_that_the_problem_does_not_give_is_noticed():
     problem = "Debt is $1.5 billion at 7.5%, paid quarterly, and cash is -$4,000."
     assert unstated_numbers("f(1.5e9, 0.075, 7.5, 4, -4000, 150000000)", problem) == [150000000]
+
+
+INTEREST = """
+## Interest
+When: the interest on a loan is asked for.
+What: Multiply.
+```python
+def interest(loan, rate):
+    return loan * rate{scale}
+```
+Example: What is the interest on a loan of $200 at 7%?
+Call: {example}
+"""
+
+
+@pytest.mark.parametrize(
+    ("scale", "example", "rates", "given", "answer"),
+    [
+        (" / 100", "interest(200, 7)", "3%", 0.03, "15"),
+        ("", "interest(loan=200, rate=0.07)", "3%", 3, "15"),
+        ("", "interest(200, 0.07)", "3%", 0.03, "15"),
+        (" / 100", "interest(200, 7)", "0.5%, down from 50%", 0.5, "2.5"),
+        ("", "interest(200, 0.07)", "a rate of 0.03", 0.03, "15"),
+        (" / 100", "see the handbook (page 3", "3%", 0.03, "0.15"),
+    ],
+)
+def test_a_percentage_is_passed_as_the_entrys_examples_pass_it(scale, example, rates, given, answer):
+    entries = parse_methodologies(INTEREST.format(scale=scale, example=example))
+    with dspy.context(lm=scripted(caller=f"interest(500, {given})")):
+        result = mr.Auto(methodologies=entries)(problem=f"What is the interest on a loan of $500 at {rates}?")
+    assert result.answer == answer

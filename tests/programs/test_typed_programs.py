@@ -401,4 +401,4 @@ def test_a_demonstration_that_ends_on_a_box_is_shown_in_todays_form():
     demo = {"problem": "Ticket: A fee", "working": 'A fee.\nThe answer is \\boxed{"billing"}', "answer": '"billing"'}
     program.ways.parts["stepwise"].demos = [dspy.Example(demo, augmented=True)]
     ask(program, lm, ticket="Refund me")
-    assert lm.engine.calls[0].messages[1] == "A fee.\nTeam: billing"
+    assert lm.engine.calls[0].messages[1] == "Reasoning: A fee.\nTeam: billing"

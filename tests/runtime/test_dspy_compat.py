@@ -7,9 +7,9 @@ from metareason.runtime import dspy_compat
 
 ROOT = Path(__file__).parents[2]
 SOURCE = ["api", "data", "evaluate", "metrics", "optimize", "programs", "runtime", "signatures"]
-# DSPy documents `dspy.lm15`, its errors and its callbacks.
+# DSPy documents `dspy.lm15`, `dspy.streaming`, its errors and its callbacks.
 PRIVATE = re.compile(
-    r"(from|import) dspy\.(?!lm15\b|utils\.exceptions\b|utils\.callback\b|utils import exceptions\b)"
+    r"(from|import) dspy\.(?!lm15\b|streaming import|utils\.exceptions\b|utils\.callback\b|utils import exceptions\b)"
     r"|(?<![\"\w])dspy\.(_\w+|adapters|clients|dsp|predict|primitives|signatures|teleprompt)\."
     r"|\._(input_keys|compiled|store|completions)\b"
 )

@@ -1,0 +1,83 @@
+"""The words of a learned entry. The model writes them, and code leaves out those that it can tell are wrong."""
+
+import ast
+import math
+import re
+from collections.abc import Mapping, Sequence
+
+from metareason.programs.methodologies import Methodology
+from metareason.programs.methodologies.functions import parse
+from metareason.programs.methodologies.percentages import percentage_forms
+from metareason.programs.methodologies.quantities import USUAL_CONSTANTS, Quantity, numbers_in, quantities_in
+
+_LONGEST_NAME = 80
+_LONGEST_FORMULA = 200
+_CAPITALIZED = re.compile(r"\b[A-Z][a-z]{2,}")
+_AS_A_FRACTION = r"\b(?:[Dd]ecimal|[Ff]raction)s?\b(?! place)"
+
+
+def description(said: Mapping[str, str], entry: Methodology, problems: Sequence[str]) -> dict[str, str]:
+    """The parts of the entry to replace. The writer was shown the first of the problems that it held on."""
+    name = re.sub(r"[_\s]+", " ", _one_line(said.get("name"))).strip("#:. ")[:_LONGEST_NAME].strip("#:. ")
+    when = re.sub(r"(?i)^(?:used? (?:it |this )?)?when ", "", _one_line(said.get("when")))
+    what, units = (_one_line(" ".join((said.get(part) or "").split())) for part in ("what", "units"))
+    parts = {
+        "name": name,
+        "when": "" if _names_one_case(when, problems) else when,
+        "what": what if what and _fits(what, entry) else _formula(entry),
+        "units": _with_percentages(units, entry),
+    }
+    return {part: text for part, text in parts.items() if re.search(r"\w", text)}
+
+
+def _one_line(text: str | None) -> str:
+    """The first line of what the model wrote, without markup that would break the file."""
+    return " ".join((text or "").strip().partition("\n")[0].replace("`", "").split()).strip("*")
+
+
+def _names_one_case(when: str, problems: Sequence[str]) -> bool:
+    """Whether it has a name from the problem that was shown, such as a person's, which most others lack."""
+    shown, *others = problems
+    names = set(_CAPITALIZED.findall(when)) & set(_CAPITALIZED.findall(shown))
+    return any(2 * sum(name.lower() in other.lower() for other in others) < len(others) for name in names)
+
+
+def _fits(what: str, entry: Methodology) -> bool:
+    """Whether the words state no number that the function lacks, and leave out none that a short formula has."""
+    constants, stated = set(numbers_in(parse(entry.function))), quantities_in(what)
+    for quantity in stated:
+        if quantity.value not in USUAL_CONSTANTS and not any(_stands_for(quantity, each) for each in constants):
+            return False
+    for constant in constants - USUAL_CONSTANTS:
+        if _formula(entry) and not any(_stands_for(each, constant) for each in stated):
+            return False
+    takes_per_cent = any(form.is_written for form in percentage_forms(entry).values())
+    return not (takes_per_cent and re.search(_AS_A_FRACTION, what))
+
+
+def _stands_for(quantity: Quantity, constant: float) -> bool:
+    """Code may have 8% as 8, 0.08, 1.08 or 0.92."""
+    forms = (quantity.written, quantity.value, 1 + quantity.value, 1 - quantity.value)
+    return any(math.isclose(constant, abs(each)) for each in forms[: 4 if quantity.is_percentage else 2])
+
+
+def _formula(entry: Methodology) -> str:
+    """The rule in the function's own terms, if that is one short expression."""
+    match entry.definition.body:
+        case [ast.Return(ast.expr() as value)] if len(ast.unparse(value)) <= _LONGEST_FORMULA:
+            return f"Calculate {ast.unparse(value)}."
+    return ""
+
+
+def _with_percentages(units: str, entry: Methodology) -> str:
+    """The units, with code's word in place of the model's on how a percentage is given."""
+    forms = percentage_forms(entry)
+    if not forms:
+        return units
+    names = "|".join(re.escape(name).replace("_", "[_ ]") for name in forms)
+    about_them = re.compile(rf"(?i)\b(?:{names})\b|{_AS_A_FRACTION}")
+    others = [
+        each for each in re.split(r"[,;] +(?![^(]*\))", units.rstrip(".")) if each and not about_them.search(each)
+    ]
+    own = [f"{name} is {5 if form.is_written else 0.05} for 5%" for name, form in forms.items()]
+    return f"{'; '.join([*own, *others])}."

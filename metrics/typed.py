@@ -159,11 +159,11 @@ class TypedTask(Task):
             wanted = self._read(json.dumps(json_object(as_text(answer)) | labelled))
         if wanted is _UNREAD:
             return Grade.UNGRADABLE
-        left_out = worded_fields(wanted, self._labels)
-        graded = compared_part({name: dict(wanted).get(name) for name in labelled} or wanted, self._labels, left_out)
+        left_out = worded_fields(wanted, self.labels)
+        graded = compared_part({name: dict(wanted).get(name) for name in labelled} or wanted, self.labels, left_out)
         if not graded:
             left_out = set()
-        is_equal = compared_part(wanted, self._labels, left_out) == compared_part(found, self._labels, left_out)
+        is_equal = compared_part(wanted, self.labels, left_out) == compared_part(found, self.labels, left_out)
         return Grade.RIGHT if is_equal else Grade.WRONG
 
     def voting_on(self, answers: Sequence[str]) -> Self:
@@ -185,14 +185,15 @@ class TypedTask(Task):
         unvoted = self.unvoted
         if unvoted is None:
             unvoted = frozenset(self._free_fields(values) if self.can_agree([a, b]) else ())
-        return compared_part(values[0], self._labels, unvoted) == compared_part(values[1], self._labels, unvoted)
+        return compared_part(values[0], self.labels, unvoted) == compared_part(values[1], self.labels, unvoted)
 
     @property
     def _reader(self) -> Reader:
         return _reader(self.json_schema)
 
     @property
-    def _labels(self) -> set[str]:
+    def labels(self) -> set[str]:
+        """The texts that are choices of an output, or of a part of one."""
         return labels_in(self._reader.schema)
 
     @property
@@ -206,7 +207,7 @@ class TypedTask(Task):
         return self._reader.is_text(self._reader.schema)
 
     def _free_fields(self, values: Sequence[Any]) -> set[str]:
-        return free_fields(values, self._labels, self.outputs)
+        return free_fields(values, self.labels, self.outputs)
 
     def _sections(self, reply: str, *, anywhere: bool = False) -> Sections:
         texts = [name for name, part in self._parts.items() if self._reader.is_text(part)]

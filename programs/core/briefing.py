@@ -84,26 +84,32 @@ class BriefedLM:
 
     Attributes:
         is_answering: Whether the reply must end on the outputs. Any other role is only told what they are.
+        choices_last: As in the model's profile.
     """
 
     lm: Any
     task: TypedTask
     is_answering: bool
+    choices_last: bool
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.lm, name)
 
     def __call__(self, request: Request, **options: Any) -> Response:
-        if self.is_answering:
-            lines = [f'a line that has "{name}:" and then {form}.' for name, form in self.task.forms.items()]
-            ending = "End with " + "\nFollow it with ".join(lines)
-            parts = [self.task.instructions, f"{request.system or ''}\n{ending}".strip()]
-        else:
+        last = max(place for place, message in enumerate(request.messages) if message.role == "user")
+        question = request.messages[last]
+        lines = [f'a line that has "{name}:" and then {form}.' for name, form in self.task.forms.items()]
+        ending = "End with " + "\nFollow it with ".join(lines)
+        if not self.is_answering:
             parts = [self.task.answer_hint, request.system]
+        elif self.choices_last and self.task.labels and question.text:
+            parts = [self.task.instructions, request.system]
+            question = Message.user(f"{question.text}\n\n{ending}")
+        else:
+            parts = [self.task.instructions, f"{request.system or ''}\n{ending}".strip()]
         turns = []
         for inputs, reply in self.task.turns:
             turns += [Message.user(inputs)] if inputs else []
             turns += [Message.assistant(reply)] if reply else []
-        last = max(place for place, message in enumerate(request.messages) if message.role == "user")
-        messages = (*request.messages[:last], *turns, *request.messages[last:])
+        messages = (*request.messages[:last], *turns, question, *request.messages[last + 1 :])
         return self.lm(replace(request, system="\n\n".join(filter(None, parts)), messages=messages), **options)

@@ -137,7 +137,9 @@ class _RoleAdapter(MeteredAdapter):
             call["signature"] = typed_signature(signature, signature.instructions, verbatim=is_ours, reasons=reasons)
             if marked(signature.input_fields, Repeated):
                 call["inputs"] = inputs | {"problem": read_again(inputs["problem"])}
-        model: Any = BriefedLM(self._metered, task, gives_answer(signature)) if task else self._metered
+        model: Any = self._metered
+        if task:
+            model = BriefedLM(model, task, gives_answer(signature), profile_of(lm).choices_last)
         replies = self.call(model, *args, **call)
         try:
             return [conform(call["signature"], call["inputs"], outputs) for outputs in replies]

@@ -23,9 +23,9 @@ _THINKING_TOKENS = 32_768
 _OPEN_THINKING = {"temperature": 0.6, "top_p": 0.95}
 _CONSTRAINED: dict[str, Any] = {"grammar": True, "prefill": True, "openings": SMALL_MODEL_OPENINGS}
 _SMALL_PARAMETERS, _SMALL_BYTES = 2e9, 1.2e9  # About the same model, at four bits.
-# A small writer of instructions loses the thread in a long prompt, and fills a long rewrite with copies of it.
-_SMALL_WRITER: dict[str, Any] = {"longest_cases": 7000, "longest_addition": 500}
-_SMALL_WRITER_PARAMETERS, _SMALL_WRITER_BYTES = 7e9, 4e9
+# Such a model loses the thread in a long prompt, and fills a long rewrite of an instruction with copies of it.
+_FORGETFUL: dict[str, Any] = {"longest_cases": 7000, "longest_addition": 500, "choices_last": True}
+_FORGETFUL_PARAMETERS, _FORGETFUL_BYTES = 7e9, 4e9
 _OFF = lm15.Reasoning(effort="off")
 _CONTEXT_SETTINGS = {
     "llamacpp": "llama.cpp's --ctx-size",
@@ -64,6 +64,7 @@ class ModelProfile:
         longest_reply: The highest limit on a reply that the provider takes, if known.
         longest_cases: The most characters of cases that it is shown when it rewrites an instruction, if it needs few.
         longest_addition: The most characters that it may then add to the instruction, if it must be held back.
+        choices_last: Whether a typed output's choices must follow the input, where no prefix cache keeps them.
         price: Dollars for a million prompt and completion tokens. None is the list price, if there is one.
         timeout: The seconds that one request may take.
         chosen: The fields above that the user set, which nothing overrules.
@@ -87,6 +88,7 @@ class ModelProfile:
     longest_reply: int | None = None
     longest_cases: int | None = None
     longest_addition: int | None = None
+    choices_last: bool = False
     price: tuple[float, float] | None = None
     timeout: float | None = TIMEOUT
     chosen: Mapping[str, Any] = field(default_factory=dict)
@@ -206,8 +208,8 @@ def _server_facts(name: str, model: Description) -> dict[str, Any]:
         facts["least_thinking"] = None
     if model.family == "gptoss":
         facts["least_thinking"] = lm15.Reasoning(effort="low")
-    if _is_smollm2(name) or (model.parameters or _SMALL_WRITER_PARAMETERS) < _SMALL_WRITER_PARAMETERS:
-        facts |= _SMALL_WRITER
+    if _is_smollm2(name) or (model.parameters or _FORGETFUL_PARAMETERS) < _FORGETFUL_PARAMETERS:
+        facts |= _FORGETFUL
     is_small = _is_smollm2(name) or (model.parameters or _SMALL_PARAMETERS) < _SMALL_PARAMETERS
     return facts | _CONSTRAINED if name.startswith("llama.cpp/") and is_small else facts
 
@@ -224,8 +226,8 @@ def local_profile(model: LocalModel, settings: Mapping[str, Any], chosen: Mappin
         timeout=None,
         chosen=chosen,
     )
-    if model.family == "smollm3" or model.size < _SMALL_WRITER_BYTES:
-        profile = replace(profile, **_SMALL_WRITER)
+    if model.family == "smollm3" or model.size < _FORGETFUL_BYTES:
+        profile = replace(profile, **_FORGETFUL)
     if model.family == "smollm3":
         sampling = {**profile.sampling, **_OPEN_THINKING}
         profile = replace(profile, thinks=False, learns=False, prefill=True, sampling=sampling)

@@ -19,6 +19,7 @@ from metareason.programs.core.examples import NearestExamples, give_examples
 from metareason.programs.core.interface import Interface
 from metareason.programs.core.role import roles
 from metareason.runtime.budget import Budget
+from metareason.runtime.models.profile import ModelProfile
 from support.everyone import answers_42
 from support.scripted import scripted
 from support.typed import ask, returning
@@ -402,3 +403,12 @@ def test_a_demonstration_that_ends_on_a_box_is_shown_in_todays_form():
     program.ways.parts["stepwise"].demos = [dspy.Example(demo, augmented=True)]
     ask(program, lm, ticket="Refund me")
     assert lm.engine.calls[0].messages[1] == "Reasoning: A fee.\nTeam: billing"
+
+
+@pytest.mark.parametrize("choices_last", [True, False])
+def test_the_choices_follow_the_input_only_for_a_model_that_would_forget_them(choices_last):
+    lm = scripted(default=BILLING)
+    lm.profile = ModelProfile(choices_last=choices_last)
+    assert ask(mr.Auto(Route, 1), lm, ticket="Refund me").team == "billing"
+    [call] = lm.engine.calls
+    assert ("tech_support" in call.last, "tech_support" in call.system) == (choices_last, not choices_last)

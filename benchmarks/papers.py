@@ -3,7 +3,6 @@
 Usage: python benchmarks/papers.py
        python benchmarks/papers.py game24|hotpotqa|math500 --model NAME [--arms NAME ...] [--problems N]
                                    [--split train] [--data-dir DIR] [--records FILE] [--traces FILE]
-       python benchmarks/papers.py hotpotqa --model NAME --tuned FILE
 
 With no benchmark it prints the tables from the kept records, and needs no model or data. Each result is appended to the
 records as it finishes, and is not asked for again. The records hold no text of a problem; the traces do.
@@ -18,7 +17,7 @@ from typing import Any
 import dspy
 from dspy.utils.exceptions import AdapterParseError
 from kept import FOLDER, Row, append, read, shuffled
-from papers_tables import TUNED, print_tables, samples_to_match
+from papers_tables import print_tables, samples_to_match
 from random_moves import random_mover
 
 import metareason as mr
@@ -77,8 +76,6 @@ class ReAct(dspy.Module):
 
 
 def program_of(arm: str, args: argparse.Namespace) -> dspy.Module:
-    if args.tuned:
-        return mr.load(args.tuned)
     if arm in ("mdtoc", "random moves"):
         return mr.MDToC(preset="game24", backtracks=2) if args.benchmark == "game24" else mr.MDToC()
     if arm == "cot-sc":
@@ -129,9 +126,6 @@ def model_with(args: argparse.Namespace, **sampling: float) -> dspy.LM:
 def measure(args: argparse.Namespace) -> None:
     arms = args.arms or ARMS[args.benchmark]
     models = {arm: model_with(args, **SAMPLING.get((args.benchmark, arm), {})) for arm in arms}
-    if args.tuned:  # It samples as the program that it was tuned from, which is the first arm.
-        models = {f"{arms[0]}{TUNED}{args.tuned.stem}": models[arms[0]]}
-        arms = list(models)
     setting = {"model": models[arms[0]].model, "benchmark": args.benchmark, "split": args.split}
     kept = [row for row in read(args.records) if setting.items() <= row.items()]
     done = {(row["id"], row["arm"], row["draw"]) for row in kept}
@@ -166,7 +160,6 @@ def main() -> None:
     parser.add_argument("benchmark", nargs="?", choices=ARMS)
     add_model_options(parser)
     parser.add_argument("--arms", nargs="+", metavar="NAME", help="only these programs")
-    parser.add_argument("--tuned", type=Path, metavar="FILE", help="run this saved program in place of the first arm")
     parser.add_argument("--split", choices=("test", "train"), default="test")
     parser.add_argument("--problems", type=int, help="the first N of the shuffled problems")
     parser.add_argument("--data-dir")

@@ -12,7 +12,6 @@ from metareason.evaluate.statistics import clustered_difference
 BASELINES = ("cot", "cot-sc", "workflow", "react", "random moves")
 REPEATING = "com, every methodology repeated"  # Its records are of a release whose every prompt held them all.
 METHODS = ("mdtoc", "com", REPEATING)
-TUNED = ", tuned: "  # Between the name of a method and that of a file which was tuned from it.
 
 
 def by_problem(rows: list[Row], arm: str) -> dict[str, list[Row]]:
@@ -95,7 +94,7 @@ def print_table(benchmark: str, rows: list[Row]) -> None:
         print(f"| {arm} | {' | '.join(cells)} |")
     print()
     for method, rival in product(arms, arms):
-        if (method in METHODS and rival in BASELINES) or method.startswith(rival + TUNED):
+        if method in METHODS and rival in BASELINES:
             print(f"{method} less {rival}, in points: {difference(arms[method], arms[rival], score)}")
     if "com" in arms and REPEATING in arms:
         print(f"com less {REPEATING}, in points: {difference(arms['com'], arms[REPEATING], score)}")

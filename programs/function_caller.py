@@ -139,7 +139,7 @@ class FunctionCaller(dspy.Module):
         answer = task.extract(rf"\boxed{{{output}}}")
         if answer is None or task.is_blank(answer) or task.violation(answer):
             return step.copy_with(output=output, error=f"It returned {output[:80]}, which is not what is asked for.")
-        text = f"{call.entry.name}: {call.entry.what}\n{call.code} = {output}\nThe answer is {answer}."
+        text = f"{call.entry.what}\n{call.code} = {output}\nThe answer is {answer}."
         return step.copy_with(kind="solution", text=text, output=output, answer=answer)
 
 

@@ -243,7 +243,7 @@ class TypedTask(Task):
         if is_data:
             yield from reader.in_json(reply, kind)
             yield from reader.labelled(reply, kind)
-        elif not stated:
+        elif not marked:
             ending = re.split(rf"(?i)\b{re.escape(label(name))} (?:is|would be):? ", last_line(reply) or "")[-1]
             if re.match(r"\S+\n", reply):  # The value alone, and then the reasons.
                 yield from reader.readings(reply, schema)

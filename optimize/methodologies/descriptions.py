@@ -48,8 +48,9 @@ def _fits(what: str, entry: Methodology) -> bool:
     for quantity in stated:
         if quantity.value not in USUAL_CONSTANTS and not any(_stands_for(quantity, each) for each in constants):
             return False
-    for constant in constants - USUAL_CONSTANTS:
-        if _formula(entry) and not any(_stands_for(each, constant) for each in stated):
+    needed = constants - USUAL_CONSTANTS if _formula(entry) else set()
+    for constant in needed:
+        if not any(_stands_for(each, constant) for each in stated):
             return False
     takes_per_cent = any(form.is_written for form in percentage_forms(entry).values())
     return not (takes_per_cent and re.search(_AS_A_FRACTION, what))

@@ -52,7 +52,8 @@ def moved_on(choice: Choice, offered: list[Methodology], steps: Sequence[Step]) 
     The paper has no such rule.
     """
     name, used = choice.methodology.name, [step.name for step in steps]
-    allowed = _MOST_RUNS if choice.methodology.tools or choice.methodology.function else 1
+    runs_code = choice.methodology.tools or choice.methodology.function
+    allowed = _MOST_RUNS if runs_code and not _printed_nothing_new(steps) else 1
     if used[-allowed:] != [name] * allowed:
         return choice
     formulas = [each for each in offered if each.function]
@@ -60,3 +61,11 @@ def moved_on(choice: Choice, offered: list[Methodology], steps: Sequence[Step]) 
     has_run_code = any(step.code for step in steps)
     instead = untried[0] if untried and not has_run_code else offered[-1]
     return Choice(instead, choice.call, f"The selector chose {name} again, and was moved on.")
+
+
+def _printed_nothing_new(steps: Sequence[Step]) -> bool:
+    """Whether the last step's program only printed lines that earlier ones had, as a repeated search does."""
+    if not steps or not steps[-1].output or steps[-1].error:
+        return False
+    seen = {line for step in steps[:-1] for line in (step.output or "").splitlines()}
+    return set(steps[-1].output.splitlines()) <= seen

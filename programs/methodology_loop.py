@@ -116,9 +116,7 @@ class MethodologyLoop(Program):
         usable = self._usable(problem, task)
         steps: list[Step] = []
         while offered := self._offered(usable, steps, task):
-            known = {"problem": problem, "steps_so_far": _history(steps)}
-            if self.faithful:
-                known["methodologies"] = self._definitions(usable)
+            known = {"methodologies": self._opening(usable), "problem": problem, "steps_so_far": _history(steps)}
             try:
                 choice = self._select(known, offered, steps, task)  # Equation 1
                 steps.append(self._take_step(known, choice, task))  # Equation 2
@@ -178,8 +176,10 @@ class MethodologyLoop(Program):
         others = [each for each in usable if each.name != self._last]
         return others if others and not steps else others + last
 
-    def _definitions(self, usable: list[Methodology]) -> str:
-        """The text with which the paper opens both of its prompts."""
+    def _opening(self, usable: list[Methodology]) -> str:
+        """The text that opens every prompt. The paper's holds all the methodologies."""
+        if not self.faithful:
+            return "A problem is solved in steps, each by one methodology."
         whats = (f"{each.name}: {self._what(each)}" for each in usable)
         return "\n".join(["A problem is solved in steps, each by one of these methodologies.", *whats])
 

@@ -7,24 +7,25 @@ import dspy
 from metareason.signatures.frame import Code, Context, Line, OneOf, Opening, Stated, Working
 
 
-class Select(dspy.Signature):
-    """Choose the methodology of the next step. This is when each is chosen:"""
+class _Round(dspy.Signature):
+    """Every prompt opens with these, so that the roles share one prefix, and each reads its own instruction last."""
 
     methodologies: Annotated[str, Context()] = dspy.InputField(default="")
-    tools: str = dspy.InputField(default="", desc="functions that a program can call")
-    formulas: str = dspy.InputField(default="", desc="more methodologies; prefer one of these if it fits")
     problem: str = dspy.InputField()
     steps_so_far: str = dspy.InputField(default="")
+    tools: str = dspy.InputField(default="", desc="functions that a program can call")
+
+
+class Select(_Round):
+    """Choose the methodology of the next step. This is when each is chosen:"""
+
+    formulas: str = dspy.InputField(default="", desc="more methodologies; prefer one of these if it fits")
     options: list[str] = dspy.InputField()
     reason: Annotated[str, Line()] = dspy.OutputField(default="", desc="one sentence on what the next step must do")
     methodology: Annotated[str, OneOf("options")] = dspy.OutputField()
 
 
-class _Step(dspy.Signature):
-    methodologies: Annotated[str, Context()] = dspy.InputField(default="")
-    tools: str = dspy.InputField(default="", desc="functions that a program can call")
-    problem: str = dspy.InputField()
-    steps_so_far: str = dspy.InputField(default="")
+class _Step(_Round):
     next_step: str = dspy.InputField(default="")
 
 

@@ -164,6 +164,14 @@ def test_retrieval_is_offered_once_there_is_a_search_tool():
 
 
 @runs_code
+@pytest.mark.parametrize(("queries", "searches"), [("abcd", 3), ("aabc", 2)])
+def test_searching_goes_on_only_while_it_finds_something_new(queries, searches):
+    lm = model("Retrieval", retrieval=[program(f"print(search('{query}'))") for query in queries])
+    result = solve(lm, tools={"search": lambda words: f"all about {words}"})
+    assert names(result) == ["Retrieval"] * searches + ["Conclusion"]
+
+
+@runs_code
 def test_a_passage_is_never_taken_for_the_answer():
     lm = model("Retrieval", retrieval=program("print(search('six'))"))
     assert solve(lm, tools={"search": lambda words: "Chapter 9"}, budget_calls=2).answer is None

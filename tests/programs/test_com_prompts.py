@@ -27,18 +27,22 @@ def test_a_tuned_selector_describes_only_what_it_offers_and_keeps_its_advice(lin
     first, _, second, _ = calls_of(program, "Analysis", "Conclusion")
     assert {name for name in whens if whens[name] not in first.prompt} == {"Retrieval", "Conclusion"}
     assert {name for name in whens if whens[name] not in second.prompt} == {"Retrieval"}
-    assert first.system.startswith("Think first.") and first.system.endswith("Never guess.")
+    assert "Think first.\n" in first.prompt and "\nNever guess." in first.prompt
     assert program.selector.signature.instructions == tuned
 
 
-def test_fixed_text_comes_first_and_the_history_only_grows():
-    program = mr.CoM(interpreter=False, tools=[divmod])
-    choices = ("Analysis", "Validation", "Reflection", "Conclusion")
-    _, second, third, fourth = (call.prompt for call in calls_of(program, *choices) if call.role == "selector")
-    known = second.partition("\n\nOn a new line")[0]
-    assert known.endswith("[Analysis]\nNoted.") and third.startswith(known) and fourth.startswith(known)
-    fixed = second.partition("What is six")[0]
-    assert "divmod(" in fixed and calls_of(program, *choices, problem="Name a prime.")[2].prompt.startswith(fixed)
+def test_all_roles_share_a_prefix_that_only_grows():
+    calls = calls_of(mr.CoM(interpreter=False, tools=[divmod]), "Analysis", "Validation", "Reflection", "Conclusion")
+    known, history, _ = calls[2].prompt.partition("[Analysis]\nNoted.")
+    assert history and [call.prompt.startswith(known + history) for call in calls[2:]] == [True] * 6
+
+
+def test_a_role_reads_its_own_instruction_after_the_history():
+    program = mr.CoM(interpreter=False)
+    *_, selection, conclusion = calls_of(program, "Analysis", "Conclusion")
+    last = program.methodologies()[-1]
+    assert last.when in selection.prompt.partition("Noted.")[2]
+    assert last.what in conclusion.prompt.partition("Noted.")[2]
 
 
 def test_every_call_opens_with_the_users_own_instruction_once():

@@ -37,7 +37,7 @@ class Game24Task(Task):
         return TWO_MOVES if len(re.findall(r"[\d/]+", state)) == 3 else ONE_MOVE
 
     def extract(self, text: str) -> str | None:
-        return extract_expression(text or "")
+        return extract_expression(self.without_hint(text or ""))
 
     def violation(self, answer: str | None) -> str | None:
         return _expression_fault(self.numbers, as_text(answer))

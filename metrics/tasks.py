@@ -48,13 +48,17 @@ class Task(BaseModel):
         """The problem as roles see it, ending on the form that its answer must take."""
         return problem if problem.endswith(self.answer_hint) else f"{problem}\n{self.answer_hint}"
 
+    def without_hint(self, reply: str) -> str:
+        """A reply may repeat the hint, which says what "the answer is", and so would be read as one."""
+        return reply.replace(self.answer_hint, "")
+
     def listing_hint(self, state: str) -> str:
         """How to list several next steps from a state, a line each, where the task's checkers keep track of it."""
         return ""
 
     def extract(self, text: str) -> str | None:
         """The short answer that a reply ends on, or None."""
-        return extract_answer(text)
+        return extract_answer(self.without_hint(text or ""))
 
     def is_blank(self, answer: str | None) -> bool:
         """Whether this is no answer at all."""
@@ -140,7 +144,7 @@ class MathTask(Task):
         return f"Give each of these by name, all in one box: {', '.join(self.parts)}." if self.parts else ""
 
     def extract(self, text: str) -> str | None:
-        return extract_parts(text or "", self.parts) if self.parts else extract_answer(text)
+        return extract_parts(self.without_hint(text or ""), self.parts) if self.parts else extract_answer(text)
 
     def violation(self, answer: str | None) -> str | None:
         found = split_parts(as_text(answer), self.parts) if self.parts else {}
@@ -198,7 +202,7 @@ class ChoiceTask(Task):
         return _named_choice(as_text(answer), self.labels, self.choices)
 
     def extract(self, text: str) -> str | None:
-        return extract_choice(text or "", self.labels, self.choices)
+        return extract_choice(self.without_hint(text or ""), self.labels, self.choices)
 
     def is_blank(self, answer: str | None) -> bool:
         return super().is_blank(answer) and not self._label(answer)  # A choice may be a sign, such as "<".
@@ -225,7 +229,7 @@ class TextTask(Task):
         return "The final answer is a few words at most, and never a sentence."
 
     def extract(self, text: str) -> str | None:
-        return extract_text(text or "")
+        return extract_text(self.without_hint(text or ""))
 
     def is_blank(self, answer: str | None) -> bool:
         return not as_text(answer).strip(".… ") or is_refusal(as_text(answer))  # "!!!" is a band.

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from metareason.metrics import Task
+from metareason.metrics import Task, TextTask
 from metareason.metrics.answers.extract import stated_answer
 from metareason.metrics.steps import StepCheck
 from metareason.programs.core.call import Call
@@ -13,6 +13,7 @@ from metareason.programs.core.unchecked import typed_of
 from metareason.runtime.errors import BranchError
 
 _MOST_RETRIES = 3
+_MOST_WORDS = 6  # An unmarked last line that is longer is a sentence, and not the answer itself.
 
 
 def try_solution(role: Role, task: Task, *, checked: bool = False, opening: str = "", **inputs: Any) -> Step:
@@ -51,7 +52,7 @@ def checked_solution(role: Role, task: Task, **inputs: Any) -> Step:
     was_retried = any(each.changed_by == "model" for each in rejected)
     if was_retried and first.answer and not task.same(first.answer, node.answer or ""):
         node = node.copy_with(children=[first.copy_with(reason=rejected[0].reason)])
-    return node.copy_with(rejected=rejected)
+    return _with_short_answer(node, role, task, inputs).copy_with(rejected=rejected)
 
 
 def answer_of(call: Call, task: Task) -> str | None:
@@ -71,6 +72,19 @@ def conclude(steps: list[Step], task: Task) -> Result:
 
 def _node(call: Call, task: Task) -> Step:
     return Step(kind="solution", text=call.working, answer=answer_of(call, task)).with_calls(call)
+
+
+def _with_short_answer(node: Step, role: Role, task: Task, inputs: dict[str, Any]) -> Step:
+    """Where working ends on a sentence, code cannot tell which words are the answer, so the model goes on to say."""
+    working = task.without_hint(node.text)
+    ends_on_sentence = not stated_answer(working) and len((node.answer or "").split()) > _MOST_WORDS
+    if not (isinstance(task, TextTask) and ends_on_sentence):
+        return node
+    try:
+        call = role(**inputs | {"working_so_far": f"{working}\n\nIn a few words, the final answer is"})
+    except BranchError:
+        return node
+    return node.copy_with(text=call.working, answer=answer_of(call, task) or node.answer).with_calls(call)
 
 
 def _retry(role: Role, task: Task, check: StepCheck, inputs: dict[str, Any]) -> Step | None:

@@ -168,3 +168,18 @@ def test_accuracy_works_in_the_threads_of_dspy_evaluate():
     with dspy.context(lm=DummyLM([{"answer": r"2\sqrt{2}"}] * 4)):
         result = dspy.Evaluate(devset=examples, metric=accuracy, num_threads=2)(dspy.Predict("problem -> answer"))
     assert result.score == 25
+
+
+@pytest.mark.parametrize(
+    ("task", "answer"),
+    [
+        (TextTask(), "Paris"),
+        (ChoiceTask(labels=("A", "B", "C"), choices=("red", "green", "blue")), "B"),
+        (Game24Task(numbers=(1, 2, 3, 4)), "1*2*3*4"),
+        (MathTask(parts=("x", "y")), "x=1, y=2"),
+    ],
+)
+def test_a_repeated_hint_is_no_answer(task, answer):
+    stated = f"The answer is {answer}."
+    assert task.extract(task.answer_hint) is None
+    assert task.extract(f"{stated}\n{task.answer_hint}") == task.extract(stated) is not None

@@ -5,6 +5,7 @@ import dspy
 import pytest
 
 import metareason as mr
+from metareason.metrics import TextTask
 from metareason.runtime.sandbox import can_run_code
 from support.scripted import CutOff, chat_server, scripted
 
@@ -201,3 +202,18 @@ def test_it_samples_at_the_papers_temperature_unless_the_user_set_one(own, sent)
         with dspy.context(lm=lm):
             mr.CoM(k=2)(problem="What is 2 + 2?")
     assert {request["temperature"] for request in server.requests} == {sent}
+
+
+SENTENCE = "Evidence: a map.\n\nConclusion: The capital that was asked about is the city of Paris."
+
+
+@pytest.mark.parametrize("program", [mr.CoM(k=1), mr.Auto(1)])
+@pytest.mark.parametrize(
+    ("reply", "calls"),
+    [(SENTENCE, 2), (f"{TextTask().answer_hint} {SENTENCE}", 2), (f"{SENTENCE}\nAnswer: Paris", 1), ("Paris", 1)],
+)
+def test_only_working_that_ends_on_a_sentence_is_asked_for_its_short_answer(program, reply, calls):
+    lm = scripted(default=lambda call: "Paris." if "In a few words" in call.prompt else reply)
+    with dspy.context(lm=lm):
+        result = program(problem="Which is the capital of France?", task=TextTask())
+    assert (result.answer, result.usage.calls) == ("Paris", calls)

@@ -11,8 +11,8 @@ from metareason.programs.core.attempts import Attempt, make_attempt
 from metareason.programs.core.role import Role
 from metareason.programs.core.steps import Rejection, Step, announce, failure, new_step
 from metareason.programs.methodologies import EntryCall, EntryIndex, Methodology, find_call, run_call
+from metareason.programs.methodologies.arguments import in_forms_of_examples, miscopied_amount
 from metareason.programs.methodologies.functions import parse
-from metareason.programs.methodologies.percentages import in_forms_of_examples
 from metareason.programs.methodologies.quantities import unstated_numbers
 from metareason.programs.methodologies.retrieval import Keywords, stems_of
 from metareason.runtime.errors import BranchError, InputError
@@ -132,6 +132,8 @@ class FunctionCaller(dspy.Module):
         if call is None or _copies_example(call, problem):
             return Step(kind="thought", text="No methodology fits.").with_calls(reply)
         call = in_forms_of_examples(call, problem)
+        if slip := miscopied_amount(call, problem):
+            return Step(kind="thought", name=call.entry.name, text="", code=call.code, error=slip).with_calls(reply)
         output, error = run_call(call, self.entries)
         step = Step(kind="thought", name=call.entry.name, text="", code=call.code, error=error).with_calls(reply)
         if error:

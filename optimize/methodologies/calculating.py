@@ -8,7 +8,7 @@ from itertools import islice, permutations, product
 
 from metareason.optimize.methodologies.cases import Case, spelled
 from metareason.programs.methodologies.calling import TIMEOUT, with_named_arguments
-from metareason.programs.methodologies.quantities import form_of, quantities_in
+from metareason.programs.methodologies.quantities import form_of, quantities_in, with_digits_of
 from metareason.runtime.sandbox import run_python
 
 _MOST_GUESSES = 120
@@ -61,6 +61,27 @@ def guessed_calls(known_call: str, known_problem: str, case: Case) -> list[str]:
                 keyword.value = ast.parse(spelled(number), mode="eval").body
         calls.append(ast.unparse(call))
     return list(dict.fromkeys(calls))
+
+
+def recopied_calls(call: str, case: Case) -> list[str]:
+    """The call with its numbers copied afresh from the problem, and each percentage in either form.
+
+    A model often writes the right function, and then slips in the zeros or the sign of an argument.
+    """
+    tree, quantities = call_tree(call), quantities_in(case.text)
+    options = []
+    for keyword in tree.keywords:
+        alike = with_digits_of(keyword.value, quantities)
+        form = form_of(keyword.value, alike)
+        numbers = [each.value for each in alike] + [each.written for each in alike if each.is_percentage]
+        is_sound = not alike or (form and not form.is_percentage)
+        options.append([ast.unparse(keyword.value)] if is_sound else list(dict.fromkeys(map(spelled, numbers))))
+    calls = []
+    for arguments in islice(product(*options), _MOST_GUESSES):
+        for keyword, argument in zip(tree.keywords, arguments, strict=True):
+            keyword.value = ast.parse(argument, mode="eval").body
+        calls.append(ast.unparse(tree))
+    return calls
 
 
 def is_beyond_chance(case: Case, different_values: int) -> bool:

@@ -6,8 +6,8 @@ import re
 from collections.abc import Mapping, Sequence
 
 from metareason.programs.methodologies import Methodology
+from metareason.programs.methodologies.arguments import percentage_forms
 from metareason.programs.methodologies.functions import parse
-from metareason.programs.methodologies.percentages import percentage_forms
 from metareason.programs.methodologies.quantities import USUAL_CONSTANTS, Quantity, numbers_in, quantities_in
 
 _LONGEST_NAME = 80

@@ -7,13 +7,19 @@ import math
 import re
 from typing import NamedTuple
 
-from metareason.optimize.methodologies.calculating import call_tree, values_of
+from metareason.optimize.methodologies.calculating import call_tree, is_beyond_chance, recopied_calls, values_of
 from metareason.optimize.methodologies.cases import Case, spelled
 from metareason.optimize.methodologies.conventions import best_convention, without_rounding
 from metareason.programs.methodologies import EntryCall, Methodology, run_call
 from metareason.programs.methodologies.calling import with_named_arguments, with_variables_filled_in
 from metareason.programs.methodologies.functions import definitions_in, main_function, names_in, parse
-from metareason.programs.methodologies.quantities import USUAL_CONSTANTS, numbers_in, quantities_in, stated_numbers
+from metareason.programs.methodologies.quantities import (
+    USUAL_CONSTANTS,
+    numbers_in,
+    quantities_in,
+    stated_numbers,
+    unstated_numbers,
+)
 
 _CODE_BLOCK = re.compile(r"(?s)```[^\n]*\n(.*?)(?:```|\Z)")
 _EMPTY_VERB = re.compile(r"^(?:calculate|compute|calc|get|find)_(?=[a-zA-Z])")
@@ -50,15 +56,32 @@ def read_proposal(reply: str, case: Case, usual_places: int) -> Proposal:
     if _holds_the_answer(written, case):
         return written._replace(fault="It holds the answer. It must calculate that from the facts.")
     for source in dict.fromkeys([without_rounding(written.source), written.source]):
-        value, *varied = values_of(source, [written.call, *_varied_calls(written.call)])
-        if case.accepts(best_convention({case: value}, usual_places, source).apply(value)):
-            if _ignores_its_arguments(written, value, varied):
+        if found := _giving_the_answer(written._replace(source=source), case, usual_places):
+            if _ignores_its_arguments(found):
                 return written._replace(fault="Its result does not depend on its arguments.")
-            return written._replace(source=source, value=value)
+            return found
+    [value] = values_of(written.source, [written.call])
     if value is not None:
         return written._replace(fault=f"It gives {value:.10g}, but the right answer is {spelled(case.gold)}.")
     entry = Methodology(name=written.name, when="", what="", function=written.source)
     return written._replace(fault=run_call(EntryCall(entry, written.call)).error or "It does not return a number.")
+
+
+def _giving_the_answer(proposal: Proposal, case: Case, usual_places: int) -> Proposal | None:
+    """The proposal with a call that gives the answer: its own, or one with the numbers copied afresh."""
+    calls = list(dict.fromkeys([proposal.call, *recopied_calls(proposal.call, case)]))
+    values = values_of(proposal.source, calls)
+    if not is_beyond_chance(case, len(set(values))):
+        calls = calls[:1]
+    right, unscaled = [], []
+    for call, value in zip(calls, values, strict=False):
+        convention = best_convention({case: value}, usual_places, proposal.source)
+        if case.accepts(convention.apply(value)):
+            right.append(proposal._replace(call=call, value=value))
+            unscaled += [] if convention.power else right[-1:]
+    # A scale that only undoes a slip in the zeros would spoil every later answer.
+    may_have_slipped = bool(unstated_numbers(proposal.call, case.text))
+    return next(iter(unscaled + right if may_have_slipped else right), None)
 
 
 def _read(reply: str) -> Proposal:
@@ -148,7 +171,7 @@ def _varied_calls(call: str) -> list[str]:
     return varied
 
 
-def _ignores_its_arguments(proposal: Proposal, value: float | None, varied: list[float | None]) -> bool:
+def _ignores_its_arguments(proposal: Proposal) -> bool:
     """Whether the function reads no parameter, only hands one back, or gives the same whatever they are."""
     function = main_function(proposal.source)
     parameters = {node.arg for node in ast.walk(function) if isinstance(node, ast.arg)} if function else set()
@@ -158,4 +181,5 @@ def _ignores_its_arguments(proposal: Proposal, value: float | None, varied: list
     if isinstance(first, ast.Return) and isinstance(first.value, ast.Name):
         return True
     has_words = bool(re.search("['\"]", proposal.call))  # Code cannot tell which other words it knows.
-    return not has_words and all(each is not None and math.isclose(each, value or 0) for each in varied)
+    varied = values_of(proposal.source, _varied_calls(proposal.call))
+    return not has_words and all(each is not None and math.isclose(each, proposal.value or 0) for each in varied)

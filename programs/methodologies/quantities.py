@@ -12,7 +12,7 @@ USUAL_CONSTANTS = frozenset({0, 1, 2, 10, 12, 60, 100, 365, 1000})
 
 _MAGNITUDES = {"thousand": 1e3, "k": 1e3, "million": 1e6, "billion": 1e9, "trillion": 1e12}
 _QUANTITY = re.compile(
-    r"(?<![\w.])(?P<minus>[-−][$€£]?)?(?P<digits>\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d*\.?\d+)"
+    r"(?<![\w.])(?P<minus>[-−][$€£]?)?(?P<money>(?<=[$€£]))?(?P<digits>\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d*\.?\d+)"
     rf"(?:(?P<percent> ?(?:%|per ?cent))| ?(?P<magnitude>{'|'.join(_MAGNITUDES)})\b)?",
     re.IGNORECASE,
 )
@@ -26,6 +26,7 @@ class Quantity(NamedTuple):
     written: float
     value: float
     is_percentage: bool
+    is_money: bool
 
 
 class Form(NamedTuple):
@@ -38,12 +39,27 @@ class Form(NamedTuple):
         return quantity.written if self.is_written else quantity.value
 
 
-def form_of(argument: ast.expr, quantities: Sequence[Quantity]) -> Form | None:
-    """The form in which an argument is one of these quantities, if it is."""
+def plain_number(argument: ast.expr) -> float | None:
+    """The number that an argument is, if it is nothing more."""
     try:
-        number = float(ast.unparse(argument))
+        return float(ast.unparse(argument))
     except ValueError:
         return None
+
+
+def with_digits_of(argument: ast.expr, quantities: Sequence[Quantity]) -> list[Quantity]:
+    """The quantities that an argument may have been copied from, with a slip in its zeros or its sign."""
+    number = plain_number(argument)
+    return [each for each in quantities if _digits(each.written) == _digits(number)] if number else []
+
+
+def _digits(number: float) -> str:
+    return f"{abs(number):.12e}".partition("e")[0]
+
+
+def form_of(argument: ast.expr, quantities: Sequence[Quantity]) -> Form | None:
+    """The form in which an argument is one of these quantities, if it is."""
+    number = plain_number(argument)
     forms = ((Form(each.is_percentage, is_written), each) for is_written in (False, True) for each in quantities)
     return next((form for form, quantity in forms if form.of(quantity) == number), None)
 
@@ -54,7 +70,8 @@ def quantities_in(text: str) -> list[Quantity]:
     for match in _QUANTITY.finditer(text):
         written = float(match["digits"].replace(",", "")) * (-1 if match["minus"] else 1)
         factor = 0.01 if match["percent"] else _MAGNITUDES.get((match["magnitude"] or "").casefold(), 1)
-        found.append(Quantity(written, float(f"{written * factor:.15g}"), bool(match["percent"])))
+        value = float(f"{written * factor:.15g}")
+        found.append(Quantity(written, value, bool(match["percent"]), match["money"] is not None))
     return [each for each in found if math.isfinite(each.value)]
 
 

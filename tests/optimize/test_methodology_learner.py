@@ -226,6 +226,23 @@ def test_a_proposal_must_earn_the_answer(code, fault):
         assert (proposal.source, proposal.call) == ("def f(x, y):\n    return x / y / 100", "f(x=617, y=5 * 10)")
 
 
+@pytest.mark.parametrize(
+    ("body", "arguments", "answer", "call"),
+    [
+        ("a / (1 + r)", "5000000.0, 700, 0.03", "48543.69", "f(a=50000, r=0.03)"),  # And not a scale of 1/100.
+        ("a - b", "50000, -700, 0.03", "49300", "f(a=50000, b=700)"),
+        ("a - b * r / 100", "50000, 700, 0.03", "49979", "f(a=50000, b=700, r=3)"),
+        ("a / b", "50000, 700, 0.03", "7142.86", "f(a=50000, b=700)"),
+        ("a / b", "50, 700, 0.03", "0.07", "f(a=50, b=700)"),  # It takes thousands.
+    ],
+)
+def test_a_slip_in_a_proposals_call_is_not_held_against_its_function(body, arguments, answer, call):
+    problem = "A bond of $50,000 has a fee of $700, and a rate of 3%."
+    [case] = Cases(mr.Auto(), [example("1", problem, answer)], None).all
+    proposal = read_proposal(f"def f(a, b, r):\n    return {body}\nf({arguments})", case, 2)
+    assert (proposal.fault, proposal.call) == ("", call)
+
+
 @pytest.mark.parametrize("rounding", ["", "round", "half up", "ceil", "floor", "figures"])
 def test_a_convention_that_is_written_into_a_function_does_what_was_tested(rounding):
     draw = random.Random(0)

@@ -154,3 +154,22 @@ def test_a_percentage_is_passed_as_the_entrys_examples_pass_it(scale, example, r
     with dspy.context(lm=scripted(caller=f"interest(500, {given})")):
         result = mr.Auto(methodologies=entries)(problem=f"What is the interest on a loan of $500 at {rates}?")
     assert result.answer == answer
+
+
+@pytest.mark.parametrize(
+    ("problem", "first", "calls", "answer"),
+    [
+        ("What is the interest on a loan of $700 at 2%?", "70000.0", 2, "14"),
+        ("What is the interest on a loan of $700 at 2%? Write 7 million as 7000000.", "7000000", 2, "14"),
+        ("What is the interest on a loan of $0.7 thousand at 2%?", "7000.0", 2, "14"),
+        ("What is the interest on a loan of $70 million at 2%?", "70e6", 1, "1400000"),
+        ("What is the interest on ten loans of $700 at 2%?", "10 * 700", 1, "140"),
+        ("What is the interest on a loan of 700 cents at 2%?", "7", 1, "0.14"),
+    ],
+)
+def test_an_amount_of_money_with_the_wrong_zeros_is_a_failed_call(problem, first, calls, answer):
+    entries = parse_methodologies(INTEREST.format(scale="", example="interest(200, 0.07)"))
+    lm = scripted(caller=[f"interest({first}, 0.02)", "interest(700, 0.02)"])
+    with dspy.context(lm=lm):
+        result = mr.Auto(methodologies=entries)(problem=problem)
+    assert (result.answer, len(lm.engine.calls)) == (answer, calls)

@@ -1,4 +1,4 @@
-"""Whether a function takes 3% as 3 or as 0.03. Models mix the two up, and an entry's examples show which it is."""
+"""Slips in a call's arguments that an entry's examples reveal: 3% as 3 or as 0.03, and money with the wrong zeros."""
 
 import ast
 from contextlib import suppress
@@ -6,7 +6,14 @@ from contextlib import suppress
 from metareason.programs.methodologies.calling import EntryCall, with_named_arguments
 from metareason.programs.methodologies.entry import Methodology
 from metareason.programs.methodologies.functions import parse
-from metareason.programs.methodologies.quantities import Form, form_of, quantities_in
+from metareason.programs.methodologies.quantities import (
+    Form,
+    Quantity,
+    form_of,
+    plain_number,
+    quantities_in,
+    with_digits_of,
+)
 
 
 def percentage_forms(entry: Methodology) -> dict[str, Form]:
@@ -35,6 +42,40 @@ def in_forms_of_examples(call: EntryCall, problem: str) -> EntryCall:
         return call
     keywords = [ast.keyword(name, argument) for name, argument in mended.items()]
     return call._replace(code=ast.unparse(ast.Call(ast.Name(call.entry.definition.name), [], keywords)))
+
+
+def miscopied_amount(call: EntryCall, problem: str) -> str | None:
+    """Why an argument looks like one of the problem's amounts of money with the wrong zeros, if one does.
+
+    Only money is checked, since any other quantity may have been converted to the function's unit. It is not put right,
+    since it may also be a product that the model has worked out.
+    """
+    amounts = _amounts_in(problem)
+    for name, argument in _arguments(call.code, call.entry).items():
+        alike = with_digits_of(argument, amounts)
+        if alike and not _is_one_of(argument, alike) and _takes_money(call.entry, name):
+            stated = " and ".join(f"{each.value:.15g}" for each in alike)
+            return (
+                f"The problem has {stated}, not {ast.unparse(argument)}. Copy it, or write how {name} is found."
+            )
+    return None
+
+
+def _takes_money(entry: Methodology, name: str) -> bool:
+    """Whether the examples give this parameter an amount of money as their problems state it."""
+    given = [(_arguments(each.call, entry).get(name), each.problem) for each in entry.examples]
+    copied = [_is_one_of(argument, _amounts_in(problem)) for argument, problem in given if argument]
+    return bool(copied) and all(copied)
+
+
+def _amounts_in(problem: str) -> list[Quantity]:
+    return [each for each in quantities_in(problem) if each.is_money]
+
+
+def _is_one_of(argument: ast.expr, amounts: list[Quantity]) -> bool:
+    """A loss may be stated as a positive amount."""
+    size = abs(plain_number(argument) or 0)
+    return any(size in (abs(each.written), abs(each.value)) for each in amounts)
 
 
 def _arguments(code: str, entry: Methodology) -> dict[str, ast.expr]:

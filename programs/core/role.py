@@ -101,7 +101,8 @@ class Role(ExamplePredict):
         raise BranchError(failure)
 
     def _ask(self, metered: MeteredLM, **inputs: Any) -> Call:
-        with dspy.context(adapter=_RoleAdapter(users_adapter() or PlainAdapter(), metered), trace=None):
+        adapter = _RoleAdapter(users_adapter() or PlainAdapter(), metered, shows_nearest=self.examples is not None)
+        with dspy.context(adapter=adapter, trace=None):
             call = Call(**super().forward(**inputs))
         call.role = self.name
         if metered.reply:
@@ -123,9 +124,9 @@ class Role(ExamplePredict):
 class _RoleAdapter(MeteredAdapter):
     """Makes one call of a role: fits its prompt to the task, and holds the outputs to the bounds of that call."""
 
-    def __init__(self, adapter: dspy.Adapter, metered: MeteredLM) -> None:
+    def __init__(self, adapter: dspy.Adapter, metered: MeteredLM, shows_nearest: bool) -> None:
         super().__init__(adapter)
-        self._metered = metered
+        self._metered, self._shows_nearest = metered, shows_nearest
 
     def __call__(self, lm: dspy.BaseLM, *args: Any, **call: Any) -> list[dict[str, Any]]:
         task, signature, inputs = briefing().task, call["signature"], call["inputs"]
@@ -139,7 +140,9 @@ class _RoleAdapter(MeteredAdapter):
                 call["inputs"] = inputs | {"problem": read_again(inputs["problem"])}
         model: Any = self._metered
         if task:
-            model = BriefedLM(model, task, gives_answer(signature), profile_of(lm).choices_last)
+            # The nearest examples already name the likely choices just before the input.
+            choices_last = profile_of(lm).choices_last and not self._shows_nearest
+            model = BriefedLM(model, task, gives_answer(signature), choices_last)
         replies = self.call(model, *args, **call)
         try:
             return [conform(call["signature"], call["inputs"], outputs) for outputs in replies]

@@ -412,3 +412,13 @@ def test_the_choices_follow_the_input_only_for_a_model_that_would_forget_them(ch
     assert ask(mr.Auto(Route, 1), lm, ticket="Refund me").team == "billing"
     [call] = lm.engine.calls
     assert ("tech_support" in call.last, "tech_support" in call.system) == (choices_last, not choices_last)
+
+
+def test_the_choices_stay_in_the_cached_opening_where_the_nearest_examples_are_shown():
+    program, lm = mr.Auto(Route, 1), scripted(default=BILLING)
+    lm.profile = ModelProfile(choices_last=True)
+    rows = [{"ticket": "A fee", "team": "billing"}]
+    give_examples(program.ways.parts["stepwise"], NearestExamples(rows, ["ticket"], 1, 1000))
+    ask(program, lm, ticket="Refund me")
+    [call] = lm.engine.calls
+    assert "tech_support" in call.system and "tech_support" not in call.last

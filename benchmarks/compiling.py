@@ -2,7 +2,8 @@
 
 Usage: python benchmarks/compiling.py
        python benchmarks/compiling.py BENCHMARK --model NAME --data-dir DIR [--arms NAME ...] [--problems N]
-                                      [--train N] [--held-out N] [--programs DIR] [--records FILE] [--traces FILE]
+                                      [--train N] [--held-out N] [--validation N] [--trials N] [--candidate]
+                                      [--programs DIR] [--records FILE] [--traces FILE]
 
 With no benchmark it prints the tables from the kept records, and needs no model or data. DIR holds a folder for each
 data set, with `train.jsonl.gz` and `test.jsonl.gz`. Compiling resumes from the cache, and a result that is in the
@@ -57,6 +58,7 @@ OUR_OPTIMIZERS = {
 }
 UNSEEN_SUBJECTS, GSM8K_ROWS = 10, 30
 LONGEST_REPLY = 1024  # It ends replies that go round in circles.
+MOST_ATTEMPTS = 6  # Where the model lacks a formula, its attempts never agree, and 16 of them take hours on two cores.
 
 
 @dataclass(frozen=True)
@@ -116,18 +118,25 @@ class NearestRow(dspy.Module):
         return dspy.Prediction(intent=self.train[place].intent)
 
 
+def untuned(data: Data) -> mr.Auto:
+    return mr.Auto(MOST_ATTEMPTS, signature=data.signature)
+
+
 def compile_ours(arm: str, data: Data, args: argparse.Namespace) -> tuple[dspy.Module, Row]:
     train = data.train[: args.train]
     if arm.endswith("answers alone"):
         train = [row.without("solution").with_inputs("problem", "task") for row in train]
-    sizes = {"held_out": args.held_out, "concurrency": args.concurrency}
-    program = mr.compile(mr.Auto(signature=data.signature), train, OUR_OPTIMIZERS[arm], metric=data.metric, **sizes)
+    sizes = {name: getattr(args, name) for name in ("held_out", "validation", "trials", "concurrency")}
+    program = mr.compile(untuned(data), train, OUR_OPTIMIZERS[arm], metric=data.metric, **sizes)
     found = program.optimization
     print(found, flush=True)
+    if args.candidate and found.candidate and not found.improved:
+        program = found.candidate
     if args.programs:
         mr.save(program, args.programs / f"{args.benchmark}, {arm}.json")
     gave_up = any("gave up early" in note for note in found.notes)
-    return program, {"rows": len(train), "verdict": found.verdict, "learner": found.learner, "gave_up": gave_up}
+    said = {"rows": len(train), "held_out": found.before.n, "verdict": found.verdict, "learner": found.learner}
+    return program, said | {"gave_up": gave_up, "overruled": program is found.candidate}
 
 
 def compile_stock(arm: str, data: Data, args: argparse.Namespace, our_tokens: int) -> tuple[dspy.Module, Row]:
@@ -168,7 +177,7 @@ def program_of(arm: str, data: Data, args: argparse.Namespace, kept: list[Row]) 
     if arm == "nearest row":
         return NearestRow(data.train), {}
     if arm in ("auto", "cot"):
-        return mr.Auto(signature=data.signature) if arm == "auto" else CoT(), {}
+        return untuned(data) if arm == "auto" else CoT(), {}
     our_tokens = max((row["tokens"] for row in kept if "id" not in row and row["arm"] in OUR_OPTIMIZERS), default=0)
     if arm == "GEPA" and not our_tokens:
         raise SystemExit("Run one of our arms first, so that GEPA can be given as many tokens.")
@@ -222,6 +231,9 @@ def main() -> None:
     parser.add_argument("--problems", type=int, help="only the first N test rows")
     parser.add_argument("--train", type=int, help="only the first N training rows")
     parser.add_argument("--held-out", type=int, help="how many of them our optimizers hold out")
+    parser.add_argument("--validation", type=int, help="how many of them their candidates race on")
+    parser.add_argument("--trials", type=int, help="how many of them are run to find worked examples")
+    parser.add_argument("--candidate", action="store_true", help="score the best candidate, whatever the verdict on it")
     parser.add_argument("--our-adapter", action="store_true", help="for DSPy's programs, if its own fails on the model")
     parser.add_argument("--data-dir", type=Path)
     parser.add_argument("--programs", type=Path, metavar="DIR", help="a folder for our compiled programs")

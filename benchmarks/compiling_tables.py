@@ -62,6 +62,7 @@ def points_gained(ours: list[Row], theirs: list[Row]) -> str:
 
 
 def compiling(row: Row) -> str:
-    found = [f"{row['learner']}: {row['verdict']}"] if row.get("learner") else []
+    found = [f"{row['learner']}: {row['verdict']} on {row['held_out']}"] if row.get("learner") else []
+    found += ["scored all the same"] if row.get("overruled") else []
     ended = ["gave up early"] if row.get("gave_up") else []
     return "; ".join([f"{row['rows']:,} rows, {row['tokens']:,} tokens", *found, *ended])

@@ -1,12 +1,13 @@
-"""MDToC on the Game of 24 with its generator compiled, beside `cot-sc` on the same tokens.
+"""MDToC on the Game of 24 with its generator tuned, beside `cot-sc` on the same tokens.
 
 Usage: python benchmarks/game24.py
-       python benchmarks/game24.py --model NAME [--train N] [--compile-tokens N] [--candidate] [--problems N]
-                                   [--data-dir DIR] [--program FILE] [--records FILE] [--traces FILE]
+       python benchmarks/game24.py --model NAME [--train N] [--problems N] [--data-dir DIR] [--program FILE]
+                                   [--records FILE] [--traces FILE]
 
-With no model it prints the table from the kept records. With one, it compiles on puzzles of ranks 801 to 900, unless
-the program's file is there already, and scores puzzles of ranks 901 to 1000 that `papers.py` does not use. Compiling
-resumes from the cache, and a result that is in the records is not asked for again.
+With no model it prints the table from the kept records. With one, it tunes the generator on its own calls at puzzles of
+ranks 801 to 900, unless the program's file is there already. That is one learner of `compile`, without the race and
+the verdict, which need far more puzzles than the test has. It then scores puzzles of ranks 901 to 1000 that `papers.py`
+does not use. Tuning resumes from the cache, and a result that is in the records is not asked for again.
 """
 
 import argparse
@@ -22,26 +23,26 @@ import metareason as mr
 from metareason.cli.model_options import add_model_options
 from metareason.data import load
 from metareason.evaluate.loop import as_finished
-from metareason.evaluate.problems import Caller
+from metareason.evaluate.problems import Caller, prepare
 from metareason.evaluate.records import Record
 from metareason.evaluate.solving import Solver
+from metareason.optimize.options import Options
 from metareason.optimize.role_cases import check_listing
+from metareason.optimize.role_tuning import learn_roles
+from metareason.optimize.training import Training
 from metareason.programs.generator import Generator
 
 RECORDS, PROGRAM = FOLDER / "game24.jsonl", FOLDER / "game24_mdtoc.json"
 
 
-def compile_generator(args: argparse.Namespace) -> None:
+def tune_generator(args: argparse.Namespace) -> None:
     training = load("game24", "train", args.data_dir)
     puzzles = shuffled([each for each in training if int(each.id.removeprefix("game24-")) in TRAINING_RANKS])
     start = mr.MDToC(preset="game24", backtracks=2)
-    budget = {"tokens": args.compile_tokens}
-    compiled = mr.compile(
-        start, puzzles[: args.train], roles=["generator"], budget=budget, concurrency=args.concurrency
-    )
-    print(compiled.optimization, flush=True)
-    candidate = compiled.optimization.candidate if args.candidate else None
-    mr.save(candidate or compiled, args.program)
+    options = Options(roles=["generator"], concurrency=args.concurrency)
+    learned = learn_roles(start, Training(prepare(puzzles[: args.train], start), [], options, print))
+    print(*learned.notes, sep="\n", flush=True)
+    mr.save(next(iter(learned.candidates.values()), start), args.program)
 
 
 def unused_puzzles(args: argparse.Namespace) -> list[dspy.Example]:
@@ -78,7 +79,7 @@ def measure(args: argparse.Namespace) -> None:
     lm = model_with(args, **SAMPLING["game24", "mdtoc"])
     with dspy.context(lm=lm):
         if not args.program.exists():
-            compile_generator(args)
+            tune_generator(args)
         score(args, lm.model, "mdtoc", mr.load(args.program), 0)
         draw = 0  # The first draw gives a sample its price, and so says how many more there are.
         while draw < samples_to_match([row for row in read(args.records) if row["model"] == lm.model]):
@@ -103,12 +104,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     add_model_options(parser)
     parser.set_defaults(model=None)
-    parser.add_argument("--train", type=int, default=60, help="the puzzles to compile on")
-    parser.add_argument("--compile-tokens", type=int, default=1_000_000, help="the budget of compiling")
-    parser.add_argument("--candidate", action="store_true", help="keep the best candidate, whatever the verdict on it")
+    parser.add_argument("--train", type=int, default=48, help="the most puzzles to tune on")
     parser.add_argument("--problems", type=int, default=30, help="the puzzles to score")
     parser.add_argument("--data-dir")
-    parser.add_argument("--program", type=Path, default=PROGRAM, help="the compiled program's file")
+    parser.add_argument("--program", type=Path, default=PROGRAM, help="the tuned program's file")
     parser.add_argument("--records", type=Path, default=RECORDS)
     parser.add_argument("--traces", type=Path, help="a file for every step of every result")
     args = parser.parse_args()

@@ -55,9 +55,7 @@ def miscopied_amount(call: EntryCall, problem: str) -> str | None:
         alike = with_digits_of(argument, amounts)
         if alike and not _is_one_of(argument, alike) and _takes_money(call.entry, name):
             stated = " and ".join(f"{each.value:.15g}" for each in alike)
-            return (
-                f"The problem has {stated}, not {ast.unparse(argument)}. Copy it, or write how {name} is found."
-            )
+            return f"The problem has {stated}, not {ast.unparse(argument)}. Copy it, or write how {name} is found."
     return None
 
 

@@ -15,7 +15,7 @@ import gzip
 import json
 import math
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -39,6 +39,7 @@ from metareason.programs.baselines import CoT
 from metareason.programs.core.nearest import TextIndex
 from metareason.runtime.budget import Meter
 from metareason.runtime.metering import every_call_metered
+from metareason.runtime.models.profile import declared_profile
 
 RECORDS = FOLDER / "compiling.jsonl"
 DOMAIN_ARMS = ("methodologies", "cot", "auto", "examples", "BootstrapFewShot", "GEPA")
@@ -200,9 +201,17 @@ def row_of(record: Record) -> Row:
     }
 
 
+def model_for(arm: str, args: argparse.Namespace) -> dspy.LM:
+    if arm not in (*OUR_OPTIMIZERS, "auto"):
+        return model_with(args, max_tokens=LONGEST_REPLY, temperature=0)
+    # `Auto` samples, since it votes. The limit is the model's default, so that a role that needs less still gets less.
+    lm = model_with(args)
+    profile, limit = declared_profile(lm), {"max_tokens": LONGEST_REPLY}
+    return lm.copy(profile=replace(profile, sampling={**profile.sampling, **limit}), **limit)
+
+
 def measure(arm: str, data: Data, args: argparse.Namespace) -> None:
-    is_greedy = arm not in (*OUR_OPTIMIZERS, "auto")  # `Auto` samples, since it votes.
-    lm = model_with(args, max_tokens=LONGEST_REPLY, **({"temperature": 0} if is_greedy else {}))
+    lm = model_for(arm, args)
     setting = {"model": lm.model, "benchmark": args.benchmark}
     kept = [row for row in read(args.records) if setting.items() <= row.items()]
     done = {row.get("id") for row in kept if row["arm"] == arm}

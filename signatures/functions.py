@@ -50,6 +50,7 @@ class DescribeFunction(dspy.Signature):
     What: Divide the distance by 100, and multiply by the consumption and by the price.
     Units: distance in km, consumption in litres per 100 km; the result is money."""
 
+    similar_problem: str = dspy.InputField(default="", desc="the description must fit it too")
     problem: str = dspy.InputField()
     code: str = dspy.InputField()
     name: Annotated[str, Line()] = dspy.OutputField()

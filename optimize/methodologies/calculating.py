@@ -15,6 +15,7 @@ _MOST_GUESSES = 120
 # Of every so many guesses, about one matches an answer of one significant digit by chance.
 _GUESSES_A_DIGIT = 10
 _CHANCE = 0.2
+_DIGITS_OF_A_CLOSE_MATCH = 2
 _CALLS_A_RUN = 600  # Their values must fit in what the sandbox passes on.
 _RUN_ALL = """
 def _value(call):
@@ -84,9 +85,11 @@ def recopied_calls(call: str, case: Case) -> list[str]:
     return calls
 
 
-def is_beyond_chance(case: Case, different_values: int) -> bool:
-    """Whether the case's answer has enough digits that none of so many wrong values is likely to equal it."""
-    return different_values <= _CHANCE * _GUESSES_A_DIGIT**case.digits
+def is_beyond_chance(case: Case, different_values: int, match: float | None = None) -> bool:
+    """Whether enough digits of the case's answer are matched that none of so many wrong values is likely to do so."""
+    is_exact = match is None or case.is_rounded_from(match)
+    digits = case.digits if is_exact else min(case.digits, _DIGITS_OF_A_CLOSE_MATCH)
+    return different_values <= _CHANCE * _GUESSES_A_DIGIT**digits
 
 
 def as_call_of(function: ast.FunctionDef, call: str) -> str:

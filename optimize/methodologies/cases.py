@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -30,10 +30,11 @@ from metareason.runtime.errors import MetricError
 MOST_CASES = 2000
 
 _SENTENCE_END = re.compile(r"(?<=[.?!])\s+|\n+")
-_MOST_NEAREST = 60
+_LINKS, _NEIGHBOURS, _MOST_NEAREST = 2, 6, 60
 _ALMOST_AS_NEAR = 0.6
 _BOILERPLATE_SHARE = 0.9
 _FEWEST_FOR_BOILERPLATE = 5
+_ROUNDED_ON_THE_WAY = 0.003  # How far an answer may be off, as a share, because its working was rounded.
 
 
 @dataclass(eq=False)
@@ -61,6 +62,11 @@ class Case:
         """The problem as a program's roles see it."""
         return pose(self.example.problem, self.task)
 
+    @property
+    def solution(self) -> str:
+        """Its worked solution, if it has one."""
+        return str(self.example.get("solution") or "")
+
     def briefing(self) -> AbstractContextManager[None]:
         """A block in which roles are told the instructions of a typed task, as they are in a program."""
         return briefed(task=typed_of(self.task))
@@ -81,6 +87,16 @@ class Case:
         if value not in self._verdicts:
             self._verdicts[value] = self._is_right(spelled(value))
         return self._verdicts[value]
+
+    def is_reproduced_by(self, value: float | None) -> bool:
+        """Whether it is right but for rounding. A tolerance may also accept what a similar formula gives."""
+        if value is None or not self.accepts(value):
+            return False
+        return self.is_rounded_from(value) or math.isclose(value, self.gold, rel_tol=_ROUNDED_ON_THE_WAY)
+
+    def is_rounded_from(self, value: float) -> bool:
+        """Whether it equals the answer to the answer's last place."""
+        return round(value, _places(self.gold)) == self.gold
 
     def _is_right(self, answer: str) -> bool:
         """A metric may allow more than the task does. It cannot allow less, since its best score need not be 1."""
@@ -112,10 +128,21 @@ class Cases:
         """All the cases, those that are most like a text first."""
         return [self.all[place] for place, _ in self._index.nearest(words_of(text))]
 
-    def alike(self, case: Case, most: int) -> list[Case]:
+    def alike(self, case: Case, most: int = _NEIGHBOURS) -> list[Case]:
         """The other cases that are probably of this one's kind: the nearest, and any that are almost as near."""
         others = [(other, similarity) for other, similarity in self._ranked(case.text) if other is not case][:most]
         return [other for other, similarity in others if similarity >= _ALMOST_AS_NEAR * others[0][1]]
+
+    def nearest_of(self, case: Case, others: Collection[Case]) -> Case | None:
+        """Which of these other cases is most like a case, if any is near it."""
+        return next((other for other, _ in self._ranked(case.text) if other in others and other is not case), None)
+
+    def linked_to(self, known: Collection[Case], others: Collection[Case]) -> set[Case]:
+        """Those of the others from which a chain of nearest neighbours leads to a known case."""
+        linked = set(known)
+        while new := {case for case in others if case not in linked and linked.intersection(self.alike(case, _LINKS))}:
+            linked |= new
+        return linked - set(known)
 
     def _ranked(self, text: str) -> list[tuple[Case, float]]:
         if text not in self._nearest:
@@ -126,7 +153,7 @@ class Cases:
     @cached_property
     def places(self) -> int:
         """The decimal places to which the answers are written, but for a few."""
-        counts = sorted(len(spelled(case.gold).partition(".")[2]) for case in self.all)
+        counts = sorted(_places(case.gold) for case in self.all)
         return counts[math.ceil(0.95 * len(counts)) - 1]
 
 
@@ -155,6 +182,10 @@ def number_in(answer: str) -> float | None:
 def spelled(value: float) -> str:
     """A number as a call's result is written."""
     return format(Decimal(f"{value + 0.0:.15g}"), "f")
+
+
+def _places(value: float) -> int:
+    return len(spelled(value).partition(".")[2])
 
 
 def _without_boilerplate(problems: Sequence[str]) -> list[str]:

@@ -77,6 +77,8 @@ def best_convention(values: Mapping[Case, float | None], usual_places: int, sour
     best, most = Convention(), 0
     for convention in _conventions(usual_places):
         held = [case for case, value in values.items() if case.accepts(convention.apply(value))]
+        if _is_coarse(convention, usual_places):  # It might only nudge a wrong value into a tolerance.
+            held = [case for case in held if convention.apply(values[case]) == case.gold]
         is_shown = sum(case.digits for case in held) >= _digits_needed(convention, usual_places)
         if len(held) > most and is_shown:
             best, most = convention, len(held)
@@ -102,11 +104,14 @@ def _is_rounding(value: ast.expr | None) -> bool:
     return isinstance(value, ast.Call) and ast.unparse(value.func) == "round"
 
 
+def _is_coarse(convention: Convention, usual_places: int) -> bool:
+    if convention.rounding in ("ceil", "floor", "figures"):
+        return True
+    return bool(convention.rounding) and convention.places < usual_places
+
+
 def _digits_needed(convention: Convention, usual_places: int) -> int:
-    is_coarse = convention.rounding in ("ceil", "floor", "figures") or (
-        convention.rounding and convention.places < usual_places
-    )
-    if is_coarse or convention.power not in _USUAL_POWERS:
+    if _is_coarse(convention, usual_places) or convention.power not in _USUAL_POWERS:
         return _DIGITS_FOR_UNUSUAL
     return 1 if convention.power else 0
 

@@ -13,12 +13,14 @@ from metareason.programs.methodologies.quantities import USUAL_CONSTANTS, Quanti
 _LONGEST_NAME = 80
 _LONGEST_FORMULA = 200
 _CAPITALIZED = re.compile(r"\b[A-Z][a-z]{2,}")
+_EMPTY_WORDS = re.compile(r"(?i)^(?:calculate|calculating|calculation of) | (?:calculation|calculator|formula)$")
 _AS_A_FRACTION = r"\b(?:[Dd]ecimal|[Ff]raction)s?\b(?! place)"
 
 
 def description(said: Mapping[str, str], entry: Methodology, problems: Sequence[str]) -> dict[str, str]:
     """The parts of the entry to replace. The writer was shown the first of the problems that it held on."""
     name = re.sub(r"[_\s]+", " ", _one_line(said.get("name"))).strip("#:. ")[:_LONGEST_NAME].strip("#:. ")
+    name = _EMPTY_WORDS.sub("", name)
     when = re.sub(r"(?i)^(?:used? (?:it |this )?)?when ", "", _one_line(said.get("when")))
     what, units = (_one_line(" ".join((said.get(part) or "").split())) for part in ("what", "units"))
     parts = {

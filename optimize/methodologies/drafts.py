@@ -31,6 +31,7 @@ class Draft:
     Attributes:
         written: The entry as the model or the user wrote it, with no convention, record or new examples.
         is_given: Whether it is the user's. It is then never changed or dropped, and only its record is kept.
+        is_precise: Whether it reproduced the answer that it was written for. It must then reproduce the others too.
         trials: The call for each case that it was tried on.
         declined: Cases that the model said it does not fit.
         excused: Cases that it failed on, but that turned out to belong to another entry.
@@ -41,6 +42,7 @@ class Draft:
     written: Methodology
     is_given: bool = False
     is_described: bool = False
+    is_precise: bool = False
     convention: Convention = field(default_factory=Convention)
     trials: dict[Case, Trial] = field(default_factory=dict)
     declined: set[Case] = field(default_factory=set)
@@ -56,13 +58,21 @@ class Draft:
         """What it gave for a case that it was tried on."""
         return self.convention.apply(self.trials[case].value)
 
+    def is_right(self, case: Case, result: float | None) -> bool:
+        return case.is_reproduced_by(result) if self.is_precise else case.accepts(result)
+
     @property
     def held(self) -> list[Case]:
-        return [case for case in self.trials if case.accepts(self.result(case))]
+        return [case for case in self.trials if self.is_right(case, self.result(case))]
+
+    @property
+    def missed(self) -> list[Case]:
+        return [case for case in self.trials if not self.is_right(case, self.result(case))]
 
     @property
     def failed(self) -> list[Case]:
-        return [case for case in self.trials if case not in self.excused and not case.accepts(self.result(case))]
+        """The misses that count against it."""
+        return [case for case in self.missed if case not in self.excused]
 
     @property
     def record(self) -> TrackRecord | None:

@@ -34,7 +34,7 @@ def findings(learner: Learner, kept: Sequence[Draft]) -> list[str]:
 
 def _learned(learner: Learner, kept: Sequence[Draft], solved: set[Case]) -> str:
     new = [draft for draft in kept if not draft.is_given]
-    with_solution = sum(bool(case.example.get("solution")) for case in learner.proposals)
+    with_solution = sum(bool(case.solution) for case in learner.proposals)
     sources = {
         "the answers": True,
         f"worked solutions ({with_solution})": with_solution,
@@ -70,7 +70,9 @@ def _unlearned(learner: Learner, explained: set[Case]) -> list[str]:
     first: dict[str, Case] = {}
     tries: Counter[str] = Counter()
     for case, proposals in learner.proposals.items():
-        if case not in explained:
+        neighbours = learner.cases.alike(case)
+        is_exception = 2 * len(explained.intersection(neighbours)) > len(neighbours)  # Its kind was learned.
+        if case not in explained and not is_exception:
             names = [name for name, other in first.items() if other in learner.cases.alike(case, 3)]
             name = next(filter(None, [*names, *(each.name for each in proposals)]), "unnamed")
             first.setdefault(name, case)

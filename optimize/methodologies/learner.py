@@ -2,40 +2,37 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from itertools import permutations
 from typing import TypeVar
 
 from metareason.evaluate.loop import as_finished
 from metareason.optimize.methodologies.calculating import as_call_of, values_of
-from metareason.optimize.methodologies.cases import Case, Cases, spelled
-from metareason.optimize.methodologies.conventions import best_convention
+from metareason.optimize.methodologies.cases import Case, Cases
 from metareason.optimize.methodologies.descriptions import description
 from metareason.optimize.methodologies.drafts import Draft, Trial
-from metareason.optimize.methodologies.proposals import Proposal, facts_written_in, read_proposal
+from metareason.optimize.methodologies.proposals import Proposal
 from metareason.optimize.methodologies.verifying import Verifier
+from metareason.optimize.methodologies.writing import Writer
 from metareason.optimize.options import Options
 from metareason.programs.core.role import Role
 from metareason.programs.function_caller import FunctionCaller
 from metareason.programs.methodologies import Methodology
 from metareason.runtime.errors import BranchError, ModelError
 from metareason.runtime.scope import within
-from metareason.signatures import DescribeFunction, WriteFunction
+from metareason.signatures import DescribeFunction
 
 Item = TypeVar("Item")
 
 # Rounds grow with the list, in case there are few kinds or none. Their size is not the concurrency, or a run that is
 # resumed with another would ask other questions.
 _SMALLEST_ROUND, _LARGEST_ROUND = 4, 16
-_NEIGHBOURS = 6
 _TRIES_A_PROBLEM = 2
 _TRIES_A_KIND = 3
-_SHOWN_BESIDE = 2
 # It gives up after this many functions that held only on their own problems, or this many proposals of any outcome.
 _UNVERIFIED_IN_A_ROW = 8
 _FRUITLESS_IN_A_ROW = 32
 _FAILURES_IN_A_ROW = 3
-_FUNCTION_TOKENS = 1000
 _DESCRIPTION_TOKENS = 300
-_LONGEST_SOLUTION = 8000
 
 
 class Learner:
@@ -50,20 +47,21 @@ class Learner:
 
     def __init__(self, cases: Cases, given: Sequence[Methodology], caller: FunctionCaller, options: Options) -> None:
         self.cases, self.caller, self.options = cases, caller, options
-        self.writer = Role("function_writer", WriteFunction, tries=1, reply_tokens=_FUNCTION_TOKENS)
+        self.writer = Writer(cases, options.teacher)
         self.describer = Role("describer", DescribeFunction, tries=2, reply_tokens=_DESCRIPTION_TOKENS)
         self.drafts = [Draft(entry, is_given=True, is_described=True) for entry in given if entry.function]
         self.proposals: dict[Case, list[Proposal]] = defaultdict(list)
         self.trusted: set[Case] = set()
         self.miscalled: set[Case] = set()
         self.gave_up = False
+        self._joined: set[str] = set()
         self._failures = 0
 
     def run(self, say: Callable[[str], None]) -> None:
         """Learn until every problem is solved or has had its tries. Any call may raise `BudgetSpent`."""
         self._verify()
         size, fruitless, most_solved = _SMALLEST_ROUND, 0, 0
-        while not self.gave_up and (seeds := self._seeds(size)):
+        while not self.gave_up and (seeds := self._seeds(size) or self._seeds_to_join()):
             self._propose_for(seeds)
             self._verify()
             self._describe([draft for draft in self.drafts if draft.is_verified])
@@ -75,6 +73,7 @@ class Learner:
             size = min(_SMALLEST_ROUND + 2 * len(verified), _LARGEST_ROUND)
             alone = [draft for draft in self.drafts if not draft.is_given and len(draft.held) == 1]
             self.gave_up = fruitless >= _FRUITLESS_IN_A_ROW or (not verified and len(alone) >= _UNVERIFIED_IN_A_ROW)
+        self._verify()  # The last descriptions may show that two functions are one formula.
         self._describe(self.kept())
 
     def kept(self) -> list[Draft]:
@@ -118,7 +117,7 @@ class Learner:
         # A kind has no name yet, so its tries are the fruitless ones for a case and for those that have it near.
         tries: dict[Case, int] = defaultdict(int)
         for case in tried:
-            for alike in () if case in verified else (case, *self._alike(case)):
+            for alike in () if case in verified else (case, *self.cases.alike(case)):
                 tries[alike] += len(self.proposals[case])
         waiting = [
             case
@@ -138,85 +137,56 @@ class Learner:
         for case in sorted(waiting, key=priority):
             if len(seeds) == count:
                 break
-            if not any(case in self._alike(seed) or seed in self._alike(case) for seed in seeds):
+            if not any(case in self.cases.alike(seed) or seed in self.cases.alike(case) for seed in seeds):
                 seeds.append(case)
         return seeds
 
-    def _alike(self, case: Case) -> list[Case]:
-        return self.cases.alike(case, _NEIGHBOURS)
+    def _seeds_to_join(self) -> list[Case]:
+        """Cases on which one of two functions with one name fails, and the other holds. They may be two branches."""
+        seeds = {}
+        for draft, other in permutations(self.drafts, 2):
+            name = draft.function_name
+            if name == other.function_name and name not in self._joined and not (draft.is_given or other.is_given):
+                held = other.held
+                missed = [case for case in draft.missed if case in held and not self.proposals.get(case)]
+                seeds |= {name: case for case in missed[:1]}
+        self._joined |= seeds.keys()
+        return list(seeds.values())
 
     def _propose_for(self, seeds: Sequence[Case]) -> None:
-        hints = {case: self._hints(case) for case in seeds}
-        found: dict[Case, Proposal] = {}
+        hints = {case: self.writer.hints(case, self.proposals, self.drafts) for case in seeds}
+        found: dict[Case, tuple[Proposal, Case]] = {}
 
         def propose(case: Case) -> None:
-            found[case] = Proposal(fault="The model failed.")
-            found[case] = self._propose(case, *hints[case])
+            found[case] = Proposal(fault="The model failed."), case
+            found[case] = self.writer.propose(case, hints[case])
 
         try:
             self._each(propose, seeds)
         finally:
-            for case in seeds:
-                if case in found:
-                    self._add(case, found[case], shown=hints[case][1])
+            for case in [each for each in seeds if each in found]:
+                proposal, called_for = found[case]
+                self.proposals[case].append(proposal)
+                if not proposal.fault:
+                    self._add(proposal, called_for, shown={case, *hints[case].shown} - {called_for})
 
-    def _hints(self, case: Case) -> tuple[str, list[Case]]:
-        """The earlier try that a case's writer is told of, and the other cases that it is shown with their answers."""
-        earlier = ""
-        if self.proposals.get(case):
-            last = self.proposals[case][-1]
-            earlier = f"{last.source}\n{last.call}\n{last.fault}".strip()
-        elif failing := next((each for each in self.drafts if case in each.failed and len(each.held) > 0), None):
-            result = failing.result(case)
-            earlier = (
-                f"{failing.entry().function}\n{failing.trials[case].call}\n"
-                f"It {'fails' if result is None else f'gives {spelled(result)}'}, but the right answer is "
-                f"{spelled(case.gold)}. It is right elsewhere. Mend it, or write another if this is another kind."
-            )
-        has_failed = any(
-            each.is_wrong for alike in (case, *self._alike(case)) for each in self.proposals.get(alike, ())
-        )
-        # With no worked solution, only several answers together can show a rule that the model does not know.
-        is_guessing = has_failed and not case.example.get("solution")
-        return earlier, [*self._alike(case)[:_SHOWN_BESIDE], case] if is_guessing else []
-
-    def _propose(self, case: Case, earlier: str, shown: Sequence[Case]) -> Proposal:
-        try:
-            with case.briefing(), within(preferred_temperature=None if earlier else 0):
-                reply = self.writer(
-                    solved_problems="\n".join(f"{each.text} Answer: {spelled(each.gold)}" for each in shown),
-                    problem=case.problem,
-                    worked_solution=str(case.example.get("solution") or "")[:_LONGEST_SOLUTION],
-                    earlier_try=earlier,
-                    lm=self.options.teacher,
-                )
-        except BranchError:
-            return Proposal(fault="The reply was not one short function.")
-        proposal = read_proposal(reply.code, case, self.cases.places)
-        # Only a first try is refused for this, since a constant of the rule may equal a fact by chance.
-        if not (earlier or proposal.fault) and (facts := facts_written_in(proposal, case)):
-            return proposal._replace(fault=f"{spelled(facts[0])} is a fact of this case, so it must be a parameter.")
-        return proposal
-
-    def _add(self, case: Case, proposal: Proposal, shown: Sequence[Case]) -> None:
-        self.proposals[case].append(proposal)
-        if proposal.fault:
-            return
+    def _add(self, proposal: Proposal, case: Case, shown: set[Case]) -> None:
         for draft in self.drafts:
             if case in draft.failed and draft.function_name == proposal.name:
                 [value] = values_of(draft.entry().function, [as_call_of(draft.written.definition, proposal.call)])
-                if case.accepts(value):
+                if draft.is_right(case, value):
                     self.miscalled.add(case)
                     return
         words = proposal.name.replace("_", " ").strip() or "result"
         when, what = f"the {words} is asked for.", f"Calculate the {words} with this function."
-        draft = Draft(Methodology(name=words.capitalize(), when=when, what=what, function=proposal.source))
-        draft.convention = best_convention({case: proposal.value}, self.cases.places, draft.written.function)
-        draft.trials[case], draft.shown = Trial(proposal.call, proposal.value), set(shown) - {case}
+        draft = Draft(Methodology(name=words.capitalize(), when=when, what=what, function=proposal.source), shown=shown)
+        draft.convention = proposal.convention(case, self.cases.places)
+        draft.trials[case] = Trial(proposal.call, proposal.value)
+        draft.is_precise = case.is_reproduced_by(draft.result(case))
         self.drafts.append(draft)
 
     def _verify(self) -> None:
-        self._settle()
+        self._excuse()
         solved: dict[Case, dict[Draft, str]] = defaultdict(dict)
         for draft in self.drafts:
             for case in draft.held:
@@ -230,12 +200,16 @@ class Learner:
         self._settle()
 
     def _settle(self) -> None:
-        """Drop each draft that another can stand in for, and excuse the failures on problems of other kinds."""
+        """Drop each draft that another can stand in for."""
         best: list[Draft] = []
         for draft in sorted(self.drafts, key=_merit):
             if draft.is_given or not any(set(draft.held) <= set(other.held) for other in best):
                 best.append(draft)
         self.drafts = [draft for draft in self.drafts if draft in best]
+        self._excuse()
+
+    def _excuse(self) -> None:
+        """A miss on a problem of another kind does not count."""
         established = [draft for draft in self.drafts if len(draft.held) >= 2]
         for draft in self.drafts:
             others = [other for other in established if other.function_name != draft.function_name or other.is_verified]
@@ -243,11 +217,14 @@ class Learner:
 
     def _describe(self, drafts: Sequence[Draft]) -> None:
         def describe(draft: Draft) -> None:
-            case = draft.held[0]
+            case, *others = draft.held
             code = f"{draft.entry().function}\n{draft.trials[case].call}"
+            similar = others[-1].text if others else ""
             try:
                 with within(preferred_temperature=0):
-                    said = self.describer(problem=case.text, code=code, lm=self.options.teacher)
+                    said = self.describer(
+                        similar_problem=similar, problem=case.text, code=code, lm=self.options.teacher
+                    )
             except BranchError:
                 said = {}
             parts = description(said, draft.entry(), [each.text for each in draft.held])
@@ -256,6 +233,6 @@ class Learner:
         self._each(describe, [draft for draft in drafts if not draft.is_described])
 
 
-def _merit(draft: Draft) -> tuple[bool, int, int]:
-    """Sorts the user's drafts first, and then those that hold most often."""
-    return not draft.is_given, -len(draft.held), len(draft.failed)
+def _merit(draft: Draft) -> tuple[bool, bool, int, int]:
+    """Sorts the user's drafts first, then the precise ones, and then those that hold most often."""
+    return not draft.is_given, not draft.is_precise, -len(draft.held), len(draft.failed)

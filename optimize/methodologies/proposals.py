@@ -5,11 +5,12 @@ import builtins
 import keyword
 import math
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from metareason.optimize.methodologies.calculating import call_tree, is_beyond_chance, recopied_calls, values_of
 from metareason.optimize.methodologies.cases import Case, spelled
-from metareason.optimize.methodologies.conventions import best_convention, without_rounding
+from metareason.optimize.methodologies.conventions import Convention, best_convention, without_rounding
 from metareason.programs.methodologies import EntryCall, Methodology, run_call
 from metareason.programs.methodologies.calling import with_named_arguments, with_variables_filled_in
 from metareason.programs.methodologies.functions import definitions_in, main_function, names_in, parse
@@ -40,6 +41,10 @@ class Proposal(NamedTuple):
         """Whether it did not give the answer, however it is written."""
         return self.value is None
 
+    def convention(self, case: Case, usual_places: int) -> Convention:
+        """The scale and the rounding that make its value the case's answer, if any do."""
+        return best_convention({case: self.value}, usual_places, self.source)
+
 
 class _Unusable(Exception):
     """A reply holds no function with a call."""
@@ -62,9 +67,14 @@ def read_proposal(reply: str, case: Case, usual_places: int) -> Proposal:
             return found
     [value] = values_of(written.source, [written.call])
     if value is not None:
-        return written._replace(fault=f"It gives {value:.10g}, but the right answer is {spelled(case.gold)}.")
+        return written._replace(fault=miss(value, case))
     entry = Methodology(name=written.name, when="", what="", function=written.source)
     return written._replace(fault=run_call(EntryCall(entry, written.call)).error or "It does not return a number.")
+
+
+def miss(value: float, case: Case) -> str:
+    """The fault of a function that gives another value than the case's answer."""
+    return f"It gives {value:.10g}, but the right answer is {spelled(case.gold)}."
 
 
 def _giving_the_answer(proposal: Proposal, case: Case, usual_places: int) -> Proposal | None:
@@ -75,9 +85,10 @@ def _giving_the_answer(proposal: Proposal, case: Case, usual_places: int) -> Pro
         calls = calls[:1]
     right, unscaled = [], []
     for call, value in zip(calls, values, strict=False):
-        convention = best_convention({case: value}, usual_places, proposal.source)
+        called = proposal._replace(call=call, value=value)
+        convention = called.convention(case, usual_places)
         if case.accepts(convention.apply(value)):
-            right.append(proposal._replace(call=call, value=value))
+            right.append(called)
             unscaled += [] if convention.power else right[-1:]
     # A scale that only undoes a slip in the zeros would spoil every later answer.
     may_have_slipped = bool(unstated_numbers(proposal.call, case.text))
@@ -151,9 +162,14 @@ def _holds_the_answer(proposal: Proposal, case: Case) -> bool:
     return case.digits >= _TELLING_DIGITS and bool(answers & numbers)
 
 
-def facts_written_in(proposal: Proposal, case: Case) -> list[float]:
-    """The problem's own numbers that are in the function's body, and are not passed to it."""
-    passed, inside = set(numbers_in(parse(proposal.call))), set(numbers_in(parse(proposal.source))) - USUAL_CONSTANTS
+def facts_written_in(proposal: Proposal, case: Case, neighbours: Sequence[Case]) -> list[float]:
+    """The problem's own numbers that are in the function's body, and are not passed to it.
+
+    A number that its neighbours state too is a constant of the rule.
+    """
+    shared = set.intersection(*(stated_numbers(each.text) for each in neighbours)) if neighbours else set()
+    passed = set(numbers_in(parse(proposal.call)))
+    inside = set(numbers_in(parse(proposal.source))) - USUAL_CONSTANTS - shared
     forms = [{abs(each.written), abs(each.value)} for each in quantities_in(case.text)]
     return sorted({number for each in forms if not each & passed for number in each & inside})
 

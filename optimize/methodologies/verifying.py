@@ -13,7 +13,7 @@ from metareason.optimize.methodologies.calculating import (
     is_beyond_chance,
     values_of,
 )
-from metareason.optimize.methodologies.cases import Case, Cases, spelled
+from metareason.optimize.methodologies.cases import Case, Cases
 from metareason.optimize.methodologies.conventions import best_convention
 from metareason.optimize.methodologies.drafts import Draft, Trial
 from metareason.programs.function_caller import FunctionCaller
@@ -44,7 +44,7 @@ class Verifier:
     entries: dict[Draft, Methodology]
     solved: dict[Case, dict[Draft, str]]
 
-    def verify(self, draft: Draft) -> list[Case]:
+    def verify(self, draft: Draft) -> set[Case]:
         """Try a draft on what it has not met. Returns the further cases that it can be trusted with, untried."""
         self._borrow_calls(draft)
         guessed: set[tuple[Case, Case]] = set()
@@ -53,15 +53,14 @@ class Verifier:
             if guesses := self._guess_from_each_kind_of_call(draft, clear, guessed):
                 draft.trials |= guesses
                 continue
-            case = next(iter(clear + unclear), None)
-            if case is None:
-                return []
             asked = [each for each in draft.held[1:] if draft.trials[each].by_model]
-            if len(asked) >= ENOUGH_CALLS and draft.is_verified:
-                return clear
+            is_proven = len(asked) >= ENOUGH_CALLS and draft.is_verified
+            # Problems that have its keywords, but are nearer to each other, may be of a kind of their own.
+            trusted = self.cases.linked_to(draft.held, clear) if is_proven else set()
+            case = next((each for each in clear + unclear if each not in trusted), None)
             is_hopeless = len(draft.failed) >= min(len(draft.held) + 1, ENOUGH_CALLS) and len(draft.failed) > 1
-            if is_hopeless or len(draft.declined - self.solved.keys()) >= ENOUGH_CALLS:
-                return []
+            if case is None or is_hopeless or len(draft.declined - self.solved.keys()) >= ENOUGH_CALLS:
+                return trusted
             if not self._ask(draft, case, is_clear=case in clear):
                 draft.declined.add(case)
 
@@ -71,16 +70,24 @@ class Verifier:
         keywords = Keywords([*(each for other, each in self.entries.items() if other is not draft), entry])
         near = self.cases.nearest(indexed_text(self.entries[draft]))
         untried = [case for case in near if case not in draft.trials and case not in draft.declined]
-        free = [case for case in untried if not self._belongs_to_another(case, draft)]
-        clear = [case for case in free if keywords.clearly_fits(entry, case.stems)]
+        related = self._related(draft)
+        free = [case for case in untried if case in draft.shown or not self._belongs_to_another(case, related)]
+        clear = [case for case in free if case in draft.shown or keywords.clearly_fits(entry, case.stems)]
+        # One problem that the model has declined stands for the rest of its kind.
+        judged = draft.declined | draft.trials.keys()
+        clear = [case for case in clear if self.cases.nearest_of(case, judged) not in draft.declined]
         if len(draft.held) > _NEAREST_FIRST:  # Another formula in the same words would show among the furthest.
             clear.reverse()
         is_exploring = len(entry.examples) < 2 and not draft.declined and len(draft.failed) < 2
         return clear, [case for case in untried[:1] if is_exploring and case in free]
 
-    def _belongs_to_another(self, case: Case, draft: Draft) -> bool:
-        owners = self.solved.get(case, {})
-        return bool(owners) and all(other.function_name != draft.function_name for other in owners)
+    def _related(self, draft: Draft) -> set[Draft]:
+        """The drafts that have its function's name, or a problem in common with it."""
+        namesakes = {other for other in self.entries if other.function_name == draft.function_name}
+        return namesakes | {other for case in draft.held for other in self.solved.get(case, ())}
+
+    def _belongs_to_another(self, case: Case, related: set[Draft]) -> bool:
+        return case in self.solved and related.isdisjoint(self.solved[case])
 
     def _borrow_calls(self, draft: Draft) -> None:
         """Try the calls of functions that may be the same formula. If it gives their answers, the two will merge.
@@ -89,17 +96,19 @@ class Verifier:
         since any two ratios do.
         """
         parameters = {each.arg for each in draft.written.definition.args.args}
-        related = {other for case in draft.held for other in self.solved.get(case, ())}
+        related = self._related(draft) | {other for other in self.entries if _are_named_alike(draft, other)}
         calls = {}
         for case, owners in self.solved.items():
             for other, call in owners.items() if case not in draft.trials else ():
                 names = _telling_names(call)
-                if other in related or other.function_name == draft.function_name or (names and names <= parameters):
+                if other in related or (names and names <= parameters):
                     calls[case] = as_call_of(draft.written.definition, call)
         values = self._values(draft, list(calls.values()))
         for case, call in calls.items():
-            if case.accepts(draft.convention.apply(values[call])):
+            if draft.is_right(case, draft.convention.apply(values[call])):
                 draft.trials[case] = Trial(call, values[call], by_model=False)
+        if draft.held:  # The other function may take its arguments in another order, or in another form.
+            draft.trials |= self._guess(draft, draft.held[0], [case for case in calls if case not in draft.trials])
 
     def _guess_from_each_kind_of_call(
         self, draft: Draft, cases: Sequence[Case], guessed: set[tuple[Case, Case]]
@@ -114,14 +123,14 @@ class Verifier:
         return found
 
     def _guess(self, draft: Draft, known: Case, cases: Sequence[Case]) -> dict[Case, Trial]:
-        """For each case that it can, a call that gives the answer to its last digit, and not by chance."""
+        """For each case that it can, a call that reproduces the answer, and not by chance."""
         calls = {case: guessed_calls(draft.trials[known].call, known.text, case) for case in cases}
         values = self._values(draft, [call for each in calls.values() for call in each])
         found = {}
         for case, its_calls in calls.items():
             results = {call: draft.convention.apply(values[call]) for call in its_calls}
-            hits = [call for call, result in results.items() if result is not None and _is_exact(result, case)]
-            if hits and is_beyond_chance(case, len(set(results.values()))):
+            hits = [call for call, result in results.items() if case.is_reproduced_by(result)]
+            if hits and is_beyond_chance(case, len(set(results.values())), results[hits[0]]):
                 found[case] = Trial(hits[0], values[hits[0]], by_model=False)
         return found
 
@@ -153,10 +162,11 @@ def _is_one_call(code: str, name: str) -> bool:
     return isinstance(tree, ast.Call) and ast.unparse(tree.func) == name
 
 
-def _is_exact(result: float, case: Case) -> bool:
-    """A tolerance would let a guess through by chance, so it must also be right to the digits of the answer."""
-    places = len(spelled(case.gold).partition(".")[2])
-    return round(result, places) == case.gold and case.accepts(result)
+def _are_named_alike(draft: Draft, other: Draft) -> bool:
+    """Whether one entry's name has all the words of the other's."""
+    shorter, longer = sorted([draft.written.name, other.written.name], key=len)
+    is_telling = len(stems_of(shorter)) > 1 or shorter.isupper()  # "Ratio" is part of many names, but "ROA" is not.
+    return is_telling and stems_of(shorter) <= stems_of(longer)
 
 
 @lru_cache(maxsize=8192)

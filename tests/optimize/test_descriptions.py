@@ -48,3 +48,8 @@ def test_true_words_are_kept():
 
 def test_a_person_of_one_problem_is_not_when_it_applies():
     assert "when" not in described(when="Hugo's commission is calculated based on his sales.")
+
+
+@pytest.mark.parametrize("name", ["Commission Calculation", "Calculate Commission", "commission_formula"])
+def test_a_name_has_no_word_that_any_entry_could_have(name):
+    assert described(name=name)["name"].capitalize() == "Commission"

@@ -10,10 +10,12 @@ import metareason as mr
 from metareason import cli
 from metareason.cli import model_options
 from metareason.data.examples import example
+from metareason.metrics import MathTask
 from metareason.optimize.methodologies import can_learn_methodologies, learn_methodologies, methodologies_text
 from metareason.optimize.methodologies.calculating import values_of
 from metareason.optimize.methodologies.cases import Cases
 from metareason.optimize.methodologies.conventions import Convention
+from metareason.optimize.methodologies.edits import mended
 from metareason.optimize.methodologies.proposals import read_proposal
 from metareason.programs.methodologies import parse_methodologies
 from support import training
@@ -123,6 +125,85 @@ def test_one_formula_in_two_wordings_is_one_entry():
     found = learn([*rows(["current_ratio"], 9), *reworded[9:]], model(caller="None"))
     assert len(found.engine.calls_of("function_writer")) > 1
     assert [entry.record.held for entry in found.entries.values()] == [18]
+
+
+@pytest.mark.parametrize("body", ["a * b", "a / b + b", "a / (b - 3)", "a / b - a"])
+def test_code_mends_a_function_that_is_one_edit_from_the_rule(body):
+    lm = model(function_writer=lambda call: write(call, {"current_ratio": body}))
+    found = learn(rows(["current_ratio"]), lm)
+    [entry] = found.entries.values()
+    assert values_of(entry.function, ["current_ratio(7, 4)"]) == [1.75]
+    assert len(found.engine.calls_of("function_writer")) == 1
+
+
+def test_an_edit_that_fits_only_its_own_problem_is_not_taken():
+    train = rows(["option_price"])
+    a, b = map(int, re.findall(r"\d+", train[0].problem))
+    train[0].answer = str(a + b)
+    cases = Cases(mr.Auto(), train, None)
+    proposal = read_proposal(f"def f(a, b):\n    return a - b\nf({a}, {b})", cases.all[0], 2)
+    assert mended(proposal, cases.all[0], cases.all[1:], 2) is None
+
+
+def test_a_tolerance_does_not_let_one_formula_pass_for_a_similar_one():
+    factors, draw = {"Alder": 1.0, "Birch": 1.02}, random.Random(0)
+    pairs = [(name, draw.randint(5000, 9000), draw.randint(13, 47)) for name in factors for _ in range(6)]
+    question = "The length is {} and the rate is {}. What is the corrected length by the rule of {}?"
+    task = MathTask(tolerance="5%")
+    train = [example(str(a), question.format(a, b, name), f"{factors[name] * a / b:.2f}", task) for name, a, b in pairs]
+
+    def call_of(call):
+        a, b, name = re.findall(r"is (\d+) and the rate is (\d+).*of (\w+)", call.last)[-1]
+        return name, f"({a}, {b})"
+
+    def writer(call):
+        name, arguments = call_of(call)
+        return f"def {name.lower()}(a, b):\n    return {factors[name]} * a / b\n{name.lower()}{arguments}"
+
+    lm = model(
+        function_writer=writer,
+        caller=lambda call: re.search(r"(\w+)\(a, b\)", call.last)[1] + call_of(call)[1],
+        describer=lambda call: f"Name: {call_of(call)[0]}\nWhen: it is asked for.\nWhat: Divide.",
+    )
+    records = {name: str(entry.record) for name, entry in learn(train, lm).entries.items()}
+    assert records == dict.fromkeys(factors, "held on 6 of 6 problems")
+
+
+def test_a_rule_with_two_branches_is_written_from_a_solution_of_each():
+    draw, extras = random.Random(0), {"day": 3.5, "night": 17.25}
+    shifts = [(shift, draw.randint(101, 999)) for _ in range(5) for shift in extras]
+    train = [
+        example(
+            str(place),
+            f"A {shift} shift earns {pay}. What is the total pay?",
+            str(pay + extras[shift]),
+            solution=f"A {shift} shift adds {extras[shift]}.",
+        )
+        for place, (shift, pay) in enumerate(shifts)
+    ]
+
+    def call_of(call):
+        shift, pay = re.findall(r"A (\w+) shift earns (\d+)", call.last)[-1]
+        return f"total_pay({pay}, {shift!r})"
+
+    def writer(call):
+        seen = {shift: extra for shift, extra in extras.items() if f"adds {extra}" in call.last}
+        return f"def total_pay(pay, shift):\n    return pay + {seen}.get(shift, 0)\n{call_of(call)}"
+
+    lm = model(function_writer=writer, caller=call_of, describer="Name: Total pay\nWhen: always\nWhat: Add.")
+    [entry] = learn(train, lm).entries.values()
+    assert values_of(entry.function, ["total_pay(1, 'day')", "total_pay(1, 'night')"]) == [4.5, 18.25]
+
+
+def test_a_number_that_every_problem_states_may_be_a_constant():
+    train = [each.copy(problem=f"{each.problem} Take 7 for the base.") for each in rows(["current_ratio"], 4)]
+
+    def writer(call):
+        a, b, _ = asked(call)[1].split(", ")
+        return f"def current_ratio(a, b):\n    return 7 * a / (7 * b)\ncurrent_ratio({a}, {b})"
+
+    found = learn(train, model(function_writer=writer))
+    assert found.entries and len(found.engine.calls_of("function_writer")) == 1
 
 
 def test_wrong_arguments_stay_on_the_record_and_blame_no_label():

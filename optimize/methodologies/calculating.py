@@ -38,6 +38,11 @@ def values_of(source: str, calls: Sequence[str]) -> list[float | None]:
     return values
 
 
+def reproduces(source: str, case: Case, calls: Sequence[str]) -> bool:
+    """Whether any of the calls reproduces the case's answer."""
+    return any(map(case.is_reproduced_by, values_of(source, calls)))
+
+
 def guessed_calls(known_call: str, known_problem: str, case: Case) -> list[str]:
     """Calls for a case, like one that is known to be right, with the case's numbers in every order.
 

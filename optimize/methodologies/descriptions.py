@@ -3,16 +3,18 @@
 import ast
 import math
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from metareason.programs.methodologies import Methodology
 from metareason.programs.methodologies.arguments import percentage_forms
 from metareason.programs.methodologies.functions import parse
 from metareason.programs.methodologies.quantities import USUAL_CONSTANTS, Quantity, numbers_in, quantities_in
+from metareason.programs.methodologies.retrieval import words_of
 
 _LONGEST_NAME = 80
 _LONGEST_FORMULA = 200
-_CAPITALIZED = re.compile(r"\b[A-Z][a-z]{2,}")
+_CAPITALIZED = re.compile(r"\b[A-Z][A-Za-z]{2,}")
 _EMPTY_WORDS = re.compile(r"(?i)^(?:calculate|calculating|calculation of) | (?:calculation|calculator|formula)$")
 _AS_A_FRACTION = r"\b(?:[Dd]ecimal|[Ff]raction)s?\b(?! place)"
 
@@ -24,7 +26,7 @@ def description(said: Mapping[str, str], entry: Methodology, problems: Sequence[
     when = re.sub(r"(?i)^(?:used? (?:it |this )?)?when ", "", _one_line(said.get("when")))
     what, units = (_one_line(" ".join((said.get(part) or "").split())) for part in ("what", "units"))
     parts = {
-        "name": name,
+        "name": "" if _names_one_case(name, problems) and " " in entry.name else name,
         "when": "" if _names_one_case(when, problems) else when,
         "what": what if what and _fits(what, entry) else _formula(entry),
         "units": _with_percentages(units, entry),
@@ -32,15 +34,26 @@ def description(said: Mapping[str, str], entry: Methodology, problems: Sequence[
     return {part: text for part, text in parts.items() if re.search(r"\w", text)}
 
 
+def told_apart(entry: Methodology, problems: Sequence[str], others: Sequence[str]) -> Methodology:
+    """An entry that shares its name, with a word that most of its problems have and its namesakes' problems lack."""
+    foreign = {word.casefold() for problem in others for word in words_of(problem).split()}
+    counts = Counter(word for problem in problems for word in dict.fromkeys(words_of(problem).split()))
+    for word, count in counts.most_common():
+        if word.casefold() not in foreign and count > max(len(problems) / 2, 1):
+            when = f'{entry.when.rstrip(".")}, and the problem says "{word}".'
+            return entry.model_copy(update={"name": f"{entry.name} ({word})", "when": when})
+    return entry
+
+
 def _one_line(text: str | None) -> str:
     """The first line of what the model wrote, without markup that would break the file."""
     return " ".join((text or "").strip().partition("\n")[0].replace("`", "").split()).strip("*")
 
 
-def _names_one_case(when: str, problems: Sequence[str]) -> bool:
+def _names_one_case(words: str, problems: Sequence[str]) -> bool:
     """Whether it has a name from the problem that was shown, such as a person's, which most others lack."""
     shown, *others = problems
-    names = set(_CAPITALIZED.findall(when)) & set(_CAPITALIZED.findall(shown))
+    names = set(_CAPITALIZED.findall(words)) & set(_CAPITALIZED.findall(shown))
     return any(2 * sum(name.lower() in other.lower() for other in others) < len(others) for name in names)
 
 

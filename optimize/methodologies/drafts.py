@@ -34,7 +34,7 @@ class Draft:
         is_precise: Whether it reproduced the answer that it was written for. It must then reproduce the others too.
         trials: The call for each case that it was tried on.
         declined: Cases that the model said it does not fit.
-        excused: Cases that it failed on, but that turned out to belong to another entry.
+        excused: Cases that other entries hold on. A miss on them does not count.
         shown: Cases that its writer saw beside its own. They verify nothing.
         values: The value of each call that has been run.
     """
@@ -119,7 +119,8 @@ class Draft:
     def entry(self) -> Methodology:
         """The entry as it stands."""
         examples = {each.problem: each for each in self.written.examples}
-        for case in self.held[: max(_EXAMPLES - len(examples), 0)]:
+        own_first = sorted(self.held, key=lambda case: case in self.excused)  # Two formulas may agree on a problem.
+        for case in own_first[: max(_EXAMPLES - len(examples), 0)]:
             problem = case.text[:_LONGEST_EXAMPLE].strip()
             trial = self.trials[case]
             # A guessed call may have two factors the wrong way round, and still give the answer.

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from itertools import islice
 
-from metareason.optimize.methodologies.calculating import guessed_calls, values_of
+from metareason.optimize.methodologies.calculating import guessed_calls, reproduces, values_of
 from metareason.optimize.methodologies.cases import Case
-from metareason.optimize.methodologies.conventions import Convention, without_rounding
+from metareason.optimize.methodologies.conventions import without_rounding
 from metareason.optimize.methodologies.proposals import Proposal
 from metareason.programs.methodologies.functions import main_function, parse
 
@@ -45,14 +45,11 @@ def mended(proposal: Proposal, case: Case, neighbours: Sequence[Case], usual_pla
     calls = {other: guessed_calls(proposal.call, case.text, other) for other in neighbours}
     best, most = None, max(_FEWEST_NEIGHBOURS - 1, len(neighbours) // 2)
     for edited, convention in right[:_MOST_FOLLOWED_UP]:
-        count = sum(_reproduces(edited.source, convention, other, calls[other]) for other in neighbours)
+        source = convention.written_into(edited.source)
+        count = sum(reproduces(source, other, calls[other]) for other in neighbours)
         if count > most:
             best, most = edited, count
     return best
-
-
-def _reproduces(source: str, convention: Convention, case: Case, calls: Sequence[str]) -> bool:
-    return any(case.is_reproduced_by(convention.apply(value)) for value in values_of(source, calls))
 
 
 def _edited(source: str) -> Iterator[str]:

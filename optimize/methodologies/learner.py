@@ -6,7 +6,7 @@ from itertools import permutations
 from typing import TypeVar
 
 from metareason.evaluate.loop import as_finished
-from metareason.optimize.methodologies.calculating import as_call_of, values_of
+from metareason.optimize.methodologies.calculating import as_call_of, guessed_calls, reproduces, values_of
 from metareason.optimize.methodologies.cases import Case, Cases
 from metareason.optimize.methodologies.descriptions import description
 from metareason.optimize.methodologies.drafts import Draft, Trial
@@ -86,9 +86,19 @@ class Learner:
             is_disputed = any(set(draft.held) <= set(other.failed) for other in verified)
             is_second = any(other.function_name == draft.function_name for other in kept)
             fails_more = draft.record is None or draft.record.risk > 0.5
-            if draft not in kept and not (fails_more or is_disputed or is_second):
+            if draft in kept or fails_more or is_disputed or is_second:
+                continue
+            if not any(self._answers_as_neighbour(other, draft.held[0]) for other in verified):
                 kept.append(draft)
         return kept
+
+    def _answers_as_neighbour(self, draft: Draft, case: Case) -> bool:
+        """Whether a draft holds on a case's neighbours, and gives its answer too with its numbers in some order."""
+        held = draft.held
+        known = next((each for each in self.cases.alike(case) if each in held), None)
+        if known is None:
+            return False
+        return reproduces(draft.entry().function, case, guessed_calls(draft.trials[known].call, known.text, case))
 
     def covered_by(self, drafts: Sequence[Draft]) -> set[Case]:
         """The cases that need no function beside these."""
@@ -148,8 +158,8 @@ class Learner:
             name = draft.function_name
             if name == other.function_name and name not in self._joined and not (draft.is_given or other.is_given):
                 held = other.held
-                missed = [case for case in draft.missed if case in held and not self.proposals.get(case)]
-                seeds |= {name: case for case in missed[:1]}
+                if missed := [case for case in draft.missed if case in held and not self.proposals.get(case)]:
+                    seeds[name] = missed[0]
         self._joined |= seeds.keys()
         return list(seeds.values())
 

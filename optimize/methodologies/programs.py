@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import dspy
 
 from metareason.optimize.methodologies.cases import MOST_CASES, Cases, with_numbers
+from metareason.optimize.methodologies.descriptions import told_apart
 from metareason.optimize.methodologies.drafts import Draft
 from metareason.optimize.methodologies.findings import findings
 from metareason.optimize.methodologies.learner import Learner
@@ -82,7 +83,8 @@ def _entries(given: Sequence[Methodology], kept: Sequence[Draft]) -> list[Method
     """The user's entries in their order, and then the new ones by name. Each entry and function has its own name."""
     checked = {draft.written.name: draft.entry() for draft in kept if draft.is_given}
     entries = [checked.get(entry.name, entry) for entry in given]
-    for entry in sorted((draft.entry() for draft in kept if not draft.is_given), key=lambda each: each.name.casefold()):
+    new = [_entry(draft, kept) for draft in kept if not draft.is_given]
+    for entry in sorted(new, key=lambda each: each.name.casefold()):
         names = {"selector", "reasoner", *(role_name(each.name) for each in entries)}
         functions = {each.definition.name for each in entries if each.function}
         name, function, number = entry.name, entry.definition.name, 1
@@ -92,6 +94,17 @@ def _entries(given: Sequence[Methodology], kept: Sequence[Draft]) -> list[Method
             function = f"{entry.definition.name}_{number}" if function in functions else function
         entries.append(_renamed(entry, name, function))
     return entries
+
+
+def _entry(draft: Draft, kept: Sequence[Draft]) -> Methodology:
+    name = role_name(draft.written.name)
+    namesakes = [other for other in kept if other is not draft and role_name(other.written.name) == name]
+    if not namesakes:
+        return draft.entry()
+    own = set(draft.held)
+    others = {case for other in namesakes for case in other.held}
+    problems = [case.text for case in draft.held if case not in others]
+    return told_apart(draft.entry(), problems, [case.text for case in others - own])
 
 
 def _renamed(entry: Methodology, name: str, function: str) -> Methodology:

@@ -145,7 +145,7 @@ def test_an_edit_that_fits_only_its_own_problem_is_not_taken():
     assert mended(proposal, cases.all[0], cases.all[1:], 2) is None
 
 
-def test_a_tolerance_does_not_let_one_formula_pass_for_a_similar_one():
+def test_similar_formulas_within_a_tolerance_get_entries_that_tell_them_apart():
     factors, draw = {"Alder": 1.0, "Birch": 1.02}, random.Random(0)
     pairs = [(name, draw.randint(5000, 9000), draw.randint(13, 47)) for name in factors for _ in range(6)]
     question = "The length is {} and the rate is {}. What is the corrected length by the rule of {}?"
@@ -163,10 +163,10 @@ def test_a_tolerance_does_not_let_one_formula_pass_for_a_similar_one():
     lm = model(
         function_writer=writer,
         caller=lambda call: re.search(r"(\w+)\(a, b\)", call.last)[1] + call_of(call)[1],
-        describer=lambda call: f"Name: {call_of(call)[0]}\nWhen: it is asked for.\nWhat: Divide.",
+        describer="Name: Corrected length\nWhen: it is asked for.\nWhat: Divide.",
     )
     records = {name: str(entry.record) for name, entry in learn(train, lm).entries.items()}
-    assert records == dict.fromkeys(factors, "held on 6 of 6 problems")
+    assert records == {f"Corrected length ({name})": "held on 6 of 6 problems" for name in factors}
 
 
 def test_a_rule_with_two_branches_is_written_from_a_solution_of_each():

@@ -14,6 +14,7 @@ from metareason.programs.methodologies.retrieval import words_of
 
 _LONGEST_NAME = 80
 _LONGEST_FORMULA = 200
+_NEARLY_ALL = 0.75
 _CAPITALIZED = re.compile(r"\b[A-Z][A-Za-z]{2,}")
 _EMPTY_WORDS = re.compile(r"(?i)^(?:calculate|calculating|calculation of) | (?:calculation|calculator|formula)$")
 _AS_A_FRACTION = r"\b(?:[Dd]ecimal|[Ff]raction)s?\b(?! place)"
@@ -35,11 +36,11 @@ def description(said: Mapping[str, str], entry: Methodology, problems: Sequence[
 
 
 def told_apart(entry: Methodology, problems: Sequence[str], others: Sequence[str]) -> Methodology:
-    """An entry that shares its name, with a word that most of its problems have and its namesakes' problems lack."""
+    """An entry that shares its name, with a word that its problems have and those of its namesakes lack."""
     foreign = {word.casefold() for problem in others for word in words_of(problem).split()}
     counts = Counter(word for problem in problems for word in dict.fromkeys(words_of(problem).split()))
     for word, count in counts.most_common():
-        if word.casefold() not in foreign and count > max(len(problems) / 2, 1):
+        if len(word) > 1 and word.casefold() not in foreign and count > max(_NEARLY_ALL * len(problems), 1):
             when = f'{entry.when.rstrip(".")}, and the problem says "{word}".'
             return entry.model_copy(update={"name": f"{entry.name} ({word})", "when": when})
     return entry

@@ -29,7 +29,7 @@ def _call_in(source, call):
 
 
 def mended(proposal: Proposal, case: Case, neighbours: Sequence[Case], usual_places: int) -> Proposal | None:
-    """The proposal after one edit that makes it reproduce its own answer, and those of most of its neighbours.
+    """The proposal after one edit that makes it reproduce its own answer, and those of half its neighbours.
 
     Among so many edits, one may match a single answer by chance.
     """
@@ -43,13 +43,13 @@ def mended(proposal: Proposal, case: Case, neighbours: Sequence[Case], usual_pla
             right.append((edited, convention))
 
     calls = {other: guessed_calls(proposal.call, case.text, other) for other in neighbours}
-    best, most = None, max(_FEWEST_NEIGHBOURS - 1, len(neighbours) // 2)
+    best, most = None, 0
     for edited, convention in right[:_MOST_FOLLOWED_UP]:
         source = convention.written_into(edited.source)
         count = sum(reproduces(source, other, calls[other]) for other in neighbours)
         if count > most:
             best, most = edited, count
-    return best
+    return best if most >= max(_FEWEST_NEIGHBOURS, len(neighbours) / 2) else None
 
 
 def _edited(source: str) -> Iterator[str]:

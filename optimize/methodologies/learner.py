@@ -73,6 +73,8 @@ class Learner:
             size = min(_SMALLEST_ROUND + 2 * len(verified), _LARGEST_ROUND)
             alone = [draft for draft in self.drafts if not draft.is_given and len(draft.held) == 1]
             self.gave_up = fruitless >= _FRUITLESS_IN_A_ROW or (not verified and len(alone) >= _UNVERIFIED_IN_A_ROW)
+        if not any(draft.is_verified for draft in self.drafts):  # The tries of a few may have stood for all the rest.
+            self.gave_up |= len(self.proposals) < len(self.cases.all)
         self._verify()  # The last descriptions may show that two functions are one formula.
         self._describe(self.kept())
 

@@ -241,6 +241,11 @@ def test_it_gives_up_early_on_problems_that_share_no_formula():
     assert len(found.engine.calls_of("function_writer")) <= 8
 
 
+def test_it_says_that_it_gave_up_where_its_tries_ran_out_first():
+    found = learn(rows(["option_price"]), model())
+    assert found.program is None and "gave up early" in found.notes
+
+
 def test_a_spent_budget_leaves_what_was_learned():
     found = learn(rows(), model(), calls=6, concurrency=1)
     assert found.entries and "budget" in found.notes and len(found.engine.calls) == 6

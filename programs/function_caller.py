@@ -123,7 +123,8 @@ class FunctionCaller(dspy.Module):
         return announce(step)
 
     def _call(self, problem: str, task: Task, shown: Sequence[Methodology], failed_call: str = "") -> Step:
-        reply = self.caller(functions="\n\n".join(map(_listing, shown)), problem=problem, failed_call=failed_call)
+        listings = [_listing(entry, is_named=len(shown) > 1) for entry in shown]
+        reply = self.caller(functions="\n\n".join(listings), problem=problem, failed_call=failed_call)
         try:
             call = find_call(reply.call, shown)
         except SyntaxError as fault:
@@ -157,9 +158,10 @@ def _copies_example(call: EntryCall, problem: str) -> bool:
     return is_copy and bool(unstated_numbers(call.code, problem))
 
 
-def _listing(entry: Methodology) -> str:
+def _listing(entry: Methodology, is_named: bool) -> str:
     """An entry as the caller sees it. The function's body is left out, since it is long and invites calculating."""
-    lines = [entry.header, f"When: {entry.when}", f"What: {entry.what}"]
+    lines = [f"# {entry.name}"] if is_named else []  # It may be all that tells two entries apart.
+    lines += [entry.header, f"When: {entry.when}", f"What: {entry.what}"]
     if entry.units:
         lines.append(f"Units: {entry.units}")
     if about := ast.get_docstring(entry.definition):

@@ -35,15 +35,12 @@ def description(said: Mapping[str, str], entry: Methodology, problems: Sequence[
     return {part: text for part, text in parts.items() if re.search(r"\w", text)}
 
 
-def told_apart(entry: Methodology, problems: Sequence[str], others: Sequence[str]) -> Methodology:
-    """An entry that shares its name, with a word that its problems have and those of its namesakes lack."""
+def telling_word(problems: Sequence[str], others: Sequence[str]) -> str:
+    """A word that nearly all of the problems have and the others lack, if there is one."""
     foreign = {word.casefold() for problem in others for word in words_of(problem).split()}
     counts = Counter(word for problem in problems for word in dict.fromkeys(words_of(problem).split()))
-    for word, count in counts.most_common():
-        if len(word) > 1 and word.casefold() not in foreign and count > max(_NEARLY_ALL * len(problems), 1):
-            when = f'{entry.when.rstrip(".")}, and the problem says "{word}".'
-            return entry.model_copy(update={"name": f"{entry.name} ({word})", "when": when})
-    return entry
+    common = [word for word, count in counts.most_common() if count > max(_NEARLY_ALL * len(problems), 1)]
+    return next((word for word in common if len(word) > 1 and word.casefold() not in foreign), "")
 
 
 def _one_line(text: str | None) -> str:

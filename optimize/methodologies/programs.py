@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import dspy
 
 from metareason.optimize.methodologies.cases import MOST_CASES, Cases, with_numbers
-from metareason.optimize.methodologies.descriptions import told_apart
+from metareason.optimize.methodologies.descriptions import telling_word
 from metareason.optimize.methodologies.drafts import Draft
 from metareason.optimize.methodologies.findings import findings
 from metareason.optimize.methodologies.learner import Learner
@@ -97,14 +97,16 @@ def _entries(given: Sequence[Methodology], kept: Sequence[Draft]) -> list[Method
 
 
 def _entry(draft: Draft, kept: Sequence[Draft]) -> Methodology:
-    name = role_name(draft.written.name)
-    namesakes = [other for other in kept if other is not draft and role_name(other.written.name) == name]
-    if not namesakes:
-        return draft.entry()
-    own = set(draft.held)
-    others = {case for other in namesakes for case in other.held}
-    problems = [case.text for case in draft.held if case not in others]
-    return told_apart(draft.entry(), problems, [case.text for case in others - own])
+    """The draft's entry. If others have its name, it gets a word of its problems that tells it from them."""
+    entry, others = draft.entry(), [other for other in kept if other is not draft]
+    namesakes = [other for other in others if role_name(other.written.name) == role_name(entry.name)]
+    for rivals in (others, namesakes) if namesakes else ():
+        own, theirs = draft.held, {case for rival in rivals for case in rival.held}
+        only_own = [case.text for case in own if case not in theirs]
+        if word := telling_word(only_own, [case.text for case in theirs.difference(own)]):
+            when = f'{entry.when.rstrip(".")}, and the problem says "{word}".'
+            return entry.model_copy(update={"name": f"{entry.name} ({word})", "when": when})
+    return entry
 
 
 def _renamed(entry: Methodology, name: str, function: str) -> Methodology:

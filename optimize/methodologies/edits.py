@@ -2,7 +2,6 @@
 
 import ast
 from collections.abc import Iterator, Sequence
-from copy import deepcopy
 from itertools import islice
 
 from metareason.optimize.methodologies.calculating import guessed_calls, reproduces, values_of
@@ -58,23 +57,23 @@ def _edited(source: str) -> Iterator[str]:
     for place, node in enumerate(ast.walk(tree)):
         if isinstance(node, ast.BinOp):
             if opposite := _OPPOSITES.get(type(node.op)):
-                yield _replaced(tree, place, ast.BinOp(node.left, opposite, node.right))
-            yield _replaced(tree, place, node.left)
-            yield _replaced(tree, place, node.right)
+                yield _replaced(source, place, ast.BinOp(node.left, opposite, node.right))
+            yield _replaced(source, place, node.left)
+            yield _replaced(source, place, node.right)
     for place, node in enumerate(ast.walk(tree)):
         if main and isinstance(node, ast.Return) and node.value:
             for parameter in main.args.args:
                 for operator in (ast.Add(), ast.Sub()):
-                    yield _replaced(tree, place, ast.Return(ast.BinOp(node.value, operator, ast.Name(parameter.arg))))
+                    yield _replaced(source, place, ast.Return(ast.BinOp(node.value, operator, ast.Name(parameter.arg))))
 
 
-def _replaced(tree: ast.Module, place: int, new: ast.AST) -> str:
-    """The source of a tree with another node at this place of its walk."""
-    copy = deepcopy(tree)
-    old = list(ast.walk(copy))[place]
+def _replaced(source: str, place: int, new: ast.AST) -> str:
+    """The source with another node at this place of the walk over its tree."""
+    tree = parse(source)
+    old = list(ast.walk(tree))[place]
 
     class Replace(ast.NodeTransformer):
         def visit(self, node: ast.AST) -> ast.AST:
             return new if node is old else self.generic_visit(node)
 
-    return ast.unparse(Replace().visit(copy))
+    return ast.unparse(Replace().visit(tree))

@@ -32,6 +32,9 @@ def mended(proposal: Proposal, case: Case, neighbours: Sequence[Case], usual_pla
 
     Among so many edits, one may match a single answer by chance.
     """
+    needed = max(_FEWEST_NEIGHBOURS, len(neighbours) / 2)
+    if len(neighbours) < needed:
+        return None
     sources = list(islice(_edited(without_rounding(proposal.source)), _MOST_EDITS))
     values = values_of(_CALL_IN, [f"_call_in({source!r}, {proposal.call!r})" for source in sources])
     right = []
@@ -40,6 +43,8 @@ def mended(proposal: Proposal, case: Case, neighbours: Sequence[Case], usual_pla
         convention = edited.convention(case, usual_places)
         if case.is_reproduced_by(convention.apply(value)):
             right.append((edited, convention))
+    if not right:
+        return None
 
     calls = {other: guessed_calls(proposal.call, case.text, other) for other in neighbours}
     best, most = None, 0
@@ -48,7 +53,7 @@ def mended(proposal: Proposal, case: Case, neighbours: Sequence[Case], usual_pla
         count = sum(reproduces(source, other, calls[other]) for other in neighbours)
         if count > most:
             best, most = edited, count
-    return best if most >= max(_FEWEST_NEIGHBOURS, len(neighbours) / 2) else None
+    return best if most >= needed else None
 
 
 def _edited(source: str) -> Iterator[str]:

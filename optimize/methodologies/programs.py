@@ -100,8 +100,11 @@ def _entry(draft: Draft, kept: Sequence[Draft]) -> Methodology:
     """The draft's entry. If others have its name, it gets a word of its problems that tells it from them."""
     entry, others = draft.entry(), [other for other in kept if other is not draft]
     namesakes = [other for other in others if role_name(other.written.name) == role_name(entry.name)]
-    for rivals in (others, namesakes) if namesakes else ():
-        own, theirs = draft.held, {case for rival in rivals for case in rival.held}
+    if not namesakes:
+        return entry
+    own = draft.held
+    for rivals in (others, namesakes):
+        theirs = {case for rival in rivals for case in rival.held}
         only_own = [case.text for case in own if case not in theirs]
         if word := telling_word(only_own, [case.text for case in theirs.difference(own)]):
             when = f'{entry.when.rstrip(".")}, and the problem says "{word}".'

@@ -165,9 +165,9 @@ def _holds_the_answer(proposal: Proposal, case: Case) -> bool:
 def facts_written_in(proposal: Proposal, case: Case, neighbours: Sequence[Case]) -> list[float]:
     """The problem's own numbers that are in the function's body, and are not passed to it.
 
-    A number that its neighbours state too is a constant of the rule.
+    A number that its nearest neighbour states too is a constant of the rule.
     """
-    shared = set.intersection(*(stated_numbers(each.text) for each in neighbours)) if neighbours else set()
+    shared = stated_numbers(neighbours[0].text) if neighbours else set()
     passed = set(numbers_in(parse(proposal.call)))
     inside = set(numbers_in(parse(proposal.source))) - USUAL_CONSTANTS - shared
     forms = [{abs(each.written), abs(each.value)} for each in quantities_in(case.text)]

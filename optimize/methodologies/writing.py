@@ -84,7 +84,7 @@ class Writer:
         result = proposal.convention(case, self.cases.places).apply(proposal.value)
         if not case.is_reproduced_by(result):
             return proposal._replace(value=None, fault=miss(proposal.value, case))
-        if facts := facts_written_in(proposal, case, neighbours[:1]):
+        if facts := facts_written_in(proposal, case, neighbours):
             return proposal._replace(fault=f"{spelled(facts[0])} is a fact of this case, so it must be a parameter.")
         return proposal
 

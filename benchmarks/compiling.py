@@ -13,7 +13,6 @@ records is not asked for again. The records hold no text of a problem. The compi
 import argparse
 import gzip
 import json
-import math
 import random
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -46,18 +45,22 @@ DOMAIN_ARMS = ("methodologies", "cot", "auto", "examples", "BootstrapFewShot", "
 ARMS = {
     "banking77": ("compiled", "nearest row", "auto", "LabeledFewShot", "BootstrapFewShot", "KNNFewShot"),
     "formula": DOMAIN_ARMS,
-    "medcalc": (*DOMAIN_ARMS, "methodologies, answers alone"),
-    "formula-unseen": ("methodologies", "auto"),
+    "medcalc": DOMAIN_ARMS,
+    "formula-unseen": ("methodologies", "auto"),  # Some subjects are left out of training, and only they are scored.
+    "medcalc-answers": ("methodologies", "auto"),  # The training rows lose their worked solutions.
     "gsm8k": ("methodologies",),
 }
-TEST_ROWS = {"banking77": 300, "formula": 200, "medcalc": 140, "formula-unseen": 200, "gsm8k": 0}
-OUR_OPTIMIZERS = {
-    "compiled": "auto",
-    "examples": "examples",
-    "methodologies": "methodologies",
-    "methodologies, answers alone": "methodologies",
+TEST_ROWS = {
+    "banking77": 300,
+    "formula": 200,
+    "medcalc": 140,
+    "formula-unseen": 200,
+    "medcalc-answers": 140,
+    "gsm8k": 0,
 }
+OUR_OPTIMIZERS = {"compiled": "auto", "examples": "examples", "methodologies": "methodologies"}
 UNSEEN_SUBJECTS, GSM8K_ROWS = 10, 30
+GEPA_VALIDATION = 35  # The most that DSPy advises.
 LONGEST_REPLY = 1024  # It ends replies that go round in circles.
 MOST_ATTEMPTS = 6  # Where the model lacks a formula, its attempts never agree, and 16 of them take hours on two cores.
 
@@ -97,9 +100,11 @@ def data_of(benchmark: str, folder: Path) -> Data:
         return banking77(folder / benchmark)
     if benchmark == "gsm8k":
         return Data(shuffled(load("gsm8k", "train", folder))[:GSM8K_ROWS], [], accuracy)
-    name = benchmark.removesuffix("-unseen")
+    name, _, variant = benchmark.partition("-")
     train, test = (load(folder / name / f"{split}.jsonl.gz") for split in ("train", "test"))
-    if name != benchmark:
+    if variant == "answers":
+        train = [row.without("solution").with_inputs("problem", "task") for row in train]
+    if variant == "unseen":
         unseen = random.Random(0).sample(sorted({row.subject for row in train}), UNSEEN_SUBJECTS)
         train, test = (
             [row for row in train if row.subject not in unseen],
@@ -125,8 +130,6 @@ def untuned(data: Data) -> mr.Auto:
 
 def compile_ours(arm: str, data: Data, args: argparse.Namespace) -> tuple[dspy.Module, Row]:
     train = data.train[: args.train]
-    if arm.endswith("answers alone"):
-        train = [row.without("solution").with_inputs("problem", "task") for row in train]
     sizes = {name: getattr(args, name) for name in ("held_out", "validation", "trials", "concurrency")}
     program = mr.compile(untuned(data), train, OUR_OPTIMIZERS[arm], metric=data.metric, **sizes)
     found = program.optimization
@@ -140,20 +143,28 @@ def compile_ours(arm: str, data: Data, args: argparse.Namespace) -> tuple[dspy.M
     return program, said | {"gave_up": gave_up, "overruled": program is found.candidate}
 
 
+def student_of(data: Data, rows: list[dspy.Example]) -> tuple[dspy.Module, list[dspy.Example]]:
+    """The program that DSPy's optimizers tune, and the rows in its fields.
+
+    For calculations it is `cot`, since `dspy.ChainOfThought` asks only for a short plan, and so starts far lower.
+    """
+    if data.signature is None:
+        return CoT(), [row.copy(working=row.solution) if row.get("solution") else row for row in rows]
+    labelled = [{name: row[name] for name in data.signature.fields} for row in rows]
+    train = [dspy.Example(row).with_inputs(*data.signature.input_fields) for row in labelled]
+    return dspy.ChainOfThought(data.signature), train
+
+
 def compile_stock(arm: str, data: Data, args: argparse.Namespace, our_tokens: int) -> tuple[dspy.Module, Row]:
-    """`dspy.ChainOfThought` under one of DSPy's optimizers. Only GEPA takes a budget, and it gets at least ours."""
-    student = dspy.ChainOfThought(data.signature or "problem -> answer")
-    signature = student.predict.signature
-    labelled = [{name: row[name] for name in signature.fields if name in row} for row in data.train[: args.train]]
-    train = [dspy.Example(row).with_inputs(*signature.input_fields) for row in labelled]
-    by_problem = {row.get("problem"): row for row in data.train}
+    """One of DSPy's optimizers, with its defaults. Only GEPA takes a budget, and it gets at least ours."""
+    student, train = student_of(data, data.train[: args.train])
 
-    def metric(gold: dspy.Example, pred: dspy.Prediction, trace: Any = None, *_: Any) -> float:
-        return float(data.metric(gold if data.signature else by_problem[gold.problem], pred))
+    def metric(gold: dspy.Example, pred: dspy.Prediction, *_: Any) -> float:
+        return float(data.metric(gold, pred))
 
-    def with_feedback(gold: dspy.Example, pred: dspy.Prediction, trace: Any, name: Any, own: Any) -> dspy.Prediction:
-        solution = by_problem[gold.problem].get("solution") or ""
-        return dspy.Prediction(score=metric(gold, pred), feedback=f"The right answer is {gold.answer}. {solution}")
+    def with_feedback(gold: dspy.Example, pred: dspy.Prediction, *_: Any) -> dspy.Prediction:
+        feedback = f"The right answer is {gold.answer}. {gold.get('solution') or ''}"
+        return dspy.Prediction(score=metric(gold, pred), feedback=feedback)
 
     if arm == "LabeledFewShot":
         program = dspy.LabeledFewShot().compile(student, trainset=train)
@@ -165,12 +176,25 @@ def compile_stock(arm: str, data: Data, args: argparse.Namespace, our_tokens: in
         embedder = dspy.Embedder(lambda texts: tfidf.transform(texts).toarray(), caching=False)
         program = dspy.KNNFewShot(k=3, trainset=train, vectorizer=embedder, metric=metric).compile(student)
     else:
-        one_run = Solver(Caller(student))(prepare(train[:1], student)[0]).usage.tokens
-        runs = math.ceil(our_tokens / one_run)
-        optimizer = dspy.GEPA(with_feedback, max_metric_calls=runs, reflection_lm=dspy.settings.lm, num_threads=1)
-        judges = min(len(train) // 4, runs // 8 + 1)
-        program = optimizer.compile(student, trainset=train[judges:], valset=train[:judges])
+        program = compile_gepa(student, train, with_feedback, our_tokens, args)
     return program, {"rows": len(train)}
+
+
+def compile_gepa(
+    student: dspy.Module, rows: list[dspy.Example], metric: Any, tokens: int, args: argparse.Namespace
+) -> dspy.Module:
+    """GEPA's own budget counts runs, so it is stopped after the first round by which it has spent these tokens."""
+    rows = random.Random(0).sample(rows, len(rows))
+    judges = min(len(rows) // 4, GEPA_VALIDATION)
+    with Meter().running() as meter:
+        optimizer = dspy.GEPA(
+            metric,
+            max_metric_calls=tokens,  # Never reached, since a run takes more than one token.
+            reflection_lm=model_for("reflection", args),
+            num_threads=args.concurrency,
+            gepa_kwargs={"stop_callbacks": lambda state: meter.usage.tokens >= tokens},
+        )
+        return optimizer.compile(student, trainset=rows[judges:], valset=rows[:judges])
 
 
 def program_of(arm: str, data: Data, args: argparse.Namespace, kept: list[Row]) -> tuple[dspy.Module, Row]:
@@ -202,9 +226,10 @@ def row_of(record: Record) -> Row:
 
 
 def model_for(arm: str, args: argparse.Namespace) -> dspy.LM:
-    if arm not in (*OUR_OPTIMIZERS, "auto"):
+    if arm not in (*OUR_OPTIMIZERS, "auto", "reflection"):
         return model_with(args, max_tokens=LONGEST_REPLY, temperature=0)
-    # `Auto` samples, since it votes. The limit is the model's default, so that a role that needs less still gets less.
+    # `Auto` samples, since it votes, and so does GEPA's reflection, as DSPy advises.
+    # The limit is the model's default, so that a role that needs less still gets less.
     lm = model_with(args)
     profile, limit = declared_profile(lm), {"max_tokens": LONGEST_REPLY}
     return lm.copy(profile=replace(profile, sampling={**profile.sampling, **limit}), **limit)

@@ -20,13 +20,14 @@ def run(tmp_path, monkeypatch, capsys):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
     compiling = importlib.import_module("compiling")
 
-    def run(benchmark, rows, lm):
-        (tmp_path / benchmark).mkdir(exist_ok=True)
+    def run(benchmark, rows, lm, *options):
+        folder = tmp_path / benchmark.partition("-")[0]
+        folder.mkdir(exist_ok=True)
         for split, own in {"train": rows[4:], "test": rows[:4]}.items():
             lines = "".join(f"{json.dumps(row)}\n" for row in own)
-            (tmp_path / benchmark / f"{split}.jsonl.gz").write_bytes(gzip.compress(lines.encode()))
+            (folder / f"{split}.jsonl.gz").write_bytes(gzip.compress(lines.encode()))
         files = ["--data-dir", str(tmp_path), "--records", str(tmp_path / "records.jsonl")]
-        monkeypatch.setattr(sys, "argv", ["compiling.py", benchmark, *files])
+        monkeypatch.setattr(sys, "argv", ["compiling.py", benchmark, *files, *options])
         monkeypatch.setattr(compiling, "model_for", lambda arm, args: lm)
         compiling.main()
         table = [line[2:-2].split(" | ") for line in capsys.readouterr().out.splitlines() if line.startswith("| ")]
@@ -60,36 +61,60 @@ def test_every_arm_of_banking77_is_scored_and_none_twice(run):
     assert run("banking77", rows, lm) == table and len(lm.engine.calls) == sent
 
 
-def test_every_arm_of_formula_is_scored_and_a_factor_of_100_is_forgiven_apart(run):
-    def numbers(call):
-        return [int(each) for each in re.findall(r"Income is (\d+) and revenue (\d+)", call.last)[-1]]
-
-    def as_a_fraction(call):
-        if "Income is" not in call.last or "new instruction" in call.prompt:
-            return "```\nDivide.\n```"
-        income, revenue = numbers(call)
-        answer = round(income / revenue, 4)
-        return in_dspys_format("answer", answer) if "<plan>" in call.system else rf"\boxed{{{answer}}}"
-
-    def call_of(call):
-        return "margin({}, {})".format(*numbers(call))
-
-    rows = [
+def margins(**more):
+    return [
         {
             "id": f"margin{n}",
             "problem": f"Income is {n} and revenue {3 * n + 11}. Find the margin.",
             "answer": str(round(100 * n / (3 * n + 11), 2)),
             "subject": "margin",
+            **more,
         }
         for n in range(20, 44)
     ]
-    lm = scripted(
+
+
+def model_of_margins(reflection):
+    """It answers with a fraction, unless its instruction asks for per cent."""
+
+    def numbers(call):
+        return [int(each) for each in re.findall(r"Income is (\d+) and revenue (\d+)", call.last)[-1]]
+
+    def solve(call):
+        if "new_instruction" in call.prompt:
+            return json.dumps({"new_instruction": reflection})
+        income, revenue = numbers(call)
+        in_per_cent = "Give per cent." in call.system
+        answer = round(100 * income / revenue, 2) if in_per_cent else round(income / revenue, 4)
+        return rf"\boxed{{{answer}}}"
+
+    def call_of(call):
+        return "margin({}, {})".format(*numbers(call))
+
+    return scripted(
         function_writer=lambda call: f"```python\ndef margin(a, b):\n    return a / b\n{call_of(call)}\n```",
         caller=call_of,
         describer="Name: Margin\nWhen: the margin is asked for.\nWhat: Divide.",
-        default=as_a_fraction,
+        default=solve,
     )
-    table = run("formula", rows, lm)
+
+
+def test_every_arm_of_formula_is_scored_and_a_factor_of_100_is_forgiven_apart(run):
+    table = run("formula", margins(), model_of_margins(reflection="Divide."))
     assert table.pop("methodologies")[:2] == ["4/4 = 100.0%", "100.0%"]
     assert list(table) == ["cot", "auto", "examples", "BootstrapFewShot", "GEPA"]
     assert all(cells[:2] == ["0/4 = 0.0%", "100.0%"] for cells in table.values())
+
+
+def test_gepa_can_win_and_stops_soon_after_it_has_spent_our_tokens(run):
+    table = run("formula", margins(), model_of_margins(reflection="Give per cent."), "--arms", "methodologies", "GEPA")
+    ours, its = (int(re.search(r"([\d,]+) tokens", cells[-1])[1].replace(",", "")) for cells in table.values())
+    assert table["GEPA"][0] == "4/4 = 100.0%"
+    assert ours <= its < 2 * ours
+
+
+@pytest.mark.parametrize(("benchmark", "is_shown"), [("medcalc", True), ("medcalc-answers", False)])
+def test_worked_solutions_reach_the_model_only_where_the_benchmark_has_them(run, benchmark, is_shown):
+    lm = model_of_margins(reflection="Divide.")
+    run(benchmark, margins(solution="The handbook divides."), lm, "--arms", "methodologies")
+    assert any("The handbook divides." in call.prompt for call in lm.engine.calls) == is_shown

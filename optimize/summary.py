@@ -163,7 +163,7 @@ class Comparison(Optimization):
         if self.before.is_share and self.before.correct == self.before.n:
             self.notes.append("The start solved every held-out problem, so nothing could beat it. Give harder ones.")
         elif old_scores == new_scores:
-            self.notes.append("The two scored the same on every problem, so more examples are unlikely to part them.")
+            self.notes.append(f"The two scored the same on each of the {len(after):,} held-out problems.")
         elif self.verdict is Verdict.UNDECIDED:
             needed = problems_to_settle(gap, len(after))
             self.notes.append(

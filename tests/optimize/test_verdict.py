@@ -65,6 +65,12 @@ def test_undecided_keeps_the_start_and_says_what_would_settle_it():
     assert int(re.search(r"About ([\d,]+) examples", str(kept.optimization))[1].replace(",", "")) >= 80
 
 
+def test_a_tie_on_a_few_problems_claims_nothing_of_others():
+    lm = scripted(default=lambda call: reply(call, "legal"))
+    outcome = compile_with(lm, tickets(24), held_out=4).optimization
+    assert "The two scored the same on each of the 4 held-out problems." in outcome.notes
+
+
 def test_the_problems_that_would_settle_it_do_settle_it():
     gap = clustered_difference([1] * 14 + [0] * 10 + [1] * 16, [0] * 14 + [1] * 26, range(40))
     times = problems_to_settle(gap, 40) // 40

@@ -190,7 +190,7 @@ def compile_gepa(
         optimizer = dspy.GEPA(
             metric,
             max_metric_calls=tokens,  # Never reached, since a run takes more than one token.
-            reflection_lm=model_for("reflection", args),
+            reflection_lm=sampling_model(args),
             num_threads=args.concurrency,
             gepa_kwargs={"stop_callbacks": lambda state: meter.usage.tokens >= tokens},
         )
@@ -225,18 +225,20 @@ def row_of(record: Record) -> Row:
     }
 
 
-def model_for(arm: str, args: argparse.Namespace) -> dspy.LM:
-    if arm not in (*OUR_OPTIMIZERS, "auto", "reflection"):
-        return model_with(args, max_tokens=LONGEST_REPLY, temperature=0)
-    # `Auto` samples, since it votes, and so does GEPA's reflection, as DSPy advises.
-    # The limit is the model's default, so that a role that needs less still gets less.
+def greedy_model(args: argparse.Namespace) -> dspy.LM:
+    return model_with(args, max_tokens=LONGEST_REPLY, temperature=0)
+
+
+def sampling_model(args: argparse.Namespace) -> dspy.LM:
+    """`Auto` samples, since it votes, and so does GEPA's reflection, as DSPy advises."""
     lm = model_with(args)
+    # The limit is the model's default, so that a role that needs less still gets less.
     profile, limit = declared_profile(lm), {"max_tokens": LONGEST_REPLY}
     return lm.copy(profile=replace(profile, sampling={**profile.sampling, **limit}), **limit)
 
 
 def measure(arm: str, data: Data, args: argparse.Namespace) -> None:
-    lm = model_for(arm, args)
+    lm = sampling_model(args) if arm in (*OUR_OPTIMIZERS, "auto") else greedy_model(args)
     setting = {"model": lm.model, "benchmark": args.benchmark}
     kept = [row for row in read(args.records) if setting.items() <= row.items()]
     done = {row.get("id") for row in kept if row["arm"] == arm}

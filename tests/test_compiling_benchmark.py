@@ -28,7 +28,8 @@ def run(tmp_path, monkeypatch, capsys):
             (folder / f"{split}.jsonl.gz").write_bytes(gzip.compress(lines.encode()))
         files = ["--data-dir", str(tmp_path), "--records", str(tmp_path / "records.jsonl")]
         monkeypatch.setattr(sys, "argv", ["compiling.py", benchmark, *files, *options])
-        monkeypatch.setattr(compiling, "model_for", lambda arm, args: lm)
+        monkeypatch.setattr(compiling, "greedy_model", lambda args: lm)
+        monkeypatch.setattr(compiling, "sampling_model", lambda args: lm)
         compiling.main()
         table = [line[2:-2].split(" | ") for line in capsys.readouterr().out.splitlines() if line.startswith("| ")]
         return {arm: cells for arm, *cells in table[1:]}

@@ -4,12 +4,20 @@ import ast
 import math
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
+from metareason.metrics.units import measures
 from metareason.programs.methodologies import Methodology
-from metareason.programs.methodologies.arguments import percentage_forms
+from metareason.programs.methodologies.arguments import copied_units, percentage_forms
 from metareason.programs.methodologies.functions import parse
-from metareason.programs.methodologies.quantities import USUAL_CONSTANTS, Quantity, numbers_in, quantities_in
+from metareason.programs.methodologies.quantities import (
+    UNIT,
+    USUAL_CONSTANTS,
+    Quantity,
+    leading_unit,
+    numbers_in,
+    quantities_in,
+)
 from metareason.programs.methodologies.retrieval import words_of
 
 _LONGEST_NAME = 80
@@ -30,7 +38,7 @@ def description(said: Mapping[str, str], entry: Methodology, problems: Sequence[
         "name": "" if _names_one_case(name, problems) and " " in entry.name else name,
         "when": "" if _names_one_case(when, problems) else when,
         "what": what if what and _fits(what, entry) else _formula(entry),
-        "units": _with_percentages(units, entry),
+        "units": _with_percentages(_with_copied_units(units, entry), entry),
     }
     return {part: text for part, text in parts.items() if re.search(r"\w", text)}
 
@@ -83,13 +91,33 @@ def _formula(entry: Methodology) -> str:
     return ""
 
 
+def _with_copied_units(units: str, entry: Methodology) -> str:
+    """The units, with those that the verified calls pass. A model may give the one that the function converts to."""
+    for name, unit in copied_units(entry).items():
+        names = (name, name.rpartition("_")[0] or name)  # The model may call `height_cm` the height.
+        claim = re.search(rf"(?i)\b(?:{_any_of(names)})(?: is)?(?: in|:) {UNIT}", units)
+        if claim and _are_rivals(unit, claim["unit"]):
+            units = units[: claim.start("unit")] + unit + units[claim.end("unit") :]
+    return units
+
+
+def _are_rivals(one: str, other: str) -> bool:
+    """Whether they are different units of one measure, as cm and inches are."""
+    first, second = leading_unit(one), leading_unit(other)
+    return first is not None and second is not None and first != second and measures(first) == measures(second)
+
+
+def _any_of(parameters: Iterable[str]) -> str:
+    """A pattern for these names, in code or in prose."""
+    return "|".join(re.escape(name).replace("_", "[_ ]") for name in parameters)
+
+
 def _with_percentages(units: str, entry: Methodology) -> str:
     """The units, with code's word in place of the model's on how a percentage is given."""
     forms = percentage_forms(entry)
     if not forms:
         return units
-    names = "|".join(re.escape(name).replace("_", "[_ ]") for name in forms)
-    about_them = re.compile(rf"(?i)\b(?:{names})\b|{_AS_A_FRACTION}")
+    about_them = re.compile(rf"(?i)\b(?:{_any_of(forms)})\b|{_AS_A_FRACTION}")
     others = [
         each for each in re.split(r"[,;] +(?![^(]*\))", units.rstrip(".")) if each and not about_them.search(each)
     ]

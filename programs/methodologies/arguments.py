@@ -26,6 +26,17 @@ def percentage_forms(entry: Methodology) -> dict[str, Form]:
     return {name: form for name, (form, *others) in forms.items() if form and form.is_percentage and not others}
 
 
+def copied_units(entry: Methodology) -> dict[str, str]:
+    """The unit of each parameter that the entry's examples give a measure as it stands, such as 180 for "180 cm"."""
+    units: dict[str, set[str]] = {}
+    for example in entry.examples:
+        quantities = quantities_in(example.problem)
+        for name, argument in _arguments(example.call, entry).items():
+            copied = [each for each in quantities if each.written == plain_number(argument)]
+            units.setdefault(name, set()).update(each.unit for each in copied)
+    return {name: found.pop() for name, found in units.items() if len(found) == 1 and "" not in found}
+
+
 def in_forms_of_examples(call: EntryCall, problem: str) -> EntryCall:
     """The call, with each of the problem's percentages that it passes in the other form put right."""
     quantities, arguments = quantities_in(problem), _arguments(call.code, call.entry)

@@ -6,9 +6,11 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from metareason.metrics.units import UNITS, Unit
 from metareason.programs.methodologies.functions import parse
 
 USUAL_CONSTANTS = frozenset({0, 1, 2, 10, 12, 60, 100, 365, 1000})
+UNIT = r"(?P<unit>[A-Za-z][\w^]*(?:(?:/| per )[\w^]+)*)"
 
 _MAGNITUDES = {"thousand": 1e3, "k": 1e3, "million": 1e6, "billion": 1e9, "trillion": 1e12}
 _QUANTITY = re.compile(
@@ -16,17 +18,23 @@ _QUANTITY = re.compile(
     rf"(?:(?P<percent> ?(?:%|per ?cent))| ?(?P<magnitude>{'|'.join(_MAGNITUDES)})\b)?",
     re.IGNORECASE,
 )
+_UNIT_OF_NUMBER = re.compile(f" ?{UNIT}")
+_INCHES = re.compile(r" ?in\b(?! \w)")  # It is a unit only where it ends the phrase.
 # A problem gives these in words, such as "quarterly", or they convert its units.
 _IMPLIED = {*range(13), 0.25, 0.5, 0.75, 24, 30, 52, 60, 100, 360, 365, 1e3, 1e6, 1e9}
 
 
 class Quantity(NamedTuple):
-    """A number as it is `written`, and its `value`: 5 and 0.05 for "5%", and 2 and 2000000 for "2 million"."""
+    """A number as it is `written`, and its `value`: 5 and 0.05 for "5%", and 2 and 2000000 for "2 million".
+
+    `unit` is that of a common measure, such as "cm" or "mg/dL", and is otherwise empty.
+    """
 
     written: float
     value: float
     is_percentage: bool
     is_money: bool
+    unit: str
 
 
 class Form(NamedTuple):
@@ -71,8 +79,22 @@ def quantities_in(text: str) -> list[Quantity]:
         written = float(match["digits"].replace(",", "")) * (-1 if match["minus"] else 1)
         factor = 0.01 if match["percent"] else _MAGNITUDES.get((match["magnitude"] or "").casefold(), 1)
         value = float(f"{written * factor:.15g}")
-        found.append(Quantity(written, value, bool(match["percent"]), match["money"] is not None))
+        is_money = match["money"] is not None
+        unit = "" if is_money or factor != 1 else _unit_at(text, match.end())
+        found.append(Quantity(written, value, bool(match["percent"]), is_money, unit))
     return [each for each in found if math.isfinite(each.value)]
+
+
+def _unit_at(text: str, place: int) -> str:
+    if _INCHES.match(text, place):
+        return "inches"
+    word = _UNIT_OF_NUMBER.match(text, place)
+    return word["unit"] if word and leading_unit(word["unit"]) else ""
+
+
+def leading_unit(unit: str) -> Unit | None:
+    """The milligram of "mg/dL", or None if the table of units lacks it."""
+    return UNITS.get(re.split("[^a-z]", unit.casefold())[0])
 
 
 def numbers_in(node: ast.AST) -> list[float]:

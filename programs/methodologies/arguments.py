@@ -1,6 +1,7 @@
 """Slips in a call's arguments that an entry's examples reveal: 3% as 3 or as 0.03, and money with the wrong zeros."""
 
 import ast
+from collections.abc import Iterator
 from contextlib import suppress
 
 from metareason.programs.methodologies.calling import EntryCall, with_named_arguments
@@ -19,21 +20,17 @@ from metareason.programs.methodologies.quantities import (
 def percentage_forms(entry: Methodology) -> dict[str, Form]:
     """The parameters that are given a percentage in the entry's examples, and always in one form."""
     forms: dict[str, set[Form | None]] = {}
-    for example in entry.examples:
-        quantities = quantities_in(example.problem)
-        for name, argument in _arguments(example.call, entry).items():
-            forms.setdefault(name, set()).add(form_of(argument, quantities))
+    for name, argument, quantities in _example_arguments(entry):
+        forms.setdefault(name, set()).add(form_of(argument, quantities))
     return {name: form for name, (form, *others) in forms.items() if form and form.is_percentage and not others}
 
 
 def copied_units(entry: Methodology) -> dict[str, str]:
     """The unit of each parameter that the entry's examples give a measure as it stands, such as 180 for "180 cm"."""
     units: dict[str, set[str]] = {}
-    for example in entry.examples:
-        quantities = quantities_in(example.problem)
-        for name, argument in _arguments(example.call, entry).items():
-            copied = [each for each in quantities if each.written == plain_number(argument)]
-            units.setdefault(name, set()).update(each.unit for each in copied)
+    for name, argument, quantities in _example_arguments(entry):
+        number = plain_number(argument)
+        units.setdefault(name, set()).update(each.unit for each in quantities if each.written == number)
     return {name: found.pop() for name, found in units.items() if len(found) == 1 and "" not in found}
 
 
@@ -61,7 +58,7 @@ def miscopied_amount(call: EntryCall, problem: str) -> str | None:
     Only money is checked, since any other quantity may have been converted to the function's unit. It is not put right,
     since it may also be a product that the model has worked out.
     """
-    amounts = _amounts_in(problem)
+    amounts = _amounts_among(quantities_in(problem))
     for name, argument in _arguments(call.code, call.entry).items():
         alike = with_digits_of(argument, amounts)
         if alike and not _is_one_of(argument, alike) and _takes_money(call.entry, name):
@@ -72,19 +69,30 @@ def miscopied_amount(call: EntryCall, problem: str) -> str | None:
 
 def _takes_money(entry: Methodology, name: str) -> bool:
     """Whether the examples give this parameter an amount of money as their problems state it."""
-    given = [(_arguments(each.call, entry).get(name), each.problem) for each in entry.examples]
-    copied = [_is_one_of(argument, _amounts_in(problem)) for argument, problem in given if argument]
+    copied = [
+        _is_one_of(argument, _amounts_among(quantities))
+        for parameter, argument, quantities in _example_arguments(entry)
+        if parameter == name
+    ]
     return bool(copied) and all(copied)
 
 
-def _amounts_in(problem: str) -> list[Quantity]:
-    return [each for each in quantities_in(problem) if each.is_money]
+def _amounts_among(quantities: list[Quantity]) -> list[Quantity]:
+    return [each for each in quantities if each.is_money]
 
 
 def _is_one_of(argument: ast.expr, amounts: list[Quantity]) -> bool:
     """A loss may be stated as a positive amount."""
     size = abs(plain_number(argument) or 0)
     return any(size in (abs(each.written), abs(each.value)) for each in amounts)
+
+
+def _example_arguments(entry: Methodology) -> Iterator[tuple[str, ast.expr, list[Quantity]]]:
+    """Each argument in the entry's examples, with its name and the quantities of its problem."""
+    for example in entry.examples:
+        quantities = quantities_in(example.problem)
+        for name, argument in _arguments(example.call, entry).items():
+            yield name, argument, quantities
 
 
 def _arguments(code: str, entry: Methodology) -> dict[str, ast.expr]:
